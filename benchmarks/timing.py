@@ -1,0 +1,29 @@
+"""The time unit P, and timing helpers that all benchmarks share."""
+
+import functools
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+
+def best_time(work: Callable[[], object], repeats: int = 3) -> float:
+    """The shortest of `repeats` runs of `work`, in seconds."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@functools.cache
+def time_unit() -> float:
+    """P in seconds: the best of five float32 products (2007×256)·(256×58328)."""
+    rng = np.random.default_rng(0)
+    left, right = rng.random((2007, 256), np.float32), rng.random((256, 58328), np.float32)
+    out = np.empty((2007, 58328), np.float32)
+    seconds = best_time(lambda: np.matmul(left, right, out=out), 5)
+    # BLAS threads spin for a moment after a call, and would slow the next measurement.
+    time.sleep(0.3)
+    return seconds

@@ -1,0 +1,1 @@
+"""The classifiers, and what wraps them: virtual data, combination and explanation."""

@@ -1,0 +1,106 @@
+"""What all classifiers share: checked input, streamed prediction and Bayes' rule."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gmdbook.compute.threads import blocks
+from gmdbook.compute.workers import spread
+from gmdbook.errors import GmdbookError, check_choice
+from gmdbook.estimator import Estimator, all_or_nothing
+from gmdbook.images.arrays import check_like, to_rows
+from gmdbook.images.training import TrainingSet, check_training
+
+_CHUNK_BYTES = 32 << 20
+_CHUNK_SAMPLES = 8192
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """A classifier of images. A subclass gives `_fit` and `_log_scores`."""
+
+    image_shape: Any = None
+    background: Any = None
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from images `X`, (n, height, width) or (n, features), with labels `y` (n,)."""
+        training = check_training(X, y, sample_weight, self.image_shape, self.background)
+        return self.fit_checked(training)
+
+    def fit_checked(self, training: TrainingSet) -> Self:
+        """Learn from a checked training set, as wrappers pass it."""
+        self.classes_ = training.classes
+        self.n_features_in_ = training.rows.shape[1]
+        self.image_shape_ = training.image_shape
+        self.background_ = training.background
+        self._fit(training)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label of each image, (n,), by Bayes' rule (1.5)."""
+        best = self._streamed(_best_classes, X)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Posterior probabilities, (n, classes), in the order of ``classes_``."""
+        log_proba = self.predict_log_proba(X)
+        return np.exp(log_proba, out=log_proba)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Logarithms of the posterior probabilities, (n, classes)."""
+        return self._streamed(Classifier.log_posteriors, X)
+
+    def log_posteriors(self, rows: np.ndarray) -> np.ndarray:
+        """`predict_log_proba` for checked float32 rows, as wrappers pass them."""
+        return normalise_logs(self._log_scores(rows))
+
+    def _fit(self, training: TrainingSet) -> None:
+        raise NotImplementedError
+
+    def _log_scores(self, rows: np.ndarray) -> np.ndarray:
+        """log p(k) p(x|k) up to a constant for each row: (n, classes)."""
+        raise NotImplementedError
+
+    def _check_like_training(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
+
+    def _streamed(self, function: Callable[[Any, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
+        """Apply ``function(self, rows)`` in chunks, so that X is never converted whole."""
+        samples = self._check_like_training(X)
+        size = min(_CHUNK_SAMPLES, _CHUNK_BYTES // (4 * samples[0].size))
+        parts = blocks(len(samples), size)
+        chunks = (to_rows(samples[part], first=part.start) for part in parts)
+        return np.concatenate(list(spread(function, self, chunks, len(parts), "Classifying")))
+
+
+def _best_classes(classifier: Classifier, rows: np.ndarray) -> np.ndarray:
+    return classifier.log_posteriors(rows).argmax(axis=1)
+
+
+def normalise_logs(scores: np.ndarray) -> np.ndarray:
+    """Shift log `scores` so that their exponentials sum to one along the last axis, in float64."""
+    shifted = np.asarray(scores, np.float64) - scores.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def check_probabilities(name: str, values: Any, count: int) -> np.ndarray:
+    """Return `count` non-negative `values`, scaled to sum to one."""
+    array = np.asarray(values, np.float64)
+    if array.shape != (count,) or not (np.isfinite(array).all() and array.min() >= 0 < array.max()):
+        raise GmdbookError(f"{name} must be {count} numbers, not negative and not all zero.")
+    return array / array.sum()
+
+
+def log_priors(priors: Any, training: TrainingSet) -> np.ndarray:
+    """log p(k) for "uniform" (4.2), "frequency" (4.3), or one number a class."""
+    count = len(training.classes)
+    if isinstance(priors, str):
+        check_choice("priors", priors, ("uniform", "frequency"))
+        frequencies = np.bincount(training.labels, training.weights, count)
+        priors = np.ones(count) if priors == "uniform" else frequencies
+    with np.errstate(divide="ignore"):
+        return np.log(check_probabilities("priors", priors, count))

@@ -1,0 +1,1 @@
+"""What the kernels run on: vector instructions, threads, workers and progress bars."""

@@ -1,0 +1,198 @@
+"""Dot products inside kernels, so that the pass which follows finds them still in cache.
+
+BLAS would repack the references on every call and bring a second level of threads. Here the
+references are packed once, as *panels*: ``panels[p, d, lane]`` is feature d of column
+``16 p + lane``.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic
+
+from gmdbook.compute import simd
+from gmdbook.compute.jit import kernel
+from gmdbook.compute.simd import LANES
+
+#: Packed columns come in multiples of this.
+COLUMNS = 4 * LANES
+#: Rows are fastest in multiples of this.
+ROWS = 6
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# As many running sums as fit in registers: 24 of 32 with AVX-512, 12 of 16 with AVX2.
+_PANELS = 4 if "+avx512f" in _FEATURES else 1
+_DEPTH = 512
+
+
+def _zeros(builder: Any, count: int) -> list[Any]:
+    return [cgutils.alloca_once_value(builder, ir.Constant(simd.FLOATS, None)) for _ in range(count)]
+
+
+def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
+    builder.store(simd.emit_call(builder, "fmuladd", a, b, builder.load(total)), total)
+
+
+def _block_multiplier(n_rows: int) -> Any:
+    """Make an intrinsic that adds the products of `n_rows` rows and `_PANELS` panels to `out`.
+
+    Each of its three places is ``(array, offset, step to the next row or panel)``.
+    """
+
+    @intrinsic
+    def multiply_block(_: Any, rows: Any, panels: Any, out: Any, depth: Any, first: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            length, integer = args[3], args[3].type
+
+            def starts(which: int, count: int, span: Any) -> list[Any]:
+                array, offset, step = cgutils.unpack_tuple(builder, args[which])
+                offsets = (builder.add(offset, builder.mul(step, integer(i))) for i in range(count))
+                kind = signature.args[which][0]
+                return [simd.emit_address(context, builder, kind, array, at, span) for at in offsets]
+
+            row_starts = starts(0, n_rows, length)
+            panel_starts = starts(1, _PANELS, builder.mul(length, integer(LANES)))
+            sums = [_zeros(builder, _PANELS) for _ in range(n_rows)]
+            with cgutils.for_range(builder, length) as loop:
+                at = builder.mul(loop.index, integer(LANES))
+                columns = [simd.emit_load(builder, builder.gep(p, [at])) for p in panel_starts]
+                for start, row_sums in zip(row_starts, sums, strict=True):
+                    value = simd.emit_splat(builder, builder.load(builder.gep(start, [loop.index])))
+                    for total, column in zip(row_sums, columns, strict=True):
+                        _add_product(builder, total, value, column)
+            targets = [
+                (builder.gep(start, [integer(LANES * panel)]), sums[row][panel])
+                for row, start in enumerate(starts(2, n_rows, integer(LANES * _PANELS)))
+                for panel in range(_PANELS)
+            ]
+            with builder.if_then(builder.not_(args[4])):
+                for address, total in targets:
+                    earlier = simd.emit_load(builder, address)
+                    builder.store(builder.fadd(builder.load(total), earlier), total)
+            for address, total in targets:
+                simd.emit_store(builder, address, builder.load(total))
+
+        return types.void(rows, panels, out, types.intp, types.boolean), emit
+
+    return multiply_block
+
+
+_multiply_rows = _block_multiplier(ROWS)
+_multiply_row = _block_multiplier(1)
+
+
+@kernel
+def multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+    """Write the products of `rows` (n, ≥ d) and `panels` (p, d, 16) to `out` (≥ n, ≥ 16 p).
+
+    It runs on the calling thread, and is fastest with up to a few hundred rows.
+    """
+    n_rows, row_step = rows.shape
+    depth, out_step = panels.shape[1], out.shape[1]
+    for panel in range(0, len(panels), _PANELS):
+        for start in range(0, depth, _DEPTH):
+            length = min(_DEPTH, depth - start)
+            columns = (panels, (panel * depth + start) * LANES, depth * LANES)
+            row = 0
+            while row < n_rows:
+                source = (rows, row * row_step + start, row_step)
+                target = (out, row * out_step + panel * LANES, out_step)
+                if row + ROWS <= n_rows:
+                    _multiply_rows(source, columns, target, length, start == 0)
+                    row += ROWS
+                else:
+                    _multiply_row(source, columns, target, length, start == 0)
+                    row += 1
+
+
+@kernel
+def _interleave(stacks: np.ndarray, panels: np.ndarray) -> None:
+    count, height, depth = stacks.shape
+    for group in range(len(panels) // height):
+        filled = min(LANES, count - group * LANES)
+        for level in range(height):
+            panel = panels[group * height + level]
+            if filled < LANES:
+                panel[:] = 0
+            for lane in range(filled):
+                column = stacks[group * LANES + lane, level]
+                for feature in range(depth):
+                    panel[feature, lane] = column[feature]
+
+
+def pack(columns: np.ndarray) -> np.ndarray:
+    """Lay out `columns` (m, d) as panels, with zero columns up to a multiple of `COLUMNS`.
+
+    Stacks (m, s, d) give s panels in a row for each sixteen stacks, one for each level.
+    """
+    stacks = np.require(columns, np.float32, "CW")
+    if stacks.ndim == 2:
+        stacks = stacks[:, None]
+    count, height, depth = stacks.shape
+    panels = simd.aligned_empty((simd.padded(count, COLUMNS) // LANES * height, depth, LANES))
+    _interleave(stacks, panels)
+    return panels
+
+
+def product(rows: np.ndarray, panels: np.ndarray) -> np.ndarray:
+    """Return ``rows @ columns.T`` as (n, 16 p), on the calling thread, for packed columns."""
+    rows = np.require(rows, np.float32, "CW")
+    out = simd.aligned_empty((len(rows), len(panels) * LANES))
+    step = 32 * ROWS
+    for start in range(0, len(rows), step):
+        multiply(rows[start : start + step], panels, out[start : start + step])
+    return out
+
+
+def _dot_products(n_left: int, n_right: int) -> Any:
+    """Make an intrinsic that returns the dot products of two sets of rows, row-major in lanes.
+
+    Each side is ``(array, offset of its first row, rows available)``. Rows are `depth` long, in
+    whole vectors. Past the rows available the last one repeats.
+    """
+
+    @intrinsic
+    def dots(_: Any, left: Any, right: Any, depth: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            length, integer = args[2], args[2].type
+
+            def starts(which: int, count: int) -> list[Any]:
+                array, offset, available = cgutils.unpack_tuple(builder, args[which])
+                last, found = builder.sub(available, integer(1)), []
+                for row in map(integer, range(count)):
+                    clipped = builder.select(builder.icmp_signed("<", row, last), row, last)
+                    at = builder.add(offset, builder.mul(clipped, length))
+                    kind = signature.args[which][0]
+                    found.append(simd.emit_address(context, builder, kind, array, at, length))
+                return found
+
+            sides = starts(0, n_left), starts(1, n_right)
+            sums = _zeros(builder, LANES)
+            with cgutils.for_range_slice(builder, integer(0), length, integer(LANES)) as (at, _):
+                a, b = ([simd.emit_load(builder, builder.gep(p, [at])) for p in s] for s in sides)
+                for index in range(n_left * n_right):
+                    _add_product(builder, sums[index], a[index // n_right], b[index % n_right])
+            return _emit_lane_sums(builder, [builder.load(total) for total in sums])
+
+        return simd.vector(left, right, types.intp), emit
+
+    return dots
+
+
+def _emit_lane_sums(builder: Any, vectors: list[Any]) -> Any:
+    """Emit one vector whose lane i is the sum of the lanes of ``vectors[i]``."""
+    even, odd = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
+    while len(vectors) > 1:
+        vectors = [
+            builder.fadd(*(simd.emit_shuffle(builder, a, b, lanes) for lanes in (even, odd)))
+            for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
+    return vectors[0]
+
+
+dots_4_by_4 = _dot_products(4, 4)
+dots_1_by_8 = _dot_products(1, 8)

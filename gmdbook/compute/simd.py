@@ -1,0 +1,207 @@
+"""Sixteen float32 lanes as one numba value, so that hot loops are vectorised by construction.
+
+LLVM maps a vector to one AVX-512 register, two AVX2 registers or four NEON ones. Vectors take
+``+ - * /`` with each other and with numbers. Offsets count elements from the start of a
+C-contiguous float32 array of any dimension. ``NUMBA_BOUNDSCHECK=1`` checks them too.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.extending import intrinsic, models, overload, register_model
+
+from gmdbook.compute.jit import inlined
+
+LANES = 16
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Vector")
+
+
+vector = _VectorType()
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, FLOATS)
+
+
+def padded(length: int, multiple: int = LANES) -> int:
+    """Round `length` up to whole vectors."""
+    return -(-length // multiple) * multiple
+
+
+def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
+    """Allocate float32 on a cache line: a vector that straddles two costs two loads."""
+    size = int(np.prod(shape))
+    memory = np.empty(size + LANES, np.float32)
+    start = -memory.ctypes.data // 4 % LANES
+    return memory[start : start + size].reshape(shape)
+
+
+def is_float_array(kind: Any) -> bool:
+    """Whether a numba type is one that vectors can be loaded from."""
+    return isinstance(kind, types.Array) and kind.dtype == types.float32 and kind.layout == "C"
+
+
+def emit_address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, span: Any) -> Any:
+    """Emit a pointer to the `span` elements of `array` from `offset` on."""
+    fields = context.make_array(kind)(context, builder, array)
+    if config.BOUNDSCHECK:
+        last = builder.sub(builder.add(offset, span), offset.type(1))
+        for index in (offset, last):
+            cgutils.do_boundscheck(context, builder, index, fields.nitems)
+    return builder.gep(fields.data, [offset])
+
+
+def emit_load(builder: Any, address: Any) -> Any:
+    """Emit the load of a vector."""
+    return builder.load(builder.bitcast(address, FLOATS.as_pointer()), align=4)
+
+
+def emit_store(builder: Any, address: Any, value: Any) -> None:
+    """Emit the store of a vector."""
+    builder.store(value, builder.bitcast(address, FLOATS.as_pointer()), align=4)
+
+
+def emit_shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    """Emit a choice of `lanes` from two vectors laid end to end."""
+    return builder.shuffle_vector(first, second, ir.Constant(_INTEGERS, lanes))
+
+
+def emit_splat(builder: Any, number: Any) -> Any:
+    """Emit a vector with `number` in every lane."""
+    single = builder.insert_element(ir.Constant(FLOATS, None), number, ir.IntType(32)(0))
+    return emit_shuffle(builder, single, single, [0] * LANES)
+
+
+def emit_call(builder: Any, name: str, *values: Any) -> Any:
+    """Emit a call of the LLVM intrinsic `name` on vectors."""
+    kind = ir.FunctionType(FLOATS, [FLOATS] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, values)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """The vector at `offset`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = emit_address(context, builder, array, args[0], args[1], args[1].type(LANES))
+        return emit_load(builder, address)
+
+    return (vector(array, types.intp), emit) if is_float_array(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Write a vector at `offset`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = emit_address(context, builder, array, args[0], args[1], args[1].type(LANES))
+        emit_store(builder, address, args[2])
+
+    return (types.void(array, types.intp, vector), emit) if is_float_array(array) else None
+
+
+def _lanewise(arity: int, operation: Callable[..., Any], result: Any = vector) -> Any:
+    """Make an intrinsic of `operation`. A number among its operands fills every lane."""
+
+    def typed(*kinds: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            operands = [
+                value if kind == vector else emit_splat(builder, value)
+                for kind, value in zip(signature.args, args, strict=True)
+            ]
+            return operation(builder, *operands)
+
+        return result(*(vector if kind == vector else types.float32 for kind in kinds)), emit
+
+    by_arity: dict[int, Callable[..., Any]] = {
+        1: lambda _, a: typed(a),
+        2: lambda _, a, b: typed(a, b),
+        4: lambda _, a, b, c, d: typed(a, b, c, d),
+    }
+    return intrinsic(by_arity[arity])
+
+
+def _emit_minimum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _across_lanes(combine: Callable[..., Any]) -> Any:
+    def fold(builder: Any, value: Any) -> Any:
+        for step in (8, 4, 2, 1):
+            swapped = emit_shuffle(builder, value, value, [lane ^ step for lane in range(LANES)])
+            value = combine(builder, value, swapped)
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return _lanewise(1, fold, types.float32)
+
+
+def _emit_less_bits(builder: Any, a: Any, b: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(LANES))
+    return builder.zext(bits, ir.IntType(64))
+
+
+def _emit_power_of_two(builder: Any, whole: Any) -> Any:
+    exponent = builder.add(builder.fptosi(whole, _INTEGERS), ir.Constant(_INTEGERS, [127] * LANES))
+    return builder.bitcast(builder.shl(exponent, ir.Constant(_INTEGERS, [23] * LANES)), FLOATS)
+
+
+splat = _lanewise(1, lambda builder, a: a)
+sqrt = _lanewise(1, lambda builder, a: emit_call(builder, "sqrt", a))
+absolute = _lanewise(1, lambda builder, a: emit_call(builder, "fabs", a))
+floor = _lanewise(1, lambda builder, a: emit_call(builder, "floor", a))
+minimum = _lanewise(2, _emit_minimum)
+maximum = _lanewise(2, _emit_maximum)
+#: ``where_less(a, b, yes, no)`` is ``yes`` in the lanes where a < b, and ``no`` in the others.
+where_less = _lanewise(
+    4, lambda builder, a, b, yes, no: builder.select(builder.fcmp_ordered("<", a, b), yes, no)
+)
+#: An integer whose bit i says whether a < b in lane i.
+less_bits = _lanewise(2, _emit_less_bits, types.int64)
+lane_sum = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+lane_minimum = _across_lanes(_emit_minimum)
+lane_maximum = _across_lanes(_emit_maximum)
+_power_of_two = _lanewise(1, _emit_power_of_two)
+
+
+def _define_operator(functions: tuple[Any, ...], instruction: str) -> None:
+    apply = _lanewise(
+        2, lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"])
+    )
+    for function in functions:
+        overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if vector in (a, b) else None)
+
+
+_define_operator((operator.add, operator.iadd), "fadd")
+_define_operator((operator.sub, operator.isub), "fsub")
+_define_operator((operator.mul, operator.imul), "fmul")
+_define_operator((operator.truediv, operator.itruediv), "fdiv")
+
+
+@inlined
+def exp(x: Any) -> Any:
+    """e to the power `x`, for x below 88. It is zero below -80, so no denormal arises."""
+    clipped = maximum(x, -80.0)
+    whole = floor(clipped * 1.4426950408889634 + 0.5)
+    # ln 2 in two parts keeps the remainder exact.
+    rest = clipped - whole * 0.693359375 + whole * 2.1219444005469057e-4
+    series = ((rest * (1 / 720) + 1 / 120) * rest + 1 / 24) * rest + 1 / 6
+    series = ((series * rest + 0.5) * rest + 1.0) * rest + 1.0
+    return where_less(x, -80.0, 0.0, series * _power_of_two(whole))

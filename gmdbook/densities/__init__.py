@@ -1,0 +1,1 @@
+"""Ways to produce references: kernels, mixtures, discriminative training and SVDD."""

@@ -1,0 +1,1 @@
+"""The distances, and the blocked search that every classifier shares."""

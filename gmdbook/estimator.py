@@ -1,0 +1,45 @@
+"""The base of every estimator."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from sklearn.base import BaseEstimator
+
+from gmdbook.values import fold_nested_changes
+
+_Arguments = ParamSpec("_Arguments")
+_Owner = TypeVar("_Owner")
+
+
+class Estimator(BaseEstimator):
+    """A scikit-learn estimator whose parameters may be immutable values."""
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. ``distance__r=2`` swaps in a new distance and leaves the old one alone."""
+        return super().set_params(**fold_nested_changes(self.get_params(deep=False), params))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+def all_or_nothing(
+    fit: Callable[Concatenate[_Owner, _Arguments], _Owner],
+) -> Callable[Concatenate[_Owner, _Arguments], _Owner]:
+    """Make a fit that fails, or is interrupted, leave the earlier model in place.
+
+    The method must bind new attributes, and not change the earlier ones in place.
+    """
+
+    @functools.wraps(fit)
+    def guarded(self: _Owner, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Owner:
+        earlier = dict(vars(self))
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+
+    return guarded

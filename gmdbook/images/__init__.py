@@ -1,0 +1,1 @@
+"""Images as arrays: checking, reading, resizing, derivatives, shifts and warps."""

@@ -1,0 +1,126 @@
+"""Checking the arrays that users pass, and turning them into float32 rows."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from gmdbook.errors import GmdbookError, check_count
+
+Shape = tuple[int, int]
+
+#: Squares of larger values, summed over an image, overflow float32.
+LARGEST_VALUE = 1e15
+
+
+class Rows(Protocol):
+    """(n, features) float32 that may be made on demand. An array is one; ``rows[:]`` gives one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: Any, /) -> np.ndarray: ...
+
+
+def check_shape(name: str, shape: Any) -> Shape:
+    """Return `shape` as (height, width), or refuse it."""
+    if np.shape(shape) != (2,):
+        raise GmdbookError(f"{name} must be (height, width); got {shape!r}.")
+    return check_count(f"{name}[0]", shape[0]), check_count(f"{name}[1]", shape[1])
+
+
+def as_samples(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.ndarray, Shape | None]:
+    """Check the layout of `X` without reading or copying it. Return it and its image shape."""
+    if sparse.issparse(X):
+        raise GmdbookError(f"{name} is sparse, and sparse input is not supported: use .toarray().")
+    if hasattr(X, "data_vars"):
+        raise GmdbookError(f"{name} is a whole Dataset: pass its images, as in data.image.")
+    if np.ma.is_masked(X):
+        raise GmdbookError(f"{name} has masked values: fill them first, with .filled(background).")
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise GmdbookError(f"{name} holds images of different shapes: resize them.") from error
+    if array.dtype.kind == "c":
+        raise GmdbookError(f"Complex data not supported: {name} must hold real numbers.")
+    if array.dtype.kind not in "biufO":
+        raise GmdbookError(f"{name} must hold numbers; got {array.dtype}.")
+    if array.size == 0:
+        lacking = "sample" if len(array) == 0 else "feature"
+        raise GmdbookError(
+            f"{name} is empty: it has 0 {lacking}(s) (shape={array.shape}) "
+            "while a minimum of 1 is required."
+        )
+    if array.ndim not in (2, 3):
+        raise GmdbookError(
+            f"{name} must be grey images (n, height, width) or (n, features); got shape "
+            f"{array.shape}. Reshape your data."
+        )
+    shape = None if image_shape is None else check_shape("image_shape", image_shape)
+    if shape is not None and array.shape[1:] not in (shape, (shape[0] * shape[1],)):
+        raise GmdbookError(f"{name} of shape {array.shape} does not hold images of shape {shape}.")
+    return array, (array.shape[1], array.shape[2]) if array.ndim == 3 else shape
+
+
+def to_rows(samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
+    """Return `samples` as finite float32 (n, features), which may share their memory.
+
+    The rows are always C-ordered and writeable, so that a kernel compiles once. `first` is the
+    position of these samples in the user's array.
+    """
+    with np.errstate(over="ignore"):
+        rows = np.require(samples, np.float32, "CWAE").reshape(len(samples), -1)
+    if not (rows.min() >= -LARGEST_VALUE and rows.max() <= LARGEST_VALUE):
+        culprit = int(np.argmin((np.abs(rows) <= LARGEST_VALUE).all(axis=1)))
+        values = np.asarray(samples[culprit], np.float64)
+        found = f"values beyond ±{LARGEST_VALUE:g}"
+        if not np.isfinite(values).all():
+            found = "NaN" if np.isnan(values).any() else "infinity"
+        raise GmdbookError(f"{name} contains {found}, first in sample {first + culprit}.")
+    return rows
+
+
+def check_rows(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.ndarray, Shape | None]:
+    """Return `X` as checked float32 rows (never write to them), and its image shape if known."""
+    samples, shape = as_samples(X, image_shape, name)
+    return to_rows(samples, name), shape
+
+
+def check_like(X: Any, n_features: int, image_shape: Shape | None, owner: str) -> np.ndarray:
+    """Check, as `as_samples` does, that `X` is laid out like what `owner` was fitted on."""
+    samples, shape = as_samples(X)
+    if shape is not None and image_shape is not None and shape != tuple(image_shape):
+        raise GmdbookError(f"X holds images of shape {shape}, but {owner} has {image_shape}.")
+    if samples[0].size != n_features:
+        hint = " For one image, pass image[None]." if samples.size == n_features else ""
+        raise GmdbookError(
+            f"X has {samples[0].size} features, but {owner} is expecting {n_features} features "
+            f"as input.{hint}"
+        )
+    return samples
+
+
+def need_pixels(image_shape: Shape | None, method: object) -> Shape:
+    """Return `image_shape`, or refuse flat input to a `method` that needs pixels."""
+    if image_shape is None:
+        raise GmdbookError(
+            f"{method} needs pixels, but the input is flat: pass (n, height, width), "
+            "or give image_shape=(height, width)."
+        )
+    return image_shape
+
+
+def even_sample(count: int, most: int) -> np.ndarray:
+    """Up to `most` rising indices into `count` items: the same on each call, and not periodic."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def estimate_background(images: np.ndarray) -> float:
+    """The median grey value on the borders of `images` (n, height, width)."""
+    chosen = even_sample(len(images), 2000)
+    edges = images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]
+    return float(np.median(np.concatenate([edge[chosen].ravel() for edge in edges])))

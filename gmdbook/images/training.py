@@ -1,0 +1,100 @@
+"""Checked, labelled samples: what every supervised estimator is fitted on."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import type_of_target
+
+from gmdbook.errors import GmdbookError, check_number
+from gmdbook.images.arrays import Rows, Shape, check_rows, estimate_background
+from gmdbook.values import Record
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainingSet(Record):
+    """Samples with their labels and what is known about them.
+
+    Attributes
+    ----------
+    rows : (n, features) float32. Virtual copies are made on demand, so read them in blocks.
+    labels : (n,) positions in `classes`.
+    classes : the user's labels, sorted.
+    weights : (n,) float64, all positive.
+    origins : (n,) each row's position in the user's X. Virtual copies share one, so leave-one-out
+        and validation splits go by origin. The first row of an origin is the unchanged image.
+    image_shape : (height, width), or None for features that are not pixels.
+    background : the grey value outside the images.
+    names : a file name for each origin, if the user's X had a ``file`` coordinate.
+    """
+
+    rows: Rows
+    labels: np.ndarray
+    classes: np.ndarray
+    weights: np.ndarray
+    origins: np.ndarray
+    image_shape: Shape | None
+    background: float
+    names: np.ndarray | None = None
+
+    def originals(self) -> np.ndarray:
+        """The positions of the rows that are not virtual copies."""
+        return np.unique(self.origins, return_index=True)[1]
+
+    def subset(self, chosen: np.ndarray) -> Self:
+        """The rows at `chosen` (positions or a mask), with the same classes."""
+        positions = np.arange(len(self.labels))[chosen]
+        fields = ("rows", "labels", "weights", "origins")
+        return dataclasses.replace(self, **{key: getattr(self, key)[positions] for key in fields})
+
+
+def check_labels(y: Any, count: int) -> np.ndarray:
+    """Return `y` as `count` class labels of the user's own type."""
+    if y is None:
+        raise GmdbookError("Fitting requires y to be passed, but the target y is None.")
+    labels = column_or_1d(np.asarray(y), warn=True)
+    if len(labels) != count:
+        raise GmdbookError(f"X has {count} samples, but y has {len(labels)} labels.")
+    if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+        raise GmdbookError("y contains NaN or infinity: every sample needs a label.")
+    if labels.dtype.kind == "O" and len({isinstance(label, str) for label in labels}) > 1:
+        raise GmdbookError("y mixes text with missing or other values: every label must be text.")
+    if labels.dtype.kind in "fO" and type_of_target(labels) in ("continuous", "unknown"):
+        raise GmdbookError("Unknown label type: y is continuous or mixed, not class labels.")
+    return labels
+
+
+def check_weights(sample_weight: Any, count: int) -> np.ndarray:
+    """Return `count` float64 weights: ones if there are none."""
+    if sample_weight is None:
+        return np.ones(count)
+    weights = np.array(sample_weight, np.float64)
+    if weights.shape != (count,):
+        raise GmdbookError(f"sample_weight must have shape ({count},); got {weights.shape}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise GmdbookError("sample_weight must be finite, not negative, and not all zero.")
+    return weights
+
+
+def find_background(rows: np.ndarray, image_shape: Shape | None, background: Any = None) -> float:
+    """The user's `background`, or else the one on the images' borders."""
+    if background is not None:
+        return check_number("background", background)
+    return 0.0 if image_shape is None else estimate_background(rows.reshape(-1, *image_shape))
+
+
+def check_training(
+    X: Any, y: Any, sample_weight: Any = None, image_shape: Any = None, background: Any = None
+) -> TrainingSet:
+    """Check what a user passes to ``fit``. The result is a copy, without samples of zero weight."""
+    rows, shape = check_rows(X, image_shape)
+    given = check_labels(y, len(rows))
+    weights = check_weights(sample_weight, len(rows))
+    kept = np.flatnonzero(weights)
+    rows = rows[kept]
+    classes, labels = np.unique(given[kept], return_inverse=True)
+    files = getattr(X, "coords", {}).get("file")
+    names = None if files is None or files.ndim != 1 else np.asarray(files, str)
+    grey = find_background(rows, shape, background)
+    return TrainingSet(rows, labels, classes, weights[kept], kept, shape, grey, names)
