@@ -1,0 +1,110 @@
+"""The corpus that a chapter runs on."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+import gmdbook as gb
+from gmdbook.errors import GmdbookError
+
+_HELD_OUT = 0.25
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Corpus:
+    """Training and test images, (n, height, width) with grey from 0 to 1, and their labels.
+
+    Both parts are shuffled so that the classes take turns: any first few are a fair sample.
+    """
+
+    name: str
+    X_train: np.ndarray
+    y_train: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels, sorted."""
+        return np.unique(self.y_train)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The height and width of an image."""
+        return self.X_train.shape[1], self.X_train.shape[2]
+
+    def subset(self, train: int | None = None, test: int | None = None) -> Self:
+        """At most so many training and test images."""
+        parts = self.X_train[:train], self.y_train[:train], self.X_test[:test], self.y_test[:test]
+        return type(self)(self.name, *parts)
+
+    def validation(self, count: int) -> Self:
+        """A corpus for choosing settings, which tests on up to `count` of the training images."""
+        count = min(count, max(1, round(_HELD_OUT * len(self.y_train))))
+        held = np.zeros(len(self.y_train), bool)
+        held[-count:] = True
+        parts = self.X_train[~held], self.y_train[~held], self.X_train[held], self.y_train[held]
+        return type(self)(self.name, *parts)
+
+    def examples(self, label: Any, count: int = 1) -> np.ndarray:
+        """The first `count` training images of a class: (count, height, width)."""
+        return self.X_train[np.flatnonzero(self.y_train == label)[:count]]
+
+    def error(self, classifier: Any) -> float:
+        """The share of test images, in per cent, that a fitted `classifier` gets wrong."""
+        return 100 * float(np.mean(classifier.predict(self.X_test) != self.y_test))
+
+    def trial(self, classifier: Any) -> float:
+        """Fit `classifier` on the training images, and return its `error`."""
+        return self.error(classifier.fit(self.X_train, self.y_train))
+
+    def __repr__(self) -> str:
+        return (
+            f"Corpus {self.name!r}: {len(self.y_train):,} training and {len(self.y_test):,} test "
+            f"images of {self.shape[0]}×{self.shape[1]} pixels, in {len(self.classes)} classes"
+        )
+
+
+def corpus(default: str = "sample", train: int | None = None, test: int | None = None) -> Corpus:
+    """Load the corpus that ``GMDBOOK_CORPUS`` names, or else `default`, and say which it is.
+
+    `train` and `test` cap the number of images, so that a chapter stays quick on any corpus.
+    """
+    chosen = os.environ.get("GMDBOOK_CORPUS") or default
+    data = load_corpus(chosen).subset(train, test)
+    print(f"{data}{'' if chosen == default else ' (chosen by GMDBOOK_CORPUS)'}")
+    return data
+
+
+def load_corpus(name: str, size: Any = None) -> Corpus:
+    """A corpus of `gmdbook.datasets`, or a folder with one subfolder a class, read at `size`.
+
+    Where there is no test set, a quarter of each class is held out.
+    """
+    is_folder = name not in gb.datasets.names() and Path(name).expanduser().is_dir()
+    data = gb.read_folder(Path(name).expanduser(), size) if is_folder else gb.datasets.load(name)
+    images, labels = data.image.values, data.label.values
+    progress = _progress_through_class(labels)
+    tested = data.split.values == "test" if "split" in data else np.zeros(len(labels), bool)
+    if not tested.any():
+        tested = progress > 1 - _HELD_OUT
+    if not tested.any():
+        raise GmdbookError(
+            f"{name} has too few images to hold any out: give three or more a class."
+        )
+    order = np.argsort(progress, kind="stable")
+    train, test = order[~tested[order]], order[tested[order]]
+    return Corpus(name, images[train], labels[train], images[test], labels[test])
+
+
+def _progress_through_class(labels: np.ndarray) -> np.ndarray:
+    """Each image's place, from 0 to 1, in a fixed shuffle of its class."""
+    rng = np.random.default_rng(0)
+    progress = np.empty(len(labels))
+    for label in np.unique(labels):
+        members = rng.permutation(np.flatnonzero(labels == label))
+        progress[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return progress

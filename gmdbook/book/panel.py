@@ -1,0 +1,262 @@
+"""The one class behind every live panel, and its controls."""
+
+import base64
+import html
+import io
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import ipywidgets
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from PIL import Image
+
+from gmdbook.compute.progress import silenced
+from gmdbook.errors import GmdbookError, check_choice
+
+#: A result that took longer than this is dropped if a control has moved since. Quicker ones are
+#: shown, or the picture would freeze for as long as a slider is dragged.
+_SLOW_SECONDS = 0.3
+# The notice fades in late, so that quick updates do not flicker.
+_BUSY = (
+    "<style>@keyframes gmdbook-busy {from {opacity: 0}}</style>"
+    '<span role="status" style="animation: gmdbook-busy 0.2s 0.25s backwards">Working…</span>'
+)
+
+_worker = ThreadPoolExecutor(1, "gmdbook-panel")
+# Matplotlib's text layout is shared by all figures and is not thread-safe.
+_drawing = threading.RLock()
+
+
+class Panel(ipywidgets.VBox):
+    """Controls above a picture that follows them.
+
+    `compute` takes the controls' values by name and returns a result; it touches no artist.
+    `draw` takes that result and updates the artists of `figure`. If it returns the artists that it
+    changed, only those are painted again, which is several times faster. It must then leave axis
+    limits alone. `footer` turns the result into text to show, and copy, under the picture.
+
+    A change made from Python is shown before the statement ends, and an error is raised. A change
+    made in the browser is worked on in the background. Either way an error appears in the panel.
+
+    >>> from gmdbook.book.style import figure
+    >>> fig, ax = figure()
+    >>> (line,) = ax.plot([0, 1], [0, 1])
+    >>> def draw(heights):
+    ...     line.set_ydata(heights)
+    ...     return [line]
+    >>> panel = Panel(fig, {"slope": slider(1.0, 0, 1, 0.25)}, lambda slope: [0, slope], draw)
+    >>> panel.set(slope=0.5).result
+    [0, 0.5]
+    >>> panel.sweep()
+    {'slope': 3}
+    """
+
+    def __init__(
+        self,
+        figure: Figure,
+        controls: Mapping[str, Any],
+        compute: Callable[..., Any],
+        draw: Callable[[Any], Iterable[Artist] | None],
+        footer: Callable[[Any], str] | None = None,
+    ) -> None:
+        self.figure, self.controls = figure, dict(controls)
+        self.result: Any = None
+        self._compute, self._draw, self._footer = compute, draw, footer
+        self._moving: list[Artist] = []
+        self._backdrop: Any = None
+        self._requests = 0
+        self._holding = False
+        self._pending: Future[None] | None = None
+
+        width = f"{figure.canvas.get_width_height()[0]}px"
+        self.image = ipywidgets.Image(layout={"width": width, "max_width": "100%"})
+        self.status = ipywidgets.HTML(layout={"min_height": "28px"})
+        self.text = ipywidgets.HTML()
+        for name, control in self.controls.items():
+            control.description = control.description or name.replace("_", " ")
+            control.observe(self._on_change, "value")
+        knobs = ipywidgets.Box(
+            list(self.controls.values()), layout={"flex_flow": "row wrap", "max_width": width}
+        )
+        super().__init__([knobs, self.image, self.text, self.status])
+        self.add_class("gmdbook-panel")
+        self.refresh()
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The present value of each control."""
+        return {name: control.value for name, control in self.controls.items()}
+
+    @property
+    def png(self) -> bytes:
+        """The present picture."""
+        return bytes(self.image.value)
+
+    def set(self, **values: Any) -> "Panel":
+        """Move several controls, and update once."""
+        for name in values:
+            check_choice("A control's name", name, list(self.controls))
+        self._holding = True
+        try:
+            for name, value in values.items():
+                self.controls[name].value = value
+        finally:
+            self._holding = False
+        self.refresh()
+        return self
+
+    def refresh(self) -> None:
+        """Compute and draw for the present values, now."""
+        self._requests += 1
+        self.wait()
+        self._update(self._requests, self.values)
+
+    def wait(self) -> None:
+        """Return once the changes made in the browser have been dealt with."""
+        if self._pending is not None:
+            self._pending.exception()
+
+    def sweep(self) -> dict[str, int]:
+        """Move each control through its range and back. Count the pictures that each one gave."""
+        counts = {}
+        for name, control in self.controls.items():
+            start, pictures = control.value, {self.png}
+            for value in _stops(control):
+                control.value = value
+                pictures.add(self.png)
+            control.value = start
+            counts[name] = len(pictures)
+        return counts
+
+    def _on_change(self, change: Any) -> None:
+        if self._holding:
+            return
+        # A widget holds this lock while it applies a message from the browser.
+        if not change.owner._property_lock:
+            self.refresh()
+            return
+        self._requests += 1
+        self.status.value = _BUSY
+        self._pending = _worker.submit(self._update, self._requests, self.values)
+
+    def _update(self, request: int, values: dict[str, Any]) -> None:
+        if request != self._requests:
+            return
+        self.status.value = _BUSY
+        notice, quiet, start = "", silenced.set(True), time.perf_counter()
+        try:
+            result = self._compute(**values)
+            if request == self._requests or time.perf_counter() - start < _SLOW_SECONDS:
+                self._show(result)
+        except BaseException as error:
+            notice = _error_notice(error)
+            raise
+        finally:
+            silenced.reset(quiet)
+            if request == self._requests:
+                self.status.value = notice
+
+    def _show(self, result: Any) -> None:
+        with _drawing:
+            pixels = self._paint(list(self._draw(result) or ()))
+        stream = io.BytesIO()
+        pixels.save(stream, "png", compress_level=1)
+        self.result, self.image.value = result, stream.getvalue()
+        if self._footer is not None:
+            self.text.value = (
+                '<pre style="line-height: 1.35; user-select: all; white-space: pre-wrap">'
+                f"{html.escape(self._footer(result))}</pre>"
+            )
+
+    def _paint(self, moving: list[Artist]) -> Image.Image:
+        canvas: Any = self.figure.canvas
+        if self._backdrop is None:
+            # Images keep their aspect, so their labels settle only in a second pass.
+            for _ in range(2):
+                self.figure.draw_without_rendering()
+            # Laying out costs more than drawing, and would make the axes jump.
+            self.figure.set_layout_engine("none")
+        if moving and moving == self._moving:
+            canvas.restore_region(self._backdrop)
+        else:
+            shown = [artist for artist in moving if artist.get_visible()]
+            for artist in shown:
+                artist.set_visible(False)
+            canvas.draw()
+            for artist in shown:
+                artist.set_visible(True)
+            self._moving, self._backdrop = moving, canvas.copy_from_bbox(self.figure.bbox)
+        for artist in sorted(moving, key=Artist.get_zorder):
+            self.figure.draw_artist(artist)
+        return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        # The picture is what GitHub, the static book and a notebook that has not been run show.
+        names = ", ".join(control.description for control in self.controls.values())
+        return super()._repr_mimebundle_(**kwargs) | {
+            "image/png": base64.b64encode(self.png).decode(),
+            "text/plain": f"Live panel: {names}",
+        }
+
+
+def _error_notice(error: BaseException) -> str:
+    kind = "" if isinstance(error, GmdbookError) else f"{type(error).__name__}: "
+    return (
+        '<div role="alert" style="border-left: 4px solid #D55E00; padding-left: 8px">'
+        f"<b>The picture is not up to date.</b> {html.escape(kind + str(error))}</div>"
+    )
+
+
+def _stops(control: Any) -> list[Any]:
+    """The values that a sweep visits: a list's options, or a slider's ends and middle."""
+    if hasattr(control, "examples"):
+        return list(control.examples)
+    if hasattr(control, "options"):
+        options = [each[1] if isinstance(each, tuple) else each for each in control.options]
+        return (
+            options if len(options) <= 6 else [options[0], options[len(options) // 2], options[-1]]
+        )
+    if isinstance(control.value, bool):
+        return [False, True]
+    middle = control.min + (control.max - control.min) / 2 // control.step * control.step
+    stops = [control.min, middle, control.max]
+    return [control.base**stop for stop in stops] if hasattr(control, "base") else stops
+
+
+def _look(label: str) -> dict[str, Any]:
+    return {
+        "description": label,
+        "style": {"description_width": "110px"},
+        "layout": {"width": "380px"},
+    }
+
+
+def slider(value: float, low: float, high: float, step: float = 1, label: str = "") -> Any:
+    """A slider, of whole numbers if `value` and `step` are. Without `label` it shows its name."""
+    whole = isinstance(value, int) and isinstance(step, int)
+    kind = ipywidgets.IntSlider if whole else ipywidgets.FloatSlider
+    return kind(value=value, min=low, max=high, step=step, **_look(label))
+
+
+def log_slider(value: float, low: float, high: float, label: str = "") -> Any:
+    """A slider from `low` to `high` with ten steps to a factor of ten."""
+    ends = {"min": math.log10(low), "max": math.log10(high)}
+    return ipywidgets.FloatLogSlider(value=value, step=0.1, **ends, **_look(label))
+
+
+def choice(options: Iterable[Any], value: Any = None, label: str = "", slide: bool = False) -> Any:
+    """A menu, or with `slide` a slider, over values or a mapping from captions to values."""
+    listed = list(options.items() if isinstance(options, Mapping) else options)
+    kind = ipywidgets.SelectionSlider if slide else ipywidgets.Dropdown
+    return kind(options=listed, **({} if value is None else {"value": value}), **_look(label))
+
+
+def toggle(value: bool = False, label: str = "") -> Any:
+    """A check box."""
+    return ipywidgets.Checkbox(value=value, **_look(label))
