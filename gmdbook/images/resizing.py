@@ -1,0 +1,115 @@
+"""Resizing images with a triangle filter: bilinear when enlarging, antialiased when shrinking."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from gmdbook.compute.jit import kernel
+from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.errors import GmdbookError, check_count
+from gmdbook.images.arrays import Shape
+
+#: A side of a square, (height, width), or (height, None) for a width that keeps the proportions.
+Size = int | tuple[int, int | None]
+
+#: The most pixels in one image, as a file or after resizing.
+MOST_PIXELS = 150_000_000
+
+_BLOCK_PIXELS = 1 << 20
+
+
+def check_size(size: Any) -> tuple[int, int | None]:
+    """Return `size` as (height, width or None), or refuse it."""
+    sides = (size, size) if np.ndim(size) == 0 else tuple(size)
+    if len(sides) != 2:
+        raise GmdbookError(f"size must be one number or (height, width); got {size!r}.")
+    height = check_count("size", sides[0])
+    width = None if sides[1] is None else check_count("size", sides[1])
+    if height * (width or 1) > MOST_PIXELS:
+        raise GmdbookError(f"size {size} is past the limit of {MOST_PIXELS:,} pixels an image.")
+    return height, width
+
+
+def resized_shape(shape: tuple[int, ...], size: Size) -> Shape:
+    """The (height, width) that `size` asks of images whose last two sides are those of `shape`."""
+    height, width = check_size(size)
+    if width is None:
+        return resized_shape(shape, (height, max(1, round(height * shape[-1] / shape[-2]))))
+    return height, width
+
+
+def shrunk_shape(shape: Shape, longest_side: int) -> Shape:
+    """`shape`, scaled down in proportion until no side is longer than `longest_side`."""
+    factor = min(1.0, longest_side / max(shape))
+    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
+
+
+def resize(images: Any, size: Size) -> np.ndarray:
+    """Resize `images`, (..., height, width), to a new float32 array.
+
+    `size` is the side of a square, (height, width), or (height, None) to keep the proportions.
+    The outer edges of the old and the new pixel grid coincide, as in Pillow. Flat regions keep
+    their grey value exactly, and the result does not depend on how grey is coded.
+
+    >>> resize(np.array([[0, 0, 8, 8]]), (1, 2)).round(2)
+    array([[1.14, 6.86]], dtype=float32)
+    """
+    array = np.asarray(images)
+    if array.ndim < 2 or 0 in array.shape[-2:] or array.dtype.kind not in "biuf":
+        raise GmdbookError(
+            f"images must be numbers of shape (..., height, width); got {array.dtype} {array.shape}."
+        )
+    old, new = array.shape[-2:], resized_shape(array.shape, size)
+    if old == new:
+        return array.astype(np.float32, order="C")
+    stack = array.reshape(-1, *old)
+    result = np.empty((len(stack), *new), np.float32)
+    filters = *_triangle_filter(old[0], new[0]), *_triangle_filter(old[1], new[1])
+
+    def resize_block(part: slice) -> None:
+        _resample(np.require(stack[part], np.float32, "CWAE"), *filters, result[part])
+
+    map_threads(resize_block, blocks(len(stack), _BLOCK_PIXELS // (old[0] * old[1])), "Resizing")
+    return result.reshape(*array.shape[:-2], *new)
+
+
+@functools.lru_cache(maxsize=512)
+def _triangle_filter(old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each new pixel: the first old pixel that it reads (new,), and weights (new, taps)."""
+    radius = max(1.0, old / new)
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = min(old, int(np.ceil(2 * radius)))
+    starts = np.clip(np.floor(centres - radius).astype(np.int64) + 1, 0, old - taps)
+    offsets = starts[:, None] + np.arange(taps) - centres[:, None]
+    weights = np.maximum(0, 1 - np.abs(offsets) / radius)
+    return starts.astype(np.uint64), (weights / weights.sum(axis=1)[:, None]).astype(np.float32)
+
+
+@kernel
+def _resample(
+    images: np.ndarray,
+    row_starts: np.ndarray,
+    row_weights: np.ndarray,
+    col_starts: np.ndarray,
+    col_weights: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    # Each sum is of differences from its first pixel, so that rounding leaves flat regions flat.
+    # Unsigned indices spare numba's test for negative ones.
+    width = images.shape[2]
+    line = np.empty(width, np.float32)
+    for n in range(len(images)):
+        for row in range(len(row_starts)):
+            first = images[n, row_starts[row]]
+            for col in range(width):
+                line[col] = first[col]
+            for tap in range(1, row_weights.shape[1]):
+                other, weight = images[n, row_starts[row] + np.uint64(tap)], row_weights[row, tap]
+                for col in range(width):
+                    line[col] += weight * (other[col] - first[col])
+            for col in range(len(col_starts)):
+                start, change = col_starts[col], np.float32(0)
+                for tap in range(1, col_weights.shape[1]):
+                    change += col_weights[col, tap] * (line[start + np.uint64(tap)] - line[start])
+                result[n, row, col] = line[start] + change
