@@ -58,7 +58,7 @@ def resize(images: Any, size: Size) -> np.ndarray:
     array = np.asarray(images)
     if array.ndim < 2 or 0 in array.shape[-2:] or array.dtype.kind not in "biuf":
         raise GmdbookError(
-            f"images must be numbers of shape (..., height, width); got {array.dtype} {array.shape}."
+            f"images must be numbers, (..., height, width); got {array.dtype} {array.shape}."
         )
     old, new = array.shape[-2:], resized_shape(array.shape, size)
     if old == new:

@@ -1,0 +1,101 @@
+"""Stored results: one small JSON file a recipe, with one line a cell."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gmdbook.atomic import write_text
+from gmdbook.errors import GmdbookError
+from gmdbook.images.reading import PathLike
+
+PACKAGE = Path(__file__).parents[1]
+
+_NUMBERS = ("value", "low", "high", "errors", "total", "deviation", "published", "seconds")
+#: Each variable of a result, with what stands where a cell has none.
+VARIABLES: dict[str, Any] = {
+    **dict.fromkeys(_NUMBERS, np.nan),
+    **dict.fromkeys(("unit", "note", "settings"), ""),
+    "reconstruction": False,
+}
+
+
+def checkout() -> Path | None:
+    """The root of the source tree, unless the package is installed from a wheel."""
+    root = PACKAGE.parent
+    return root if (root / "data/results").is_dir() and not (PACKAGE / "bundled").exists() else None
+
+
+def output_folder() -> Path:
+    """Where results go: data/results in the source tree, or else below the current folder."""
+    return (checkout() or Path.cwd()) / "data/results"
+
+
+def result_files(folder: PathLike | None = None) -> dict[str, Path]:
+    """The results in `folder`. By default: the package's, replaced by those measured here."""
+    folders = [PACKAGE / "bundled/results", output_folder()] if folder is None else [Path(folder)]
+    files = {path.stem: path for each in folders for path in each.glob("[a-z0-9]*.json")}
+    return dict(sorted(files.items()))
+
+
+def result_names(folder: PathLike | None = None) -> list[str]:
+    """The names of the stored results."""
+    return list(result_files(folder))
+
+
+def result_table(name: str, folder: PathLike | None = None) -> pd.DataFrame:
+    """A stored result with one row a cell: first its coordinates, then the variables.
+
+    ``attrs`` holds title, corpora, stand_in_for, note, threads, and the coordinates' names as dims.
+    A cell that lacks a coordinate has "" there.
+    """
+    files = result_files(folder)
+    if name not in files:
+        raise GmdbookError(
+            f"There is no stored result {name!r}; there are {', '.join(files) or 'none'}. "
+            "`gmdbook reproduce NAME` measures one."
+        )
+    about, cells = read_cells(files[name])
+    dims = list(dict.fromkeys(dim for cell in cells for dim in cell["coords"]))
+    rows = [{dim: cell["coords"].get(dim, "") for dim in dims} | VARIABLES | cell for cell in cells]
+    table = pd.DataFrame(rows, columns=[*dims, *VARIABLES]).astype(dict.fromkeys(_NUMBERS, float))
+    table.attrs = {"name": name, **about, "dims": dims}
+    return table
+
+
+def load_result(name: str, folder: PathLike | None = None) -> xr.Dataset:
+    """A stored result as a Dataset whose dimensions are the coordinates of its cells.
+
+    The variables are value, unit, low, high, errors, total, deviation, published, reconstruction,
+    note, settings and seconds, as `Cell` describes them. The value is NaN where there is no cell.
+    By default a result that ``gmdbook reproduce`` measured here goes before the package's own.
+    """
+    table = result_table(name, folder)
+    about = dict(table.attrs)
+    axes = {dim: pd.factorize(table[dim]) for dim in about.pop("dims")}
+    shape = [len(ticks) for _, ticks in axes.values()]
+    result = xr.Dataset(coords={dim: ticks.to_numpy() for dim, (_, ticks) in axes.items()})
+    for variable, blank in VARIABLES.items():
+        grid = np.full(shape, blank, object if isinstance(blank, str) else type(blank))
+        for row, entry in enumerate(table[variable]):
+            grid[tuple(codes[row] for codes, _ in axes.values())] = entry
+        result[variable] = list(axes), grid
+    return result.assign_attrs(about)
+
+
+def read_cells(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """What `write_cells` wrote."""
+    try:
+        content = json.loads(path.read_text("utf-8"))
+        return content["about"], content["cells"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise GmdbookError(f"{path} is not a stored result: delete it, or move it.") from error
+
+
+def write_cells(path: Path, about: dict[str, Any], cells: list[dict[str, Any]]) -> None:
+    """Write JSON with one line a cell, so that a change to a figure is a change to one line."""
+    first, *lines = (json.dumps(part, ensure_ascii=False) for part in (about, *cells))
+    write_text(path, f'{{"about": {first},\n"cells": [\n' + ",\n".join(lines) + "\n]}\n")
