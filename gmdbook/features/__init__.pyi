@@ -1,0 +1,12 @@
+from .lda import LDA as LDA
+from .moments import HuMoments as HuMoments
+from .moments import ZernikeMoments as ZernikeMoments
+from .normalisation import GreyLevelNormalizer as GreyLevelNormalizer
+from .normalisation import MomentNormalizer as MomentNormalizer
+from .normalisation import UnitLength as UnitLength
+from .orientations import GradientOrientations as GradientOrientations
+from .patterns import OrientationPatterns as OrientationPatterns
+from .pca import PCA as PCA
+from .spectra import AngularSpectrum as AngularSpectrum
+from .spectra import FourierMellin as FourierMellin
+from .spectra import PowerSpectrum as PowerSpectrum

@@ -1,0 +1,132 @@
+"""What the transformers of images share: checked input, the coding of grey, and streaming."""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gmdbook.compute.simd import padded
+from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.estimator import Estimator, all_or_nothing
+from gmdbook.images.arrays import Shape, as_samples, check_like, even_sample, need_pixels, to_rows
+from gmdbook.images.training import find_background
+from gmdbook.values import Record
+
+_BLOCK_PIXELS = 1 << 18
+_SAMPLE_PIXELS = 1 << 22
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class GreyCoding(Record):
+    """How a set of images codes grey, so that features need not depend on it.
+
+    Attributes
+    ----------
+    background : the grey value on the borders.
+    contrast : the root mean square of the difference from it; negative if the objects are darker.
+    plain : whether the images lie on that background. If not, their edges continue outside.
+    """
+
+    background: float
+    contrast: float
+    plain: bool
+
+    @classmethod
+    def of(cls, images: np.ndarray, background: Any = None) -> Self:
+        """Learn the coding of `images` (n, height, width), on the user's `background` if any."""
+        level = find_background(images, images.shape[1:], background)
+        sample = images[even_sample(len(images), max(1, _SAMPLE_PIXELS // 4 // images[0].size))]
+        ink = sample.astype(np.float64) - level
+        squares = ink * ink
+        spread = float(np.sqrt(squares.mean())) or 1.0
+        border = np.concatenate([ink[:, 0], ink[:, -1], ink[:, :, 0], ink[:, :, -1]], axis=1)
+        plain = background is not None or np.median(np.abs(border)) < 0.02 * spread
+        return cls(level, -spread if (squares * ink).sum() < 0 else spread, bool(plain))
+
+    def ink(self, images: np.ndarray) -> np.ndarray:
+        """A copy of `images` with the background at 0 and the objects positive, of order 1."""
+        ink = images - np.float32(self.background)
+        ink /= np.float32(self.contrast)
+        return ink
+
+
+class ImageTransformer(TransformerMixin, Estimator):
+    """A transformer that treats each image alone. A subclass gives `apply`, and may give `_fit`."""
+
+    image_shape: Any = None
+    background: Any = None
+    #: Whether flat input is refused.
+    needs_pixels: ClassVar[bool] = True
+    #: Whether the output is images, laid out as the input is.
+    keeps_layout: ClassVar[bool] = False
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the shape and the coding of grey of images `X`, (n, height, width)."""
+        samples, shape = as_samples(X, self.image_shape)
+        size = samples[0].size
+        if self.needs_pixels:
+            need_pixels(shape, type(self).__name__)
+        for part in blocks(len(samples), _SAMPLE_PIXELS // size):
+            to_rows(samples[part], first=part.start)
+        chosen = even_sample(len(samples), max(16, _SAMPLE_PIXELS // size))
+        images = to_rows(samples[chosen]).reshape(-1, *(shape or (1, size)))
+        background = 0.0 if shape is None and self.background is None else self.background
+        self.fit_checked(images, GreyCoding.of(images, background))
+        self.image_shape_ = shape
+        return self
+
+    def fit_checked(self, images: np.ndarray, coding: GreyCoding) -> Self:
+        """Learn from float32 `images` (n, height, width) whose coding is known."""
+        self.n_features_in_ = images[0].size
+        self.image_shape_: Shape | None = images.shape[1:]
+        self.coding_ = coding
+        self._fit(images)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Transform each image of `X`. The result is float32."""
+        check_is_fitted(self)
+        samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
+        shape = self.image_shape_ or (1, self.n_features_in_)
+
+        def transformed(part: slice) -> np.ndarray:
+            return self.apply(to_rows(samples[part], first=part.start).reshape(-1, *shape))
+
+        def fill(part: slice) -> None:
+            result[part] = transformed(part)
+
+        size = _BLOCK_PIXELS // self.n_features_in_
+        first, *others = blocks(len(samples), padded(size) if size > 1 else 1)
+        start = transformed(first)
+        result = np.empty((len(samples), *start.shape[1:]), np.float32)
+        result[first] = start
+        map_threads(fill, others, "Transforming")
+        as_images = self.keeps_layout and samples.ndim == 3
+        return result if as_images else result.reshape(len(result), -1)
+
+    def apply(self, images: np.ndarray) -> np.ndarray:
+        """Transform a block of checked `images` (n, height, width) on the calling thread."""
+        raise NotImplementedError
+
+    def _checked_images(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
+        return to_rows(samples).reshape(-1, *need_pixels(self.image_shape_, type(self).__name__))
+
+    def _fit(self, images: np.ndarray) -> None:
+        """Check the parameters, and learn what else `apply` needs."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+def unit_rows(features: np.ndarray) -> np.ndarray:
+    """`features` (n, ...) as rows of length 1 (2.1). A row of zeros stays so."""
+    rows = features.reshape(len(features), -1)
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    return rows / np.where(lengths > 0, lengths, 1)

@@ -1,0 +1,175 @@
+"""Orientation patterns: corners, curves and line ends, learned from gradient orientations."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gmdbook.compute import simd
+from gmdbook.compute.jit import kernel
+from gmdbook.compute.products import COLUMNS, multiply, pack, product
+from gmdbook.compute.simd import LANES
+from gmdbook.errors import check_choice, check_count
+from gmdbook.features.base import ImageTransformer, unit_rows
+from gmdbook.features.orientations import check_grid, from_lanes, orientation_maps, pool, pooling
+from gmdbook.features.sampling import polar_images
+from gmdbook.images.arrays import even_sample
+
+MOST_PATTERNS = 1024
+_DIRECTIONS = 8
+_PATCH = 3 * 3 * _DIRECTIONS
+_LEARNING_IMAGES = 64
+_LEARNING_PATCHES = 3000
+_LEARNING_ROUNDS = 4
+# Whitening lifts weak components to no more than about seven times the strongest one's gain.
+_WHITENING_FLOOR = 0.02
+_POLAR_PIXELS_A_CELL = 3
+
+
+class OrientationPatterns(ImageTransformer):
+    """How strongly each of some learned local patterns occurs, near each point of a grid.
+
+    Gradient orientations are pooled on a fine grid. A pattern is a cluster centre of their
+    whitened 3×3 neighbourhoods, found without labels. Its positive responses are squared, pooled
+    on a coarse grid, and rooted. The output is (n, rows × columns × patterns), of unit length.
+
+    Parameters
+    ----------
+    n_patterns : how many patterns to learn.
+    grid : cells of the coarse grid along each side, or (rows, columns). 1 describes a texture.
+    fine_grid : cells of the fine grid, likewise.
+    magnitude : "root" or "linear", as in `GradientOrientations`.
+    polar : work on the polar image, whose rows are radii and whose columns are angles. With
+        ``grid=(rings, 1)`` the features do not change when an image turns about its centre.
+    random_state : the seed of the clustering.
+    image_shape, background : as for every estimator.
+
+    >>> images = np.random.default_rng(0).random((20, 24, 24))
+    >>> rings = OrientationPatterns(32, grid=(4, 1), fine_grid=(8, 24), polar=True).fit(images)
+    >>> turned = np.rot90(images, axes=(1, 2))
+    >>> np.allclose(rings.transform(images), rings.transform(turned), atol=1e-3)
+    True
+    """
+
+    def __init__(
+        self,
+        n_patterns: int = 64,
+        grid: Any = 4,
+        fine_grid: Any = 14,
+        magnitude: str = "root",
+        polar: bool = False,
+        random_state: int = 0,
+        image_shape: Any = None,
+        background: Any = None,
+    ) -> None:
+        self.n_patterns = n_patterns
+        self.grid = grid
+        self.fine_grid = fine_grid
+        self.magnitude = magnitude
+        self.polar = polar
+        self.random_state = random_state
+        self.image_shape = image_shape
+        self.background = background
+
+    def _fit(self, images: np.ndarray) -> None:
+        count = check_count("n_patterns", self.n_patterns, most=MOST_PATTERNS)
+        check_choice("magnitude", self.magnitude, ("linear", "root"))
+        rng = np.random.default_rng(check_count("random_state", self.random_state, 0))
+        self.grid_ = check_grid("grid", self.grid)
+        self.fine_grid_ = check_grid("fine_grid", self.fine_grid)
+        sample = images[even_sample(len(images), _LEARNING_IMAGES)]
+        framed = self._framed_maps(sample)
+        maps = from_lanes(framed, len(sample)).reshape(-1, *framed.shape[1:-1])
+        self.filters_ = _learn_filters(_draw_patches(maps, rng), count, rng)
+
+    def apply(self, images: np.ndarray) -> np.ndarray:
+        maps = self._framed_maps(images)
+        (height, width), count = self.fine_grid_, len(self.filters_)
+        windows = pooling(height, self.grid_[0]), pooling(width, self.grid_[1], bool(self.polar))
+        patches = simd.aligned_empty((COLUMNS // LANES, _PATCH + 1, LANES))
+        patches[:] = 0
+        responses = simd.aligned_empty((count, COLUMNS))
+        line = simd.aligned_empty((width, count, LANES))
+        strips = simd.aligned_empty((height, self.grid_[1], count, LANES))
+        pooled = simd.aligned_empty((len(maps), *self.grid_, count, LANES))
+        filters = np.require(self.filters_, np.float32, "CW")
+        _respond(maps, filters, windows, patches, responses, line, strips, pooled)
+        return unit_rows(from_lanes(pooled, len(images)))
+
+    def _framed_maps(self, images: np.ndarray) -> np.ndarray:
+        """Orientations on the fine grid with a border of one cell, with images in lanes."""
+        ink, polar = self.coding_.ink(images), bool(self.polar)
+        if polar:
+            ink = polar_images(ink, *(_POLAR_PIXELS_A_CELL * cells for cells in self.fine_grid_))
+        plain = self.coding_.plain and not polar
+        maps = orientation_maps(ink, self.fine_grid_, _DIRECTIONS, self.magnitude, plain, polar)
+        framed = np.pad(maps, ((0, 0), (1, 1), (1, 1), (0, 0), (0, 0)))
+        if polar:
+            framed[:, :, 0], framed[:, :, -1] = framed[:, :, -2], framed[:, :, 1]
+        return framed
+
+
+def _draw_patches(maps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Unit-length 3×3 neighbourhoods of `maps` (n, rows, columns, directions), drawn by length."""
+    windows = np.moveaxis(sliding_window_view(maps, (3, 3), axis=(1, 2)), 3, -1)
+    energy = np.einsum("nrck,nrck->nrc", maps, maps)
+    lengths = np.sqrt(sliding_window_view(energy, (3, 3), axis=(1, 2)).sum(axis=(3, 4)))
+    running = np.cumsum(lengths, dtype=np.float64)
+    drawn = np.searchsorted(running, rng.random(_LEARNING_PATCHES) * running[-1])
+    return unit_rows(windows[np.unravel_index(drawn, lengths.shape)])
+
+
+def _learn_filters(patches: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Cluster whitened `patches` by direction. A filter's last weight is for a patch's length."""
+
+    def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return product(left, pack(right))[:, : len(right)]
+
+    mean = patches.mean(axis=0)
+    centred = patches - mean
+    covariance = times(centred.T, centred.T).astype(np.float64) / len(centred)
+    variances, axes = np.linalg.eigh(covariance)
+    whitening = axes / np.sqrt(variances + _WHITENING_FLOOR * variances[-1] + 1e-6) @ axes.T
+    points = unit_rows(times(centred, whitening))
+    centres = points[rng.choice(len(points), count, replace=False)]
+    for _ in range(_LEARNING_ROUNDS):
+        members = times(points, centres).argmax(axis=1) == np.arange(count)[:, None]
+        centres = unit_rows(times(members, points.T) + centres)
+    filters = times(centres, whitening)
+    filters /= np.sqrt((times(filters, covariance) * filters).sum(axis=1, keepdims=True) + 1e-6)
+    return np.column_stack([filters, -(filters * mean).sum(axis=1)])
+
+
+@kernel
+def _respond(
+    maps: np.ndarray,
+    filters: np.ndarray,
+    windows: Any,
+    patches: np.ndarray,
+    responses: np.ndarray,
+    line: np.ndarray,
+    strips: np.ndarray,
+    pooled: np.ndarray,
+) -> None:
+    height, width, count = len(strips), len(line), len(filters)
+    cell, third = _DIRECTIONS * LANES, _PATCH // 3 * LANES
+    for group in range(len(maps)):
+        for row in range(height):
+            for first in range(0, width, len(patches)):
+                filled = min(len(patches), width - first)
+                for col in range(filled):
+                    target, energy = col * (_PATCH + 1) * LANES, simd.splat(0.0)
+                    for down in range(3):
+                        top = (group * (height + 2) + row + down) * (width + 2)
+                        for at in range(0, third, LANES):
+                            value = simd.load(maps, (top + first + col) * cell + at)
+                            simd.store(patches, target + down * third + at, value)
+                            energy += value * value
+                    simd.store(patches, target + 3 * third, simd.sqrt(energy))
+                multiply(filters, patches, responses)
+                for col in range(filled):
+                    for k in range(count):
+                        value = simd.maximum(simd.load(responses, k * COLUMNS + col * LANES), 0.0)
+                        simd.store(line, ((first + col) * count + k) * LANES, value * value)
+            pool(line, windows[1], strips, row * (strips.size // height), False)
+        pool(strips, windows[0], pooled, group * (pooled.size // len(pooled)), True)
