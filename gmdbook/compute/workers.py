@@ -1,9 +1,16 @@
 """Splitting coarse work through joblib, so that the same code runs here or on a cluster."""
 
+import contextlib
+import functools
+import pickle
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import joblib
+from joblib.externals.loky.backend import reduction
+from joblib.parallel import LokyBackend, get_active_backend
 
 from gmdbook.compute.progress import progress
 
@@ -22,11 +29,55 @@ def spread(
     """Yield ``function(shared, item)`` for each of `total` items, in order.
 
     By default the items run one after another, each on all threads. Inside
-    ``joblib.parallel_config`` they go to that backend's workers.
+    ``joblib.parallel_config`` they go to that backend's workers, each of which gets `shared` once.
+    Only a few items are taken ahead, and work inside an item is not spread again.
     """
-    if total < 2 or joblib.effective_n_jobs(None) == 1:
+    backend, _ = get_active_backend()
+    if total < 2 or backend.nesting_level or joblib.effective_n_jobs(None) == 1:
         results: Iterable[_Result] = (function(shared, item) for item in items)
     else:
-        calls = (joblib.delayed(function)(shared, item) for item in items)
-        results = joblib.Parallel(return_as="generator")(calls)
+        results = _on_workers(backend, function, shared, items)
     return progress(results, description, total)
+
+
+def _on_workers(
+    backend: Any, function: Callable[[Any, Any], _Result], shared: Any, items: Iterable[Any]
+) -> Iterator[_Result]:
+    with _delivered(backend, shared) as collect:
+        calls = (joblib.delayed(_Task(function, collect, item))() for item in items)
+        yield from joblib.Parallel(return_as="generator", batch_size=1)(calls)
+
+
+class _Task:
+    """One call. Dask would keep a call's arguments on one worker alone, and lose them with it."""
+
+    def __init__(self, function: Callable[[Any, Any], Any], collect: Callable[[], Any], item: Any):
+        self.function, self.collect, self.item = function, collect, item
+
+    def __call__(self) -> Any:
+        with joblib.parallel_config("sequential", n_jobs=1):
+            return self.function(self.collect(), self.item)
+
+
+@contextlib.contextmanager
+def _delivered(backend: Any, shared: Any) -> Iterator[Callable[[], Any]]:
+    """Make `shared` available to the workers. Yield a function with which they collect it."""
+    if hasattr(backend, "client"):
+        from gmdbook.compute.cluster import on_every_worker
+
+        with on_every_worker(backend.client, shared) as collect:
+            yield collect
+    elif isinstance(backend, LokyBackend):
+        with tempfile.TemporaryDirectory(prefix="gmdbook-") as folder:
+            path = Path(folder, "shared")
+            with path.open("wb") as file:
+                reduction.dump(shared, file)
+            yield functools.partial(_read_once, path)
+    else:
+        yield lambda: shared
+
+
+@functools.lru_cache(maxsize=1)
+def _read_once(path: Path) -> Any:
+    with path.open("rb") as file:
+        return pickle.load(file)
