@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any, Self
 
+import numpy as np
+
 from gmdbook.errors import GmdbookError
 
 
@@ -37,6 +39,15 @@ class Value(Record):
             if key.partition("__")[0] not in fields:
                 raise GmdbookError(f"{self!r} has no parameter {key!r}; it has {list(fields)}.")
         return dataclasses.replace(self, **fold_nested_changes(fields, changes))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            np.array_equal(value, getattr(other, name))
+            for name, value in self.__getstate__().items()
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
 
     def __sklearn_clone__(self) -> Self:
         return self

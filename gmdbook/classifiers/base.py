@@ -1,6 +1,6 @@
 """What all classifiers share: checked input, streamed prediction and Bayes' rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -27,8 +27,8 @@ class Classifier(ClassifierMixin, Estimator):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from images `X`, (n, height, width) or (n, features), with labels `y` (n,)."""
-        training = check_training(X, y, sample_weight, self.image_shape, self.background)
-        return self.fit_checked(training)
+        settings = _setting(self, "image_shape"), _setting(self, "background")
+        return self.fit_checked(check_training(X, y, sample_weight, *settings))
 
     def fit_checked(self, training: TrainingSet) -> Self:
         """Learn from a checked training set, as wrappers pass it."""
@@ -51,11 +51,15 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Logarithms of the posterior probabilities, (n, classes)."""
-        return self._streamed(Classifier.log_posteriors, X)
+        return self._streamed(type(self).log_posteriors, X)
 
     def log_posteriors(self, rows: np.ndarray) -> np.ndarray:
         """`predict_log_proba` for checked float32 rows, as wrappers pass them."""
         return normalise_logs(self._log_scores(rows))
+
+    def _members(self) -> Sequence[Any]:
+        """The classifiers that this one wraps."""
+        return ()
 
     def _fit(self, training: TrainingSet) -> None:
         raise NotImplementedError
@@ -68,6 +72,16 @@ class Classifier(ClassifierMixin, Estimator):
         check_is_fitted(self)
         return check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
 
+    def _check_one(self, image: Any) -> np.ndarray:
+        """One image, (height, width) or (features,), as checked rows (1, features)."""
+        check_is_fitted(self)
+        array = np.asarray(image)
+        if array.size != self.n_features_in_:
+            wanted = self.image_shape_ or (self.n_features_in_,)
+            raise GmdbookError(f"image must be one image of shape {wanted}; got {array.shape}.")
+        batch = array.ndim == 3 or (array.ndim == 2 and len(array) == 1)
+        return to_rows(self._check_like_training(array if batch else array[None]), "image")
+
     def _streamed(self, function: Callable[[Any, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         """Apply ``function(self, rows)`` in chunks, so that X is never converted whole."""
         samples = self._check_like_training(X)
@@ -75,6 +89,15 @@ class Classifier(ClassifierMixin, Estimator):
         parts = blocks(len(samples), size)
         chunks = (to_rows(samples[part], first=part.start) for part in parts)
         return np.concatenate(list(spread(function, self, chunks, len(parts), "Classifying")))
+
+
+def _setting(classifier: Any, name: str) -> Any:
+    """A classifier's own setting, or else the first that one of its members has."""
+    value = getattr(classifier, name, None)
+    if value is None and isinstance(classifier, Classifier):
+        inner = (_setting(member, name) for member in classifier._members())
+        return next((found for found in inner if found is not None), None)
+    return value
 
 
 def _best_classes(classifier: Classifier, rows: np.ndarray) -> np.ndarray:

@@ -30,7 +30,9 @@ _DEPTH = 512
 
 
 def _zeros(builder: Any, count: int) -> list[Any]:
-    return [cgutils.alloca_once_value(builder, ir.Constant(simd.FLOATS, None)) for _ in range(count)]
+    return [
+        cgutils.alloca_once_value(builder, ir.Constant(simd.FLOATS, None)) for _ in range(count)
+    ]
 
 
 def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
@@ -52,7 +54,9 @@ def _block_multiplier(n_rows: int) -> Any:
                 array, offset, step = cgutils.unpack_tuple(builder, args[which])
                 offsets = (builder.add(offset, builder.mul(step, integer(i))) for i in range(count))
                 kind = signature.args[which][0]
-                return [simd.emit_address(context, builder, kind, array, at, span) for at in offsets]
+                return [
+                    simd.emit_address(context, builder, kind, array, at, span) for at in offsets
+                ]
 
             row_starts = starts(0, n_rows, length)
             panel_starts = starts(1, _PANELS, builder.mul(length, integer(LANES)))
@@ -111,7 +115,7 @@ def multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _interleave(stacks: np.ndarray, panels: np.ndarray) -> None:
-    count, height, depth = stacks.shape
+    count, height = stacks.shape[:2]
     for group in range(len(panels) // height):
         filled = min(LANES, count - group * LANES)
         for level in range(height):
@@ -120,19 +124,21 @@ def _interleave(stacks: np.ndarray, panels: np.ndarray) -> None:
                 panel[:] = 0
             for lane in range(filled):
                 column = stacks[group * LANES + lane, level]
-                for feature in range(depth):
+                for feature in range(panels.shape[1]):
                     panel[feature, lane] = column[feature]
 
 
-def pack(columns: np.ndarray) -> np.ndarray:
+def pack(columns: np.ndarray, depth: int | None = None) -> np.ndarray:
     """Lay out `columns` (m, d) as panels, with zero columns up to a multiple of `COLUMNS`.
 
     Stacks (m, s, d) give s panels in a row for each sixteen stacks, one for each level.
+    Only the first `depth` features are kept.
     """
     stacks = np.require(columns, np.float32, "CW")
     if stacks.ndim == 2:
         stacks = stacks[:, None]
-    count, height, depth = stacks.shape
+    count, height = stacks.shape[:2]
+    depth = depth or stacks.shape[2]
     panels = simd.aligned_empty((simd.padded(count, COLUMNS) // LANES * height, depth, LANES))
     _interleave(stacks, panels)
     return panels

@@ -24,6 +24,20 @@ class Rows(Protocol):
     def __getitem__(self, index: Any, /) -> np.ndarray: ...
 
 
+class RowSubset:
+    """The `chosen` rows of `rows`, without a copy."""
+
+    def __init__(self, rows: Rows, chosen: np.ndarray) -> None:
+        self._rows, self._chosen = rows, chosen
+        self.shape = (len(chosen), rows.shape[1])
+
+    def __len__(self) -> int:
+        return len(self._chosen)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return self._rows[self._chosen[index]]
+
+
 def check_shape(name: str, shape: Any) -> Shape:
     """Return `shape` as (height, width), or refuse it."""
     if np.shape(shape) != (2,):

@@ -49,6 +49,21 @@ class TrainingSet(Record):
         return dataclasses.replace(self, **{key: getattr(self, key)[positions] for key in fields})
 
 
+def validation_split(training: TrainingSet, share: float = 0.2) -> tuple[TrainingSet, TrainingSet]:
+    """Split off `share` of each class, the same on each call.
+
+    The second part holds unchanged images only, and their virtual copies are in neither part.
+    Every class keeps at least one image in the first.
+    """
+    originals = np.random.default_rng(0).permutation(training.originals())
+    by_class = originals[np.argsort(training.labels[originals], kind="stable")]
+    labels = training.labels[by_class]
+    ranks, sizes = np.arange(len(labels)) - np.searchsorted(labels, labels), np.bincount(labels)
+    held = np.sort(by_class[ranks < np.minimum(np.ceil(share * sizes), sizes - 1)[labels]])
+    kept = ~np.isin(training.origins, training.origins[held])
+    return training.subset(kept), training.subset(held)
+
+
 def check_labels(y: Any, count: int) -> np.ndarray:
     """Return `y` as `count` class labels of the user's own type."""
     if y is None:

@@ -1,0 +1,75 @@
+"""Turning measurements into ratios, and ratios into docs/benchmarks.md."""
+
+import importlib
+import json
+import os
+import re
+from itertools import groupby
+from pathlib import Path
+
+import threadpoolctl
+
+from benchmarks.harness import Row
+
+STORED = Path(__file__).with_name("measured.json")
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+MARK = "<!-- python -m benchmarks --store writes everything below this line. -->"
+HEADER = "| work | time | peers | memory | target |\n|---|---|---|---|---|"
+
+
+def machine() -> str:
+    """The processor and the BLAS kernel that P comes from."""
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    blas = next(pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas")
+    kernel = f"{blas['internal_api']} {blas['version']}, {blas.get('architecture')} kernel"
+    return f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else 'a CPU'} ({kernel})"
+
+
+def cells(row: Row, unit: float) -> list[str]:
+    """A row of the table."""
+    peers = "; ".join(
+        f"{name} {seconds / unit:.3g} P ({seconds / row.seconds:.1f}×)"
+        for name, seconds in row.peers.items()
+    )
+    targets = []
+    if row.target is not None:
+        targets.append((f"{row.target:g} P", row.seconds <= row.target * unit))
+    if row.lead is not None:
+        targets.append(
+            (f"{row.lead:.3g}× the peers", min(row.peers.values()) / row.seconds >= row.lead)
+        )
+    if row.target_megabytes is not None:
+        targets.append((f"{row.target_megabytes:g} MB", row.megabytes <= row.target_megabytes))
+    verdicts = "; ".join(f"{text}: {'met' if met else '**missed**'}" for text, met in targets)
+    memory = "" if row.megabytes is None else f"{row.megabytes:.0f} MB"
+    return [row.work, f"{row.seconds / unit:.3g} P", peers, memory, verdicts]
+
+
+def measure(name: str, unit: float) -> dict:
+    """Run one benchmark function, printing its rows as they come."""
+    module, function = name.split(".")
+    rows = []
+    for row in getattr(importlib.import_module(f"benchmarks.{module}"), function)():
+        rows.append(cells(row, unit))
+        print(" | ".join(filter(None, rows[-1])), flush=True)
+    return {"P": round(unit, 3), "machine": machine(), "rows": rows}
+
+
+def store(name: str, measured: dict) -> None:
+    """Replace one function's rows in the stored figures, and write the page from them."""
+    stored = json.loads(STORED.read_text()) if STORED.exists() else {}
+    stored[name] = measured
+    STORED.write_text(json.dumps(stored, indent=1, ensure_ascii=False) + "\n")
+    text = PAGE.read_text().partition(MARK)[0] + MARK + "\n"
+    for module, names in groupby(sorted(stored, key=_module), key=_module):
+        runs = [stored[name] for name in names]
+        title = importlib.import_module(f"benchmarks.{module}").__doc__.splitlines()[0].rstrip(".")
+        units = ", ".join(sorted({f"{run['P']} s" for run in runs}))
+        text += f"\n## {title}\n\n`python -m benchmarks {module}`, with P = {units} "
+        text += f"on {runs[0]['machine']}.\n\n{HEADER}\n"
+        text += "".join(f"| {' | '.join(row)} |\n" for run in runs for row in run["rows"])
+    PAGE.write_text(text)
+
+
+def _module(name: str) -> str:
+    return name.partition(".")[0]

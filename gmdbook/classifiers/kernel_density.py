@@ -1,0 +1,113 @@
+"""The kernel-density classifier (§4.3)."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from gmdbook.classifiers.base import log_priors
+from gmdbook.classifiers.reference_based import ReferenceClassifier
+from gmdbook.densities.kernels import choose_alpha, pooled_variances, sample_references
+from gmdbook.densities.references import References
+from gmdbook.distances.base import Distance
+from gmdbook.distances.euclidean import Euclidean
+from gmdbook.errors import GmdbookError, check_number
+from gmdbook.images.arrays import Shape
+from gmdbook.images.training import TrainingSet
+
+
+class KernelDensityClassifier(ReferenceClassifier):
+    """Bayes' rule with a Gaussian on every training image (4.24).
+
+    Parameters
+    ----------
+    distance : any distance; it stands in the Gaussian's exponent.
+    alpha : the factor on the pooled variances (4.25), or "auto" to choose it by leave-one-out.
+        The value in use is ``alpha_``.
+    candidates : None sums over all references. A number sums only over that many for each image,
+        shortlisted by cheaper distances.
+    priors : "frequency" (4.3), "uniform" (4.2), or one number a class.
+    covariance : "spherical" (one variance) or "diag" (one a pixel).
+    pooling : "global" (4.7) or "class" (4.6).
+    variance_floor : the least variance, as a share of the mean variance.
+    variance_from : a `gmdbook.MixtureClassifier` with pooled variances. It is fitted here, and its
+        variances and its projection replace the three settings above and `projection`.
+    projection : `gmdbook.PCA` or `gmdbook.LDA`, fitted here. Tangents pass through it too.
+    image_shape : (height, width), for flat input.
+    background : the grey value outside the images; by default that of their borders.
+
+    Examples
+    --------
+    >>> model = KernelDensityClassifier(alpha=4).fit([[0], [2], [4], [6]], ["a", "a", "b", "b"])
+    >>> model.predict_proba([[3]]).round(3)
+    array([[0.5, 0.5]])
+    """
+
+    def __init__(
+        self,
+        distance: Distance = Euclidean(),
+        alpha: float | str = "auto",
+        candidates: int | None = None,
+        *,
+        priors: Any = "frequency",
+        covariance: str = "spherical",
+        pooling: str = "global",
+        variance_floor: float = 0.5,
+        variance_from: Any = None,
+        projection: Any = None,
+        image_shape: Shape | None = None,
+        background: float | None = None,
+    ) -> None:
+        self.distance = distance
+        self.alpha = alpha
+        self.candidates = candidates
+        self.priors = priors
+        self.covariance = covariance
+        self.pooling = pooling
+        self.variance_floor = variance_floor
+        self.variance_from = variance_from
+        self.projection = projection
+        self.image_shape = image_shape
+        self.background = background
+
+    def _fit(self, training: TrainingSet) -> None:
+        automatic = isinstance(self.alpha, str) and self.alpha == "auto"
+        if not automatic:
+            self.alpha_ = check_number('alpha, unless "auto",', self.alpha, above=0)
+        self.log_priors_ = log_priors(self.priors, training)
+        if self.variance_from is None:
+            references = self._with_own_variances(training)
+        else:
+            references = self._with_mixture_variances(training)
+        if automatic:
+            self.alpha_ = choose_alpha(references, training, self.log_priors_)
+        factors = references.variance_factors * self.alpha_  # (4.25)
+        self.references_ = references.reweighted(variance_factors=factors)
+
+    def _with_own_variances(self, training: TrainingSet) -> References:
+        space = self._fit_space(training)
+        settings = self.covariance, self.pooling, self.variance_floor
+        variances = pooled_variances(training, space, *settings)
+        factors = np.ones(len(training.classes))
+        if self.covariance == "spherical":
+            # Variances that differ only by a factor share one search.
+            factors, variances = factors * variances[:, 0] / variances.mean(), [variances.mean()]
+        spaces = tuple(map(space.whitened, variances))
+        references = sample_references(training, spaces, self.distance, self.candidates)
+        return references.reweighted(variance_factors=factors[training.labels])
+
+    def _with_mixture_variances(self, training: TrainingSet) -> References:
+        if not isinstance(self.variance_from, ReferenceClassifier) or self.projection is not None:
+            raise GmdbookError(
+                "variance_from must be a gb.MixtureClassifier, and any projection must be its own."
+            )
+        mixture = clone(self.variance_from).fit_checked(training).references_
+        first = np.unique(mixture.labels, return_index=True)[1]
+        groups, factors = mixture.groups[first], mixture.variance_factors[first]
+        if (groups[mixture.labels] != mixture.groups).any() or (
+            factors[mixture.labels] != mixture.variance_factors
+        ).any():
+            raise GmdbookError('variance_from needs pooling="global" or pooling="class".')
+        spaces = tuple(mixture.spaces[g] for g in (groups if len(mixture.spaces) > 1 else [0]))
+        references = sample_references(training, spaces, self.distance, self.candidates)
+        return references.reweighted(variance_factors=factors[training.labels])

@@ -1,0 +1,158 @@
+"""Virtual training data (§6.1) and the virtual test sample method (§6.2.2)."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gmdbook.classifiers.base import Classifier, check_probabilities, normalise_logs
+from gmdbook.classifiers.explanation import with_decision
+from gmdbook.classifiers.wrapping import RULES, combine, fit_member, member_log_posteriors, soften
+from gmdbook.compute.progress import progress
+from gmdbook.compute.threads import blocks
+from gmdbook.errors import GmdbookError, check_choice, check_number
+from gmdbook.images.arrays import Shape, need_pixels, to_rows
+from gmdbook.images.training import TrainingSet, validation_split
+from gmdbook.images.transformations import Shifts, Transformations, VirtualRows, variant_table
+
+_CHUNK_BYTES = 48 << 20
+
+
+class VirtualData(Classifier):
+    """Train any classifier on transformed copies, and let it judge transformed copies.
+
+    The defaults are the thesis's "9-9". Gmdbook's own classifiers make the training copies on
+    demand, so those take no memory.
+
+    Parameters
+    ----------
+    classifier : any scikit-learn classifier. Its fitted copy is ``classifier_``.
+    train, test : `Shifts`, `Rotations`, `Scalings`, `Thickness`, a list of those, or None.
+    rule : how the test copies' posteriors are combined: "sum" (6.5), "product" or "vote".
+    weights : p(α) of (6.4): None for uniform, one number a test copy (the unchanged image first),
+        or "learn" to fit it on a validation fifth of the training data. It is kept as ``weights_``.
+    temperature : above one, softens each copy's posteriors before they are combined.
+    pad : whether the images get a margin that keeps shifted pixels in sight (16×16 becomes 18×18).
+    image_shape : (height, width), for flat input.
+    background : the grey value that is shifted in; by default that of the images' borders.
+
+    Examples
+    --------
+    >>> import gmdbook as gb
+    >>> bars = np.zeros((2, 5, 5))
+    >>> bars[0, 2, 1:4] = bars[1, 1:4, 2] = 1
+    >>> model = VirtualData(gb.NeighborsClassifier()).fit(bars, ["flat", "upright"])
+    >>> model.predict(np.roll(bars, 1, axis=1)).tolist()
+    ['flat', 'upright']
+    """
+
+    def __init__(
+        self,
+        classifier: Any,
+        train: Transformations = Shifts(1),
+        test: Transformations = Shifts(1),
+        *,
+        rule: str = "sum",
+        weights: Any = None,
+        temperature: float = 1.0,
+        pad: bool = True,
+        image_shape: Shape | None = None,
+        background: float | None = None,
+    ) -> None:
+        self.classifier = classifier
+        self.train = train
+        self.test = test
+        self.rule = rule
+        self.weights = weights
+        self.temperature = temperature
+        self.pad = pad
+        self.image_shape = image_shape
+        self.background = background
+
+    def copy_posteriors(self, X: Any) -> xr.DataArray:
+        """p(k | x(α)) of (6.4) for each test copy, over (copy, sample, label)."""
+        rows = to_rows(self._check_like_training(X))
+        each = np.exp(self._log_posteriors_of_copies(self.classifier_, rows))
+        return xr.DataArray(each, {"label": self.classes_}, ("copy", "sample", "label"))
+
+    def explain(self, image: Any, n_references: int = 1) -> xr.Dataset:
+        """The classifier's explanation of the unchanged image, with the combined posteriors."""
+        rows = self._check_one(image)
+        if not hasattr(self.classifier_, "explain"):
+            raise GmdbookError(f"{self.classifier_} has no references to explain a decision with.")
+        shown = self.classifier_.explain(self._copies(rows, self.test_variants_)[:1], n_references)
+        return with_decision(shown, self.log_posteriors(rows)[0])
+
+    def log_posteriors(self, rows: np.ndarray, exclude: np.ndarray | None = None) -> np.ndarray:
+        """As for any classifier; `exclude` (n,) hides from each row that sample's copies."""
+        each = self._log_posteriors_of_copies(self.classifier_, rows, exclude)
+        return normalise_logs(combine(each, self.weights_, self.rule))
+
+    def _members(self) -> list[Any]:
+        return [self.classifier]
+
+    def _fit(self, training: TrainingSet) -> None:
+        check_choice("rule", self.rule, RULES)
+        check_number("temperature", self.temperature, above=0)
+        variants = variant_table(self.train, "train")
+        self.test_variants_ = variant_table(self.test, "test")
+        reach = np.abs(np.vstack([variants, self.test_variants_])[:, :2]).max()
+        self.margin_ = math.ceil(reach) if self.pad else 0
+        count = len(self.test_variants_)
+        if isinstance(self.weights, str):
+            check_choice("weights, unless numbers or None,", self.weights, ("learn",))
+            self.weights_ = self._learn_weights(training, variants)
+        else:
+            weights = np.ones(count) if self.weights is None else self.weights
+            self.weights_ = check_probabilities("weights", weights, count)
+        self.classifier_ = fit_member(self.classifier, self._multiplied(training, variants))
+
+    def _copies(self, rows: np.ndarray, variants: np.ndarray) -> VirtualRows:
+        shape = self.image_shape_ or (1, rows.shape[1])
+        if len(variants) > 1:
+            need_pixels(self.image_shape_, "VirtualData")
+        return VirtualRows(rows.reshape(-1, *shape), variants, self.margin_, self.background_)
+
+    def _multiplied(self, training: TrainingSet, variants: np.ndarray) -> TrainingSet:
+        if len(self.test_variants_) > 1:
+            need_pixels(training.image_shape, "VirtualData")
+        copies = self._copies(training.rows[:], variants)
+        repeated = {
+            name: np.tile(getattr(training, name), len(variants))
+            for name in ("labels", "weights", "origins")
+        }
+        shape = training.image_shape and copies.canvas
+        return dataclasses.replace(training, rows=copies, image_shape=shape, **repeated)
+
+    def _log_posteriors_of_copies(
+        self, member: Any, rows: np.ndarray, exclude: np.ndarray | None = None
+    ) -> np.ndarray:
+        count, each = len(self.test_variants_), []
+        parts = blocks(len(rows), _CHUNK_BYTES // (rows[0].nbytes * count))
+        for part in progress(parts, "Classifying", len(parts)):
+            copies = self._copies(rows[part], self.test_variants_)
+            hidden = None if exclude is None else np.tile(exclude[part], count)
+            found = member_log_posteriors(
+                member, copies[:], self.image_shape_ and copies.canvas, hidden
+            )
+            each.append(found.reshape(count, -1, found.shape[1]))
+        return soften(np.concatenate(each, axis=1), self.temperature)
+
+    def _learn_weights(self, training: TrainingSet, variants: np.ndarray) -> np.ndarray:
+        """The p(α) under which (6.4) gives held-out labels the highest likelihood, by EM."""
+        count = len(self.test_variants_)
+        weights = np.full(count, 1 / count)
+        kept, held = validation_split(training)
+        if not len(held.labels):
+            return weights
+        member = fit_member(self.classifier, self._multiplied(kept, variants))
+        each = self._log_posteriors_of_copies(member, held.rows[:])
+        right = np.exp(each[:, np.arange(len(held.labels)), held.labels]) + 1e-9
+        for _ in range(200):
+            shares = weights[:, None] * right / (weights @ right)
+            # One imagined sample for each copy keeps a small split from silencing it.
+            weights = shares @ (held.weights / held.weights.mean()) + 1
+            weights /= weights.sum()
+        return weights

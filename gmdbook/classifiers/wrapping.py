@@ -1,0 +1,78 @@
+"""Using any scikit-learn classifier inside a wrapper, and combining posteriors (§6.2.1)."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from gmdbook.classifiers.base import Classifier, normalise_logs
+from gmdbook.errors import GmdbookError, check_choice
+from gmdbook.estimator import Estimator
+from gmdbook.images.arrays import Shape
+from gmdbook.images.training import TrainingSet
+
+RULES = ("sum", "product", "vote")
+
+
+def fit_member(classifier: Any, training: TrainingSet) -> Any:
+    """A fitted copy of `classifier`."""
+    if not (hasattr(classifier, "fit") and hasattr(classifier, "predict")):
+        raise GmdbookError(f"A classifier needs fit and predict; got {classifier!r}.")
+    member = clone(classifier)
+    if isinstance(member, Classifier):
+        return member.fit_checked(training)
+    options = {}
+    if (training.weights != 1).any():
+        if not has_fit_parameter(member, "sample_weight"):
+            raise GmdbookError(f"{type(member).__name__} takes no sample_weight.")
+        options["sample_weight"] = training.weights
+    samples = _as_input(member, training.rows[:], training.image_shape)
+    return member.fit(samples, training.classes[training.labels], **options)
+
+
+def member_log_posteriors(
+    member: Any, rows: np.ndarray, image_shape: Shape | None, exclude: np.ndarray | None = None
+) -> np.ndarray:
+    """A fitted member's log posteriors. One that has no probabilities is sure of its label."""
+    if exclude is not None:
+        return member.log_posteriors(rows, exclude)
+    if isinstance(member, Classifier):
+        return member.log_posteriors(rows)
+    samples = _as_input(member, rows, image_shape)
+    if hasattr(member, "predict_proba"):
+        probabilities = member.predict_proba(samples)
+    else:
+        probabilities = np.asarray(member.predict(samples))[:, None] == member.classes_
+    with np.errstate(divide="ignore"):
+        return np.log(np.asarray(probabilities, np.float64))
+
+
+def _as_input(member: Any, rows: np.ndarray, image_shape: Shape | None) -> np.ndarray:
+    """Images for what starts with one of our estimators, and flat rows for anything else."""
+    first = member[0] if isinstance(member, Pipeline) else getattr(member, "estimator", member)
+    if isinstance(first, Pipeline):
+        return _as_input(first, rows, image_shape)
+    return rows.reshape(-1, *image_shape) if image_shape and isinstance(first, Estimator) else rows
+
+
+def combine(log_posteriors: np.ndarray, weights: np.ndarray, rule: str) -> np.ndarray:
+    """Combine (members, n, classes) into log scores (n, classes). `weights` sum to one."""
+    check_choice("rule", rule, RULES)
+    # A slight lead for the first member settles ties, which are common among sure members.
+    weights = (weights * (1 + 1e-9 * 0.5 ** np.arange(len(weights))))[:, None, None]
+    if rule == "product":
+        # The floor leaves a decision even where every class has a veto against it.
+        return (len(weights) * weights * np.maximum(log_posteriors, -1e6)).sum(axis=0)  # (6.1)
+    if rule == "vote":
+        winners = log_posteriors.argmax(axis=2)[..., None] == np.arange(log_posteriors.shape[2])
+        log_posteriors = np.where(winners, 0.0, -np.inf)
+    with np.errstate(divide="ignore"):
+        return logsumexp(log_posteriors + np.log(weights), axis=0)  # (6.2), (6.4)
+
+
+def soften(log_posteriors: np.ndarray, temperature: float) -> np.ndarray:
+    """Log posteriors raised to the power 1 / `temperature`, and normalised again."""
+    return log_posteriors if temperature == 1 else normalise_logs(log_posteriors / temperature)

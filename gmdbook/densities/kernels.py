@@ -1,0 +1,137 @@
+"""Training samples as references (§4.3): their pooled variances, and the kernel factor α."""
+
+import dataclasses
+
+import numpy as np
+
+from gmdbook.compute.jit import kernel
+from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.densities.references import References
+from gmdbook.distances.base import Distance
+from gmdbook.distances.reduction import score_lists
+from gmdbook.distances.space import Space
+from gmdbook.errors import check_choice, check_number
+from gmdbook.images.arrays import even_sample
+from gmdbook.images.training import TrainingSet
+
+_LEFT_OUT = 2000
+_NEIGHBOURS = 200
+
+
+def class_variances(training: TrainingSet, space: Space) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's mean and variances in `space`, both float64 (classes, dimensions)."""
+    labels, weights = np.array(training.labels, np.intp), np.array(training.weights, np.float64)
+    # Moments about one of a class's own samples do not cancel, however far the classes lie apart.
+    anchors = space.points(training.rows[np.unique(labels, return_index=True)[1]]).copy()
+
+    def moments(parts: list[slice]) -> np.ndarray:
+        sums = np.zeros((2, *anchors.shape))
+        for part in parts:
+            points = np.ascontiguousarray(space.points(training.rows[part]))
+            _add_moments(points, labels[part], weights[part], anchors, sums)
+        return sums
+
+    parts = blocks(len(labels), (1 << 18) // training.rows.shape[1])
+    shares = [parts[share] for share in blocks(len(parts), -(-len(parts) // 16))]
+    first, second = sum(map_threads(moments, shares)) / np.bincount(labels, weights)[:, None]
+    return anchors + first, np.maximum(second - first**2, 0)
+
+
+@kernel
+def _add_moments(
+    points: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    anchors: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for n, label in enumerate(labels):
+        point, anchor, first, second = points[n], anchors[label], sums[0, label], sums[1, label]
+        weight = weights[n]
+        for at in range(len(point)):
+            offset = np.float64(point[at] - anchor[at])
+            first[at] += weight * offset
+            second[at] += weight * offset * offset
+
+
+def pooled_variances(
+    training: TrainingSet, space: Space, covariance: str, pooling: str, floor: float
+) -> np.ndarray:
+    """Variances pooled by class (4.6) or over all classes (4.7): (classes or 1, dimensions).
+
+    None is below `floor` times the mean of the globally pooled ones.
+    """
+    check_choice("covariance", covariance, ("spherical", "diag"))
+    check_choice("pooling", pooling, ("global", "class"))
+    check_number("variance_floor", floor, above=0)
+    means, variances = class_variances(training, space)
+    shares = np.bincount(training.labels, training.weights) / training.weights.sum()
+    pooled = np.average(variances, axis=0, weights=shares)
+    # With one image a class, the spread between the classes is the only scale there is.
+    scale = pooled.mean() or means.var(axis=0).mean() or 1.0
+    variances = pooled[None] if pooling == "global" else variances
+    if covariance == "spherical":
+        variances = variances.mean(axis=1, keepdims=True)
+    return np.maximum(variances, floor * scale)
+
+
+def sample_references(
+    training: TrainingSet, spaces: tuple[Space, ...], distance: Distance, candidates: int | None
+) -> References:
+    """A kernel on every sample (4.24), in one space or in one for each class."""
+    labels, weights = training.labels, training.weights
+    return References(
+        centres=training.rows,
+        labels=labels,
+        n_classes=len(training.classes),
+        log_weights=np.log(weights / np.bincount(labels, weights)[labels]),
+        groups=labels if len(spaces) > 1 else np.zeros(len(labels), np.intp),
+        spaces=spaces,
+        distances=(distance,) * len(spaces),
+        variance_factors=np.ones(len(labels)),
+        candidates=candidates,
+        origins=training.origins,
+        names=training.names,
+    )
+
+
+def choose_alpha(references: References, training: TrainingSet, log_priors: np.ndarray) -> float:
+    """The kernel factor with the least leave-one-out Brier score on the unchanged samples.
+
+    The search for neighbours runs once, on a shortlist; each α only repeats the reduction.
+    """
+    originals = training.originals()
+    chosen = originals[even_sample(len(originals), _LEFT_OUT)]
+    listed = references
+    if references.candidates is None and len(references) > 10 * _NEIGHBOURS:
+        listed = dataclasses.replace(references, candidates=_NEIGHBOURS)
+    count = min(listed.candidates or len(references), len(references))
+    distances, numbers = listed.nearest(training.rows[chosen], count, training.origins[chosen])
+    kernels = references.kernels
+    exponents = distances * kernels.sharpness[numbers]
+    nearest = np.where(exponents > 0, exponents, np.inf).min(axis=1)
+    if not np.isfinite(nearest).any():
+        return 1.0
+    scale = float(np.median(nearest[np.isfinite(nearest)]))
+    # A class's only image cannot be recognised without itself, whatever α is.
+    labels = training.labels[chosen]
+    judged = np.bincount(training.labels[originals])[labels] > 1
+    if not judged.any():
+        return scale / 16
+    alphas = scale * 2.0 ** np.arange(-7, 10.1, 0.5)
+    if listed is not references:
+        # The lists say nothing about kernels so wide that they reach past them.
+        reach = np.median(exponents[:, -1] - exponents[:, 0])
+        alphas = alphas[alphas <= max(reach / 4, alphas[0])]
+    truth, weights = np.eye(references.n_classes)[labels], training.weights[chosen] * judged
+
+    def brier_score(alpha: float) -> float:
+        widened = kernels._replace(sharpness=kernels.sharpness / alpha)
+        scores = score_lists(distances, numbers, widened, references.n_classes).log_sum + log_priors
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        misses = ((odds / odds.sum(axis=1, keepdims=True) - truth) ** 2).sum(axis=1)
+        return float(np.average(misses, weights=weights))
+
+    losses = np.array(map_threads(brier_score, alphas.tolist()))
+    # Among near ties the widest kernel claims the least certainty.
+    return float(alphas[losses <= np.nanmin(losses) + 0.01 / judged.sum()][-1])

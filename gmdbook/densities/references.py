@@ -1,0 +1,107 @@
+"""References: the weighted, labelled centres that every classifier in the book comes down to."""
+
+import dataclasses
+import functools
+import math
+from typing import Self
+
+import numpy as np
+
+from gmdbook.distances.base import Distance
+from gmdbook.distances.reduction import ClassScores, Kernels
+from gmdbook.distances.search import Search
+from gmdbook.distances.space import Space
+from gmdbook.images.arrays import Rows, RowSubset
+from gmdbook.values import Record
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class References(Record):
+    """Gaussian kernels with a distance in the exponent: (4.4) and (4.24) in one form.
+
+    Attributes
+    ----------
+    centres : (m, features) in the input's units, also where a projection follows.
+    labels : (m,) class positions, below `n_classes`.
+    log_weights : (m,) each centre's weight within its class.
+    groups : (m,) which of `spaces` and `distances` a centre uses. Global pooling has one group.
+    spaces : each whitens a group's covariance.
+    distances : one for each group.
+    variance_factors : (m,) multiply each centre's covariance, as α does in (4.25).
+    candidates : the length of each group's shortlist, or None for an exact search.
+    origins : (m,) the training sample behind each centre, or -1 if there is no single one.
+    names : a file name for each origin, or None.
+    """
+
+    centres: Rows
+    labels: np.ndarray
+    n_classes: int
+    log_weights: np.ndarray
+    groups: np.ndarray
+    spaces: tuple[Space, ...]
+    distances: tuple[Distance, ...]
+    variance_factors: np.ndarray
+    candidates: int | None
+    origins: np.ndarray
+    names: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @functools.cached_property
+    def searches(self) -> list[tuple[np.ndarray, Search]]:
+        """For each group, the numbers of its centres and the search among them."""
+        found = []
+        for group, (space, distance) in enumerate(zip(self.spaces, self.distances, strict=True)):
+            members = np.flatnonzero(self.groups == group)
+            rows = self.centres if len(members) == len(self) else RowSubset(self.centres, members)
+            known = self.origins[members], self.labels[members]
+            found.append((members, Search(distance, rows, space, self.candidates, *known)))
+        return found
+
+    @functools.cached_property
+    def kernels(self) -> Kernels:
+        """The logarithm of each weighted Gaussian (4.5), as a function of its distance."""
+        factors = np.asarray(self.variance_factors, np.float64)
+        offsets = np.array(self.log_weights, np.float64)
+        for members, search in self.searches:
+            space = search.metric.space
+            offsets[members] += space.log_gain + search.metric.log_normaliser(search.rows)
+            offsets[members] -= space.dimensions / 2 * np.log(math.tau * factors[members])
+        return Kernels(np.array(self.labels, np.intp), offsets, 0.5 / factors)
+
+    def reweighted(self, **changes: np.ndarray) -> Self:
+        """A copy with other `log_weights` or `variance_factors` that shares the prepared searches."""
+        other = dataclasses.replace(self, **changes)  # type: ignore[arg-type]
+        vars(other)["searches"] = self.searches
+        return other
+
+    def class_scores(
+        self, rows: np.ndarray, exclude: np.ndarray | None = None, kernels: Kernels | None = None
+    ) -> ClassScores:
+        """log p(x|k) for checked `rows`, with each class's best centre and its distance.
+
+        `exclude` (n,) hides from each row the centres of that origin.
+        """
+        kernels, parts = kernels or self.kernels, []
+        for members, search in self.searches:
+            own = kernels if len(members) == len(self) else kernels.take(members)
+            scores = search.class_scores(rows, own, self.n_classes, exclude)
+            scores.reference[:] = np.where(scores.reference < 0, -1, members[scores.reference])
+            parts = [parts[0].merged(scores) if parts else scores]
+        return parts[0]
+
+    def nearest(
+        self, rows: np.ndarray, count: int, exclude: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rising distances and their centres, (n, count); infinity and -1 where too few."""
+        distances, numbers = np.empty((len(rows), 0), np.float32), np.empty((len(rows), 0), np.intp)
+        for members, search in self.searches:
+            found, places = search.nearest(rows, count, exclude)
+            distances = np.hstack([distances, found])
+            numbers = np.hstack([numbers, np.where(places < 0, -1, members[places])])
+            if distances.shape[1] > count:
+                order = np.argsort(distances, axis=1, kind="stable")[:, :count]
+                distances = np.take_along_axis(distances, order, axis=1)
+                numbers = np.take_along_axis(numbers, order, axis=1)
+        return distances, numbers

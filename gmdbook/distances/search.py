@@ -1,0 +1,259 @@
+"""The one search engine: any distance, in blocks, on all threads, under a memory budget."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from gmdbook.compute.products import ROWS
+from gmdbook.compute.simd import padded
+from gmdbook.compute.threads import blocks, map_threads, thread_count
+from gmdbook.distances.base import Distance, check_distance
+from gmdbook.distances.reduction import ClassScores, Kernels, add_tile, score_lists
+from gmdbook.distances.selection import Nearest, entries_below, hide_own_copies
+from gmdbook.distances.space import Space
+from gmdbook.distances.store import Store, prepare_all
+from gmdbook.distances.subspace import SubspaceMetric
+from gmdbook.errors import check_count
+from gmdbook.images.arrays import Rows, even_sample
+
+#: With fewer references a bound saves less than it costs.
+_FEWEST_FOR_BOUND = 1024
+#: A listed pair costs about as much as this many pairs of a tile.
+_PAIR_PENALTY = 12
+#: Each guide passes on this many times what the next one keeps.
+_NARROWING = 4
+_MOST_PAIRS = 1 << 20
+#: Work below this many multiply-adds is done before a thread has started.
+_WORTH_A_THREAD = 5e7
+
+
+class Search:
+    """Measures observations against the references `rows`.
+
+    Observations are checked float32 rows. With `candidates`, `nearest` and `class_scores` look
+    only at a shortlist from cheaper distances; otherwise they are exact. An `exclude` (n,) hides
+    from each observation the references with that entry in `origins`, for leave-one-out.
+    """
+
+    def __init__(
+        self,
+        distance: Distance,
+        rows: Rows,
+        space: Space,
+        candidates: int | None = None,
+        origins: np.ndarray | None = None,
+        labels: np.ndarray | None = None,
+    ) -> None:
+        self.metric, self.rows = check_distance(distance).bind(space), rows
+        if candidates is not None and check_count("candidates", candidates) >= len(rows):
+            candidates = None
+        self.candidates = candidates
+        self.origins = np.arange(len(rows)) if origins is None else origins
+        order = None if labels is None else np.argsort(labels, kind="stable")
+        self._store = Store(self.metric, rows, order)
+        self._helpers: list[Store] | None = None
+
+    def distances(self, rows: np.ndarray) -> np.ndarray:
+        """Every distance: float32 (n, references)."""
+        out = np.empty((len(rows), len(self.rows)), np.float32)
+
+        def fill(part: slice) -> None:
+            observations = self.metric.observations(rows[part])
+            limits = _no_limits(len(observations))
+            # Cancellation swamps the products of near pairs, so those are measured again.
+            doubtful = 100 * self.metric.rounding(observations)
+            for shelf, tile in self._store.tiles(observations, limits):
+                i, columns = np.divmod(entries_below(tile, doubtful), tile.shape[1])
+                if len(i):
+                    tile[i, columns] = self._store.pairs(observations, i, shelf[columns], limits)
+                in_order = (np.diff(shelf) == 1).all()
+                out[part, slice(shelf[0], shelf[-1] + 1) if in_order else shelf] = tile[
+                    :, : len(shelf)
+                ]
+
+        self._store.keep_for_tiles()
+        self._in_blocks(fill, len(rows), self._store.tile_height)
+        return out
+
+    def pairs(self, rows: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """The distance of ``rows[i]`` to reference `j`, for listed pairs: float32 (pairs,)."""
+        out = np.empty(len(i), np.float32)
+        for part in blocks(len(rows), self._store.batch):
+            chosen = np.flatnonzero((i >= part.start) & (i < part.stop))
+            observations = prepare_all(self.metric.observations, rows[part])
+            listed = i[chosen] - part.start, j[chosen]
+            out[chosen] = self._store.pairs(observations, *listed, _no_limits(len(observations)))
+        return out
+
+    def nearest(
+        self, rows: np.ndarray, count: int, exclude: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rising distances and their references, (n, count); infinity and -1 where too few."""
+        distances = np.empty((len(rows), count), np.float32)
+        numbers = np.empty((len(rows), count), np.intp)
+        find = self._nearest_exact if self.candidates is None else self._nearest_listed
+
+        def fill(part: slice) -> None:
+            hidden = None if exclude is None else exclude[part]
+            distances[part], numbers[part] = find(rows[part], count, hidden).result()
+
+        self.warm()
+        height = (self._helpers or [self._store])[0].tile_height
+        if self.candidates is not None and not self._store.fits:
+            # References that are prepared on demand should serve many observations.
+            height = min(self._store.batch, _MOST_PAIRS // max(count, self.candidates))
+        self._in_blocks(fill, len(rows), height)
+        return distances, numbers
+
+    def class_scores(
+        self, rows: np.ndarray, kernels: Kernels, n_classes: int, exclude: np.ndarray | None = None
+    ) -> ClassScores:
+        """Sum the `kernels` of each class at each observation."""
+        if self.candidates is not None:
+            return score_lists(*self.nearest(rows, self.candidates, exclude), kernels, n_classes)
+        scores = ClassScores.empty(len(rows), n_classes)
+
+        def fill(part: slice) -> None:
+            observations = self.metric.observations(rows[part])
+            hidden = None if exclude is None else exclude[part]
+            limits = _no_limits(len(observations))
+            for shelf, tile in self._tiles(self._store, observations, limits, hidden):
+                add_tile(scores.rows(part), tile, shelf, kernels)
+
+        self._store.keep_for_tiles()
+        self._in_blocks(fill, len(rows), self._store.tile_height)
+        return scores
+
+    def rough_distances(self, row: np.ndarray) -> np.ndarray:
+        """One observation's distances (references,), by the first guide if there is a shortlist."""
+        if self.candidates is None:
+            return self.distances(row[None])[0]
+        guide = self.warm()[0]
+        tiles = guide.tiles(guide.metric.observations(row[None]), _no_limits(1))
+        return np.concatenate([tile[0, : len(shelf)].copy() for shelf, tile in tiles])
+
+    def warm(self) -> list[Store]:
+        """Prepare what `nearest` needs, and return the stores of its bound or its guides."""
+        if self._helpers is None:
+            metrics = []
+            if self.candidates is not None:
+                sample = self._sample()
+                plain = SubspaceMetric(self.metric.space)
+                metrics += self.metric.guides(sample) or plain.guides(sample)
+            elif len(self.rows) >= _FEWEST_FOR_BOUND:
+                metrics += filter(None, [self.metric.bound(self._sample())])
+            helpers = [Store(metric, self.rows) for metric in metrics]
+            first, *later = [*helpers, self._store]
+            self._store.keep_for_pairs()
+            first.keep_for_tiles()
+            for store in later:
+                store.keep_for_pairs()
+            self._helpers = helpers
+        return self._helpers
+
+    def _sample(self) -> np.ndarray:
+        return self.rows[even_sample(len(self.rows), 512)]
+
+    def _in_blocks(self, fill: Callable[[slice], None], count: int, height: int) -> None:
+        if count * len(self.rows) * self.metric.cost > _WORTH_A_THREAD:
+            # Equal blocks, a multiple of the threads, let all threads end together.
+            n_blocks = padded(-(-count // max(1, height)), thread_count())
+            size = -(-count // n_blocks)
+            height = min(height, padded(size, ROWS) if size > 2 * ROWS else size)
+        map_threads(fill, blocks(count, height), "Searching")
+
+    def _tiles(
+        self, store: Store, observations: np.ndarray, limits: np.ndarray, exclude: np.ndarray | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for shelf, tile in store.tiles(observations, limits):
+            if exclude is not None:
+                hide_own_copies(tile, self.origins[shelf], exclude)
+            yield shelf, tile
+
+    def _nearest_exact(self, rows: np.ndarray, count: int, exclude: np.ndarray | None) -> Nearest:
+        observations = self.metric.observations(rows)
+        for bound in self.warm():
+            lower = bound.metric.observations(rows)
+            budget = len(rows) * len(self.rows) / _PAIR_PENALTY
+            if best := self._filter(bound, lower, observations, count, exclude, budget):
+                return best
+            self._store.keep_for_tiles()
+        best = self._filter(self._store, observations, observations, count, exclude, np.inf)
+        assert best is not None
+        return best
+
+    def _filter(
+        self,
+        bound: Store,
+        lower: np.ndarray,
+        observations: np.ndarray,
+        count: int,
+        exclude: np.ndarray | None,
+        budget: float,
+    ) -> Nearest | None:
+        """Measure only the pairs that the tiles of `bound` cannot rule out; None past `budget`."""
+        best, slack = Nearest(len(observations), count), self.metric.rounding(observations)
+        waiting: list[tuple[np.ndarray, ...]] = []
+
+        def reach() -> np.ndarray:
+            return best.limits * np.float32(1.0001) + slack
+
+        def measure(i: np.ndarray, j: np.ndarray) -> None:
+            best.add_pairs(i, j, self._store.pairs(observations, i, j, best.limits))
+
+        for shelf, tile in self._tiles(bound, lower, best.limits, exclude):
+            # The most promising pairs come first, to bring the limits down.
+            seeds = Nearest(len(tile), count)
+            seeds.limits[:] = reach()
+            seeds.add_tile(tile, np.arange(len(shelf)))
+            columns = seeds.result()[1]
+            i, columns = np.nonzero(columns >= 0)[0].copy(), columns[columns >= 0]
+            measure(i, shelf[columns])
+            tile[i, columns] = np.inf
+            # The others wait, since later shelves lower the limits further.
+            places = entries_below(tile, reach())
+            i, columns = np.divmod(places, tile.shape[1])
+            waiting.append((i, shelf[columns], tile.ravel()[places]))
+            if shelf is bound.shelves[-1] or sum(len(i) for i, *_ in waiting) > _MOST_PAIRS:
+                i, j, bounds = map(np.concatenate, zip(*waiting, strict=True))
+                open_pairs = bounds < reach()[i]
+                budget -= open_pairs.sum()
+                if budget < 0:
+                    return None
+                measure(i[open_pairs], j[open_pairs])
+                waiting.clear()
+        return best
+
+    def _nearest_listed(self, rows: np.ndarray, count: int, exclude: np.ndarray | None) -> Nearest:
+        assert self.candidates is not None
+        stages = [*self.warm(), self._store]
+        sizes = [max(count, self.candidates) * _NARROWING**k for k in range(len(stages) - 1)][::-1]
+        lists = []
+        for part in blocks(len(rows), stages[0].tile_height):
+            best = Nearest(part.stop - part.start, min(sizes[0], len(self.rows)))
+            lower = stages[0].metric.observations(rows[part])
+            hidden = None if exclude is None else exclude[part]
+            for shelf, tile in self._tiles(stages[0], lower, best.limits, hidden):
+                best.add_tile(tile, shelf)
+            for guide, size in zip(stages[1:-1], sizes[1:], strict=True):
+                best = _rank(guide, rows[part], best.result()[1], size)
+            lists.append(best.result()[1])
+        return _rank(self._store, rows, np.concatenate(lists), count)
+
+
+def _rank(store: Store, rows: np.ndarray, lists: np.ndarray, count: int) -> Nearest:
+    """The `count` nearest of each row's listed references, which come most promising first."""
+    observations, best = prepare_all(store.metric.observations, rows), Nearest(len(rows), count)
+    edges = [0, lists.shape[1]]
+    if store.metric.stops_early and 4 * count < lists.shape[1]:
+        edges.insert(1, 4 * count)
+    for start, stop in pairwise(edges):
+        batch = lists[:, start:stop]
+        i, j = np.nonzero(batch >= 0)[0].copy(), batch[batch >= 0]
+        best.add_pairs(i, j, store.pairs(observations, i, j, best.limits))
+    return best
+
+
+def _no_limits(count: int) -> np.ndarray:
+    return np.full(count, np.inf, np.float32)

@@ -1,0 +1,110 @@
+"""The space in which a distance is measured: pixels, weighted or projected."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+
+from gmdbook.compute.jit import kernel
+from gmdbook.compute.products import pack, product
+from gmdbook.compute.simd import aligned_empty, padded
+from gmdbook.errors import GmdbookError
+from gmdbook.images.arrays import Rows, Shape, even_sample
+from gmdbook.values import Record
+
+#: Squares of smaller differences vanish in float32.
+_SMALLEST_SPREAD = 1e-15
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Space(Record):
+    """The map ``x → weights · (matrix @ (x - centre))``, with what is known about the pixels.
+
+    Attributes
+    ----------
+    centre : (features,). It changes no distance, but keeps float32 products accurate.
+    matrix : (dimensions, features), or None if there is no projection and no full covariance.
+    weights : (dimensions,) inverse standard deviations, or None.
+    log_gain : -½ log det Σ of the covariance that the map whitens.
+    """
+
+    centre: np.ndarray
+    image_shape: Shape | None = None
+    background: float = 0.0
+    matrix: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    log_gain: float = 0.0
+
+    @classmethod
+    def around(cls, rows: Rows, image_shape: Shape | None, background: float) -> Self:
+        """The plain space of `rows`, in their own units."""
+        sample = rows[even_sample(len(rows), 512)]
+        if 0 < np.ptp(sample) < _SMALLEST_SPREAD:
+            raise GmdbookError(f"X varies by less than {_SMALLEST_SPREAD:g}: scale it up.")
+        centre = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+        return cls(centre, image_shape, background)
+
+    @property
+    def dimensions(self) -> int:
+        """The length of a mapped vector."""
+        return len(self.centre if self.matrix is None else self.matrix)
+
+    def projected(self, components: np.ndarray) -> Self:
+        """This space followed by `components` (new dimensions, dimensions)."""
+        matrix = np.asarray(components, np.float64) * (1 if self.weights is None else self.weights)
+        matrix = matrix if self.matrix is None else matrix @ self.matrix
+        return dataclasses.replace(self, matrix=matrix.astype(np.float32), weights=None)
+
+    def whitened(self, covariance: Any) -> Self:
+        """The space of the Mahalanobis distance (1.20) for a variance, a vector or a matrix."""
+        covariance = np.asarray(covariance, np.float64)
+        if covariance.ndim == 2:
+            factor = linalg.cholesky(covariance, lower=True)
+            inverse = linalg.solve_triangular(factor, np.eye(len(factor)), lower=True)
+            gain = self.log_gain - float(np.log(np.diag(factor)).sum())
+            return dataclasses.replace(self.projected(inverse), log_gain=gain)
+        weights = np.broadcast_to(covariance**-0.5, self.dimensions)
+        gain = self.log_gain + float(np.log(weights).sum())
+        weights = weights * (1 if self.weights is None else self.weights)
+        return dataclasses.replace(self, weights=weights.astype(np.float32), log_gain=gain)
+
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        """Map `rows` (n, features) to (n, dimensions), on the calling thread."""
+        return self.directions(rows - self.centre)[:, : self.dimensions]
+
+    def directions(self, vectors: np.ndarray) -> np.ndarray:
+        """Map differences or tangents (n, ≥ features) to (n, dimensions padded with zeros).
+
+        Float32 `vectors` that are already padded may be overwritten.
+        """
+        source = np.require(vectors, np.float32, "CW")
+        out = source
+        if self.matrix is not None:
+            source = product(source, self._panels)
+        if self.matrix is not None or source.shape[1] != padded(self.dimensions):
+            out = aligned_empty((len(source), padded(self.dimensions)))
+        elif self.weights is None:
+            return out
+        _weigh(source, self._factors, out)
+        return out
+
+    @functools.cached_property
+    def _panels(self) -> np.ndarray:
+        assert self.matrix is not None
+        return pack(self.matrix)
+
+    @functools.cached_property
+    def _factors(self) -> np.ndarray:
+        ones = np.ones(self.dimensions, np.float32)
+        return ones if self.weights is None else ones * self.weights
+
+
+@kernel
+def _weigh(vectors: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    for n in range(len(vectors)):
+        source, target = vectors[n], out[n]
+        for at in range(len(factors)):
+            target[at] = source[at] * factors[at]
+        target[len(factors) :] = 0

@@ -1,0 +1,168 @@
+"""Tangent vectors: how an image starts to change under each transformation (§5.1.1)."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gmdbook.compute.jit import kernel
+from gmdbook.compute.simd import LANES, aligned_empty, load, padded, store
+from gmdbook.errors import GmdbookError, check_choice
+from gmdbook.images.arrays import Shape, check_rows, need_pixels
+from gmdbook.images.training import find_background
+from gmdbook.values import Value
+
+AFFINE = ("horizontal", "vertical", "rotation", "scaling", "diagonal", "axis")
+#: Simard's seven tangents.
+STANDARD = (*AFFINE, "thickness")
+#: "brightness" is the additive model of (5.15), and "contrast" the multiplicative one.
+NAMES = (*STANDARD, "brightness", "contrast")
+_THICKNESS, _BRIGHTNESS = NAMES.index("thickness"), NAMES.index("brightness")
+
+# Weights of the nearest, the diagonal and the second neighbours, for a slope of one.
+_DERIVATIVES = {
+    "template": np.array([0.62, 0.15, 0.08], np.float32) / np.float32(2.16),  # Fig. 5.4
+    "sobel": np.array([2, 1, 0], np.float32) / 8,  # Fig. 5.3
+    "central": np.array([1, 0, 0], np.float32) / 2,
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class TangentSource(Value):
+    """A rule that gives each image its own tangent vectors, and that can be saved."""
+
+    def vectors(self, images: np.ndarray, background: float) -> np.ndarray:
+        """Return (n, L, height, width) for `images` (n, height, width)."""
+        raise NotImplementedError
+
+
+def check_names(names: Sequence[str], derivative: str) -> tuple[str, ...]:
+    """Return `names` as a tuple, or refuse an unknown tangent or derivative."""
+    check_choice("derivative", derivative, _DERIVATIVES)
+    names = (names,) if isinstance(names, str) else tuple(names)
+    for name in names:
+        check_choice("Each of tangents", name, NAMES)
+    if not names or len(set(names)) < len(names):
+        raise GmdbookError(f"tangents must name one or more tangents, each once; got {names!r}.")
+    return names
+
+
+@functools.lru_cache(maxsize=16)
+def affine_fields(shape: Shape) -> np.ndarray:
+    """Each affine tangent's motion: (6, 2, pixels padded), down then right, in pixels."""
+    down, right = np.indices(shape).reshape(2, -1) - (np.array(shape)[:, None] - 1) / 2
+    zero, one = np.zeros_like(down), np.ones_like(down)
+    fields = aligned_empty((len(AFFINE), 2, padded(down.size)))
+    fields[:] = 0
+    fields[:, :, : down.size] = [
+        (zero, one),  # (5.7)
+        (one, zero),  # (5.8)
+        (-right, down),  # (5.9)
+        (down, right),  # (5.10)
+        (right, down),  # (5.11)
+        (-down, right),  # (5.12)
+    ]
+    return fields
+
+
+@kernel
+def _write_tangents(
+    images: np.ndarray,
+    background: float,
+    taps: np.ndarray,
+    codes: np.ndarray,
+    fields: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    count, height, width = images.shape
+    pixels, length, step = height * width, out.shape[2], width + 4
+    near, corner, far = taps[0], taps[1], taps[2]
+    # The slack lets each row end with a whole vector, which the next row then overwrites.
+    frame = np.zeros((height + 4) * step + LANES, np.float32)
+    down, right = np.zeros(length + LANES, np.float32), np.zeros(length + LANES, np.float32)
+    for n in range(count):
+        for row in range(height):
+            source, target = images[n, row], frame[(row + 2) * step + 2 :]
+            for col in range(width):
+                target[col] = source[col] - background
+        for row in range(height):
+            for col in range(0, width, LANES):
+                at = (row + 2) * step + col + 2
+                falling = load(frame, at + step + 1) - load(frame, at - step - 1)
+                rising = load(frame, at - step + 1) - load(frame, at + step - 1)
+                across = near * (load(frame, at + 1) - load(frame, at - 1))
+                across += far * (load(frame, at + 2) - load(frame, at - 2))
+                along = near * (load(frame, at + step) - load(frame, at - step))
+                along += far * (load(frame, at + 2 * step) - load(frame, at - 2 * step))
+                store(right, row * width + col, across + corner * (falling + rising))
+                store(down, row * width + col, along + corner * (falling - rising))
+        down[pixels:], right[pixels:] = 0, 0
+        for level, code in enumerate(codes):
+            slot = out.shape[1] - len(codes) + level
+            start = (n * out.shape[1] + slot) * length
+            if code < _THICKNESS:
+                for at in range(0, length, LANES):
+                    moved = load(fields, 2 * code * length + at) * load(down, at)
+                    moved += load(fields, (2 * code + 1) * length + at) * load(right, at)
+                    store(out, start + at, moved)
+            elif code == _THICKNESS:  # (5.13)
+                for at in range(0, length, LANES):
+                    a, b = load(down, at), load(right, at)
+                    store(out, start + at, a * a + b * b)
+            else:  # (5.15)
+                tangent, image = out[n, slot], images[n].ravel()
+                for at in range(pixels):
+                    tangent[at] = 1 if code == _BRIGHTNESS else image[at] - background
+                tangent[pixels:] = 0
+
+
+def write_tangents(
+    images: np.ndarray, background: float, names: Sequence[str], derivative: str, out: np.ndarray
+) -> None:
+    """Fill the last levels of `out` (n, ≥ L, pixels padded) with the raw tangents of `images`."""
+    codes = np.array([NAMES.index(name) for name in names])
+    fields = affine_fields(images.shape[1:])
+    images = np.require(images, np.float32, "CW")
+    _write_tangents(images, np.float32(background), _DERIVATIVES[derivative], codes, fields, out)
+
+
+def tangent_vectors(
+    X: Any,
+    tangents: Sequence[str] = STANDARD,
+    derivative: str = "template",
+    *,
+    image_shape: Shape | None = None,
+    background: float | None = None,
+) -> xr.DataArray:
+    """The raw tangent vectors (5.7)–(5.15) of images, as chapter 5 draws them.
+
+    Parameters
+    ----------
+    X : (n, height, width), or (n, features) with `image_shape`.
+    tangents : any of "horizontal", "vertical", "rotation", "scaling", "diagonal", "axis",
+        "thickness", "brightness" (additive) and "contrast" (multiplicative).
+    derivative : "template" (Fig. 5.4), "sobel" or "central".
+    background : the grey value outside the images; by default that of their borders.
+
+    Returns
+    -------
+    (sample, tangent, row, col). Shifts are in grey levels a pixel, rotation in grey levels a
+    radian about the centre. Adding the horizontal tangent moves the image one pixel to the left.
+
+    Examples
+    --------
+    >>> ramp = np.tile(np.arange(9.0), (1, 9, 1))
+    >>> round(tangent_vectors(ramp).sel(tangent="horizontal")[0, 4, 4].item(), 4)
+    1.0
+    """
+    names = check_names(tangents, derivative)
+    rows, found = check_rows(X, image_shape)
+    shape = need_pixels(found, "tangent_vectors")
+    out = aligned_empty((len(rows), len(names), padded(rows.shape[1])))
+    grey = find_background(rows, shape, background)
+    write_tangents(rows.reshape(-1, *shape), grey, names, derivative, out)
+    vectors = out[:, :, : rows.shape[1]].reshape(len(rows), len(names), *shape)
+    return xr.DataArray(vectors, {"tangent": list(names)}, ("sample", "tangent", "row", "col"))
