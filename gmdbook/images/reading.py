@@ -57,7 +57,7 @@ def read_shape(path: PathLike) -> Shape:
 
 def holds_image(path: PathLike) -> bool:
     """Whether a file begins like an image, whatever it is called."""
-    with _opened(path) as file, contextlib.suppress(UnidentifiedImageError, ValueError):
+    with _opened(path) as file, contextlib.suppress(OSError, ValueError):
         return _is_dicom(file) or bool(Image.open(file, formats=_FORMATS))
     return False
 
