@@ -74,7 +74,8 @@ class LabelTable:
             if not cells[index]:
                 wanted = self.headings[index] or "label"
                 raise GmdbookError(f"{self.path}, line {line}: {file} has no {wanted}.")
-        return {file: cells[index] for file, (_, cells) in self.rows.items()}
+        # A no-break space or a doubled one must not make a class of its own.
+        return {file: " ".join(cells[index].split()) for file, (_, cells) in self.rows.items()}
 
 
 def read_label_table(path: PathLike, files: list[str]) -> LabelTable:

@@ -133,3 +133,8 @@ def test_a_table_may_choose_images_and_give_groups(tmp_path):
         data = read_with(tmp_path, table, label_column="kind", group_column="patient")
     assert labelled(data) == {"1.png": "a", "2.png": "b"}
     assert data.group.values.tolist() == ["04", "03"]
+
+
+def test_kinds_of_space_make_no_new_class(tmp_path):
+    data = read_with(tmp_path, "1.png,big cat\n2.png,big\xa0cat\né.png,big  cat\n")
+    assert set(data.label.values) == {"big cat"}
