@@ -1,0 +1,1 @@
+"""The members of `InvariantClassifier`, and the validation that chooses and weighs them."""

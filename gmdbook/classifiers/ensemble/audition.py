@@ -1,0 +1,88 @@
+"""Choosing the views, the kernel and mirroring, by leave-one-out on a few hundred images."""
+
+import dataclasses
+from math import prod
+
+import numpy as np
+
+from gmdbook.classifiers.ensemble.committee import KernelSettings, has_classmates
+from gmdbook.classifiers.ensemble.ridge import lower_distances
+from gmdbook.classifiers.ensemble.stacking import stack
+from gmdbook.classifiers.ensemble.views import USUAL_SIDE, View, at_most, candidate_views, describe
+from gmdbook.compute.threads import map_threads
+from gmdbook.features.base import GreyCoding
+from gmdbook.images.arrays import Shape
+from gmdbook.values import Record
+
+_PROBE_IMAGES = 768
+_LEAST_SHARE = 0.06
+# Sharpness and ridge: the usual ones first, then smoother, more local, and for noisy labels.
+_KERNELS = ((0.4, 0.01), (0.15, 0.002), (1.2, 0.02), (0.4, 0.1))
+# A choice other than the usual one must raise the log likelihood of the labels by this much.
+_EVIDENCE = 1.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Plan(Record):
+    """What validation chose: fitted views, their kernel, and whether a mirror keeps the class."""
+
+    views: tuple[View, ...]
+    kernel: KernelSettings
+    mirror: bool
+
+    def working_shape(self, shape: Shape) -> Shape:
+        """The size at which images of `shape` must be kept for these views, and to be shown."""
+        wanted = max([at_most(shape, USUAL_SIDE), *(view.shape for view in self.views)], key=prod)
+        return min(shape, wanted, key=prod)
+
+
+def representatives(labels: np.ndarray, count: int, least: int = 1) -> np.ndarray:
+    """The positions of up to `count` images, drawn from the classes in proportion.
+
+    A small class gets several places, and at least `least` for as long as there is room.
+    """
+    sizes = np.bincount(labels)
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    by_class = shuffled[np.argsort(labels[shuffled], stable=True)]
+    ranks = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    reserved = max(least, min(16, count // len(sizes)))
+    urgency = np.where(ranks < reserved, 0, ranks / sizes[labels[by_class]])
+    return np.sort(by_class[np.argsort(urgency, stable=True)[:count]])
+
+
+def audition(images: np.ndarray, labels: np.ndarray, coding: GreyCoding, pixels: bool) -> Plan:
+    """Try every view on some of `images` (n, height, width), and keep those that earn a weight."""
+    probe = representatives(labels, _PROBE_IMAGES, least=3)
+    images, (classes, labels) = images[probe], np.unique(labels[probe], return_inverse=True)
+    known, ones = has_classmates(labels), np.ones(len(labels))
+
+    def held_out(kernel: KernelSettings, distances: np.ndarray) -> np.ndarray:
+        return kernel.held_out(distances, labels, ones, len(classes))[1][known]
+
+    def loss(kernel: KernelSettings, distances: np.ndarray) -> float:
+        return stack(held_out(kernel, distances)[None], labels[known], np.ones(1))[1]
+
+    def try_view(fresh: View) -> tuple[View, np.ndarray, np.ndarray, np.ndarray]:
+        view, features = fresh.learn(images, coding)
+        distances = lower_distances(features)
+        return view, features, distances, held_out(KernelSettings(np.ones(1)), distances)
+
+    tried = map_threads(try_view, candidate_views(images.shape[1:], pixels))
+    expected = np.array([view.share for view, *_ in tried])
+    weights = stack(np.stack([scores for *_, scores in tried]), labels[known], expected)[0]
+    weights = weights if weights.any() else expected
+    kept = np.flatnonzero(weights >= _LEAST_SHARE * weights.sum())
+    views, features, distances, _ = zip(*(tried[index] for index in kept), strict=True)
+
+    kernels = [KernelSettings(weights[kept] / weights[kept].sum(), *pair) for pair in _KERNELS]
+    joint = kernels[0].joint(distances)
+    losses = np.array(map_threads(lambda kernel: loss(kernel, joint), kernels))
+    best = int(np.argmin(losses + _EVIDENCE * (np.arange(len(losses)) > 0)))
+    kernel = kernels[best]
+    if not (pixels and known.any()):
+        return Plan(views, kernel, False)
+
+    sides = zip(features, describe(views, np.ascontiguousarray(images[:, :, ::-1])), strict=True)
+    pairs = [np.stack(both, axis=1).reshape(2 * len(images), -1) for both in sides]
+    mirrored = loss(kernel, kernel.joint(map_threads(lower_distances, pairs)))
+    return Plan(views, kernel, bool(mirrored + _EVIDENCE < losses[best]))

@@ -1,0 +1,38 @@
+"""Virtual copies (§6.1) for small training sets: mirrored, and slightly moved and bent."""
+
+import numpy as np
+
+from gmdbook.features.base import GreyCoding
+from gmdbook.features.sampling import centred_grid, sample
+
+# Standard deviations of the shift, the linear terms and the bends, in units of half the image.
+_SHIFT, _LINEAR, _BEND = 0.07, 0.1, 0.06
+
+
+def with_copies(
+    images: np.ndarray, count: int, mirror: bool, coding: GreyCoding, seed: int
+) -> np.ndarray:
+    """Follow each of `images` (n, height, width) with its copies: `count` rows an image.
+
+    With `mirror`, every second row is mirrored, and the first of those is otherwise unchanged.
+    """
+    result = np.repeat(images[:, None], count, axis=1)
+    if mirror:
+        result[:, 1::2] = result[:, 1::2, :, ::-1]
+    warped = result[:, 1 + mirror :]
+    if warped.size:
+        flat = warped.reshape(-1, *images.shape[1:]) - np.float32(coding.background)
+        moved = _warp(flat, coding.plain, np.random.default_rng(seed))
+        warped[:] = moved.reshape(warped.shape) + np.float32(coding.background)
+    return result.reshape(-1, *images.shape[1:])
+
+
+def _warp(ink: np.ndarray, plain: bool, rng: np.random.Generator) -> np.ndarray:
+    """Read each image through its own random quadratic map, near the identity."""
+    halves = np.array(ink.shape[1:]) / 2
+    rows, cols = centred_grid(ink.shape[1:]) / halves[:, None, None]
+    bends = [rows * cols, rows**2 - 1 / 3, cols**2 - 1 / 3]
+    grid = np.stack([rows, cols, np.ones_like(rows), *bends])
+    spreads = [_LINEAR, _LINEAR, _SHIFT, _BEND, _BEND, _BEND]
+    maps = np.eye(2, len(grid)) + rng.normal(0, spreads, (len(ink), 2, len(grid)))
+    return sample(ink, grid, maps * halves[:, None], plain)

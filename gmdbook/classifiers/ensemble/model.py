@@ -1,0 +1,156 @@
+"""The whole ensemble: how its stages are fitted, and how they score an image."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+
+from gmdbook.classifiers.ensemble.audition import Plan, representatives
+from gmdbook.classifiers.ensemble.committee import Committee, has_classmates
+from gmdbook.classifiers.ensemble.copies import with_copies
+from gmdbook.classifiers.ensemble.neighbourhood import Embedding, Neighbourhoods
+from gmdbook.classifiers.ensemble.review import Cases, Review, unsure
+from gmdbook.classifiers.ensemble.views import BLOCK, View
+from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.features.base import GreyCoding
+from gmdbook.images.arrays import even_sample
+from gmdbook.values import Record
+
+# The committee's cost grows with the cube of its rows.
+_COMMITTEE_ROWS = 3072
+_MOST_COPIES = 12
+_HELD_OUT = 6000
+_MOST_CASES = 1000
+_TYPICAL_SAMPLE = 1000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ensemble(Record):
+    """A committee that scores every image, and a review of those that it is unsure of.
+
+    Attributes
+    ----------
+    copies : the committee's rows for each training image: itself and its virtual copies.
+    usual_distances : rising distances from training images to the nearest other one.
+    held_out_error : the share of validation images that were misjudged, or NaN if there were none.
+    """
+
+    plan: Plan
+    committee: Committee
+    embedding: Embedding
+    review: Review
+    copies: int
+    usual_distances: np.ndarray
+    held_out_error: float
+
+    @classmethod
+    def fit(
+        cls,
+        plan: Plan,
+        images: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        coding: GreyCoding,
+        pixels: bool,
+    ) -> Self:
+        """Fit to `images` (n, height, width) at the working size, by a `plan` made for them."""
+        count, n_classes = len(labels), labels.max() + 1
+        seated = representatives(labels, _COMMITTEE_ROWS)
+        copies = _rows_an_image(count) if pixels else 1
+
+        def describe_copies(part: slice) -> list[np.ndarray]:
+            rows = with_copies(images[seated[part]], copies, plan.mirror, coding, part.start)
+            return _describe(plan.views, rows)
+
+        found = map_threads(describe_copies, blocks(len(seated), BLOCK // copies), "Describing")
+        features = [np.concatenate(parts) for parts in zip(*found, strict=True)]
+        committee, left_out = Committee.fit(
+            plan.kernel, features, labels[seated], weights[seated], n_classes
+        )
+
+        originals = [rows[::copies] for rows in features]
+        embedding = Embedding.fit(plan.kernel.shares, originals)
+        points = np.empty((count, len(embedding.axes) + 1), np.float32)
+        points[seated] = embedding.place(originals)
+        others = np.setdiff1d(np.arange(count), seated)
+        checked = others[even_sample(len(others), _HELD_OUT)]
+        rest = np.setdiff1d(others, checked)
+
+        def place(positions: np.ndarray, score: bool) -> np.ndarray | None:
+            features = _describe(plan.views, images[positions])
+            points[positions] = embedding.place(features)
+            return committee.scores(features) if score else None
+
+        scored = map_threads(lambda part: place(checked[part], True), blocks(len(checked), BLOCK))
+        map_threads(lambda part: place(rest[part], False), blocks(len(rest), BLOCK), "Describing")
+        neighbourhoods = Neighbourhoods(points, labels, plan.kernel.ridges(weights))
+
+        held_out, scores = np.append(seated, checked), np.concatenate([left_out, *scored])
+        known = has_classmates(labels)[held_out]
+        held_out, scores = held_out[known], scores[known]
+        doubtful = unsure(scores)
+        heard = doubtful[even_sample(len(doubtful), _MOST_CASES)]
+        own = held_out[heard]
+        cases = Cases(images[own], points[own], scores[heard], own)
+        review, reviewed = Review.fit(
+            neighbourhoods, plan.kernel, coding, cases, images if pixels else None, len(others) > 0
+        )
+
+        wrong = scores.argmax(axis=1) != labels[held_out]
+        wrong_after = (reviewed.argmax(axis=1) != labels[own]).sum() / max(1, len(own))
+        errors = wrong.sum() - wrong[doubtful].sum() + wrong_after * len(doubtful)
+        error = float(errors / len(held_out)) if len(held_out) else np.nan
+        return cls(plan, committee, embedding, review, copies, _usual(neighbourhoods), error)
+
+    def scores(self, images: np.ndarray, references: np.ndarray | None) -> np.ndarray:
+        """Log probabilities up to a constant, (n, classes). `references` is as for `Review`."""
+
+        def first_look(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            features = _describe(self.plan.views, images[part])
+            scores = self.committee.scores(features)
+            doubtful = unsure(scores)
+            points = self.embedding.place([rows[doubtful] for rows in features])
+            return scores, doubtful + part.start, points
+
+        found = map_threads(first_look, blocks(len(images), BLOCK), "Classifying")
+        scores, doubtful, points = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        cases = Cases(images[doubtful], points, scores[doubtful])
+        scores[doubtful] = self.review.scores(cases, references)
+        return scores
+
+    def place(self, images: np.ndarray) -> np.ndarray:
+        """The points of a block of `images` in the embedding."""
+        return self.embedding.place(_describe(self.plan.views, images))
+
+    def typicality(self, images: np.ndarray) -> np.ndarray:
+        """The share of training images that lie farther from their nearest reference: (n,)."""
+
+        def nearest(part: slice) -> np.ndarray:
+            return self.review.neighbourhoods.nearest(self.place(images[part]), 1)[1][:, 0]
+
+        distances = np.concatenate(map_threads(nearest, blocks(len(images), BLOCK)))
+        usual = self.usual_distances
+        # The share runs out a quarter beyond the farthest, so that few images can still reject.
+        knots = np.concatenate([[0], usual + 1e-4, [1.25 * usual[-1] + 2e-4]])
+        return np.interp(distances, knots, np.linspace(1, 0, len(knots)))
+
+
+def _describe(views: tuple[View, ...], images: np.ndarray) -> list[np.ndarray]:
+    return [view.describe(images) for view in views]
+
+
+def _rows_an_image(count: int) -> int:
+    """Virtual copies matter most where images are few, and must fit into the committee."""
+    return max(1, min(_MOST_COPIES, round(100 / count**0.5), _COMMITTEE_ROWS // count))
+
+
+def _usual(neighbourhoods: Neighbourhoods) -> np.ndarray:
+    count = len(neighbourhoods.points)
+    if count == 1:
+        return np.ones(1, np.float32)
+    sample = even_sample(count, _TYPICAL_SAMPLE)
+
+    def nearest(part: slice) -> np.ndarray:
+        return neighbourhoods.nearest(neighbourhoods.points[sample[part]], 1, sample[part])[1]
+
+    return np.sort(np.concatenate(map_threads(nearest, blocks(len(sample), BLOCK))), axis=None)

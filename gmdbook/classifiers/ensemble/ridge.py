@@ -1,0 +1,79 @@
+"""Gaussian kernels whose weights are fitted by ridge regression, with exact leave-one-out.
+
+Everything here runs on the calling thread and releases the GIL, which SciPy's LAPACK does not, so
+several members can be solved at once.
+"""
+
+import numpy as np
+
+from gmdbook.compute.products import COLUMNS, pack, product
+from gmdbook.compute.simd import padded
+from gmdbook.compute.threads import blocks, checkpoint
+
+_BAND = 6 * COLUMNS
+
+
+def dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """``left @ right.T`` in float32."""
+    checkpoint()
+    return product(left, pack(right))[:, : len(right)]
+
+
+def squared_lengths(rows: np.ndarray) -> np.ndarray:
+    """The squared length of each of `rows` (n, d)."""
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def lower_distances(rows: np.ndarray) -> np.ndarray:
+    """Squared distances between `rows`, (n, n). Only the lower triangle is meaningful."""
+    result = np.zeros((len(rows), len(rows)), np.float32)
+    panels, lengths = pack(rows), squared_lengths(rows)
+    for band in blocks(len(rows), _BAND):
+        checkpoint()
+        needed = panels[: padded(band.stop, COLUMNS) // panels.shape[2]]
+        target = result[band, : band.stop]
+        np.multiply(product(rows[band], needed)[:, : band.stop], -2, out=target)
+        target += lengths[: band.stop]
+        target += lengths[band, None]
+    np.fill_diagonal(result, 0)
+    return result
+
+
+def fit_ridge(
+    distances: np.ndarray, sharpness: float, ridges: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the kernel exp(−sharpness · distance) to `targets` (images, classes).
+
+    `distances` is the lower triangle for all rows: each image, followed by its virtual copies.
+    `ridges` has one value an image. Returns the rows' coefficients (rows, classes), and each
+    image's scores (images, classes) from a fit without it and its copies.
+    """
+    count, copies = len(targets), len(distances) // len(targets)
+    factor = np.multiply(distances, np.float32(-sharpness))
+    np.exp(factor, out=factor)
+    factor.flat[:: len(factor) + 1] += np.repeat(ridges, copies)
+    invert_cholesky(factor)
+    # The kernel matrix has the inverse factor.T @ factor.
+    columns = np.ascontiguousarray(factor.T)
+    coefficients = dots(columns, dots(np.repeat(targets, copies, axis=0).T, factor))
+    # Leaving rows out changes their scores by their coefficients over their block of the inverse.
+    grouped = columns.reshape(count, copies, -1)
+    inverse_blocks = (grouped @ grouped.transpose(0, 2, 1)).astype(np.float64)
+    first_rows = np.linalg.solve(inverse_blocks, np.eye(copies)[0])
+    changes = np.einsum("nc,nck->nk", first_rows, coefficients.reshape(count, copies, -1))
+    return np.ascontiguousarray(coefficients), targets - changes
+
+
+def invert_cholesky(matrix: np.ndarray) -> None:
+    """Replace `matrix` = L Lᵀ, given by its lower triangle, with the inverse of L."""
+    if len(matrix) <= COLUMNS:
+        matrix[:] = np.linalg.inv(np.linalg.cholesky(matrix.astype(np.float64)))
+        return
+    half = padded(len(matrix) // 2, COLUMNS)
+    first, coupling, second = matrix[:half, :half], matrix[half:, :half], matrix[half:, half:]
+    invert_cholesky(first)
+    below = dots(coupling, first)
+    second -= dots(below, below)
+    invert_cholesky(second)
+    np.negative(dots(second, dots(first.T, below)), out=coupling)
+    matrix[:half, half:] = 0

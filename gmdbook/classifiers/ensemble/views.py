@@ -1,0 +1,121 @@
+"""Views: the ways of describing an image among which validation chooses."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from gmdbook.classifiers.ensemble.ridge import squared_lengths
+from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.features.base import GreyCoding, ImageTransformer
+from gmdbook.features.normalisation import MomentNormalizer
+from gmdbook.features.orientations import GradientOrientations
+from gmdbook.features.patterns import OrientationPatterns
+from gmdbook.images.arrays import Shape, even_sample
+from gmdbook.images.resizing import resize
+from gmdbook.values import Record
+
+#: No view reads more pixels than a square of this side has.
+LARGEST_SIDE = 128
+#: Most views read this many, or fewer if the images have fewer.
+USUAL_SIDE = 64
+#: Images are described in blocks of this many.
+BLOCK = 96
+_SMALLEST_SIDE = 24
+_LEARNING_IMAGES = 64
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class View(Record):
+    """One description of an image.
+
+    Attributes
+    ----------
+    name : what it attends to.
+    share : its weight before any validation.
+    shape : the size at which it reads images.
+    steps : the transformers that it applies. Without any, it gives the grey values.
+    centre, scale : make the mean squared distance between two descriptions 1.
+    """
+
+    name: str
+    share: float
+    shape: Shape
+    steps: tuple[ImageTransformer, ...]
+    centre: np.ndarray | float = 0.0
+    scale: float = 1.0
+
+    def describe(self, images: np.ndarray) -> np.ndarray:
+        """Features (n, d) of a block of `images` (n, height, width), on the calling thread."""
+        if images.shape[1:] != self.shape:
+            images = resize(images, self.shape)
+        for step in self.steps:
+            images = step.apply(images)
+        features = images.reshape(len(images), -1) - self.centre
+        features *= np.float32(self.scale)
+        return features
+
+    def learn(self, images: np.ndarray, coding: GreyCoding) -> tuple[Self, np.ndarray]:
+        """Fit this fresh view to `images`. Return it with their features."""
+        sample = resize(images[even_sample(len(images), _LEARNING_IMAGES)], self.shape)
+        for step in self.steps:
+            sample = step.fit_checked(sample, coding).apply(sample)
+        parts = blocks(len(images), BLOCK)
+        features = np.concatenate([self.describe(images[part]) for part in parts])
+        centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+        features -= centre
+        # The floor keeps rounding noise between equal descriptions from being magnified.
+        floor = 1e-8 * float(np.square(centre, dtype=np.float64).sum())
+        variance = max(float(squared_lengths(features).mean(dtype=np.float64)), floor)
+        scale = (2 * variance or 1.0) ** -0.5
+        features *= np.float32(scale)
+        return dataclasses.replace(self, centre=centre, scale=scale), features
+
+
+def describe(views: Sequence[View], images: np.ndarray) -> list[np.ndarray]:
+    """The features of `images` in each of `views`, computed on all threads."""
+    parts = blocks(len(images), BLOCK)
+    found = map_threads(lambda part: [view.describe(images[part]) for view in views], parts)
+    return [np.concatenate(pieces) for pieces in zip(*found, strict=True)]
+
+
+def with_area(shape: Shape, side: float) -> Shape:
+    """A shape in the proportions of `shape`, with about as many cells as a square of `side`."""
+    ratio = float(np.clip(np.sqrt(shape[0] / shape[1]), 1 / side, side))
+    return max(1, round(side * ratio)), max(1, round(side / ratio))
+
+
+def at_most(shape: Shape, side: int) -> Shape:
+    """`shape`, shrunk if it has more pixels than a square of `side`."""
+    return shape if shape[0] * shape[1] <= side * side else with_area(shape, side)
+
+
+def candidate_views(shape: Shape, pixels: bool) -> list[View]:
+    """Fresh views for images of `shape`. Without `pixels` there are only the values themselves."""
+    if not pixels:
+        return [View("grey values", 1.0, shape, ())]
+    side = float(np.sqrt(shape[0] * shape[1]))
+    read = with_area(shape, _SMALLEST_SIDE) if side < _SMALLEST_SIDE else at_most(shape, USUAL_SIDE)
+    large = side > USUAL_SIDE * 3 / 4
+
+    def cells(count: int) -> Shape:
+        return with_area(shape, count)
+
+    def patterns(count: int, grid: int, fine: int, magnitude: str) -> OrientationPatterns:
+        return OrientationPatterns(count, cells(grid), cells(fine), magnitude)
+
+    upright = MomentNormalizer("slant", 4.0, 40 if large else 28)
+    rings = OrientationPatterns(128, (4, 1), (8, 24), "linear", polar=True)
+    views = [
+        View("shape", 0.3, read, (patterns(64, 4, 16 if large else 14, "root"),)),
+        View("normalised shape", 0.3, read, (upright, OrientationPatterns())),
+        View("texture", 0.1, read, (patterns(128, 1, 20 if large else 12, "linear"),)),
+        View("rings", 0.1, read, (rings,)),
+        View("edges", 0.15, read, (GradientOrientations(12, cells(7), normalize=False),)),
+        View("grey values", 0.05, at_most(shape, 12), ()),
+    ]
+    if side > USUAL_SIDE * 3 / 2:
+        detail = patterns(64, 2, 32, "linear")
+        views.append(View("fine detail", 0.05, at_most(shape, LARGEST_SIDE), (detail,)))
+    return views
