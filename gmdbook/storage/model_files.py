@@ -96,7 +96,7 @@ def _check_seal(file: BinaryIO) -> None:
 
 
 def _build(netcdf: h5py.File, file_bytes: int) -> Any:
-    if (version := int(netcdf.attrs["format_version"])) > FORMAT_VERSION:
+    if (version := netcdf.attrs["format_version"].item()) > FORMAT_VERSION:
         raise GmdbookError(
             f"its format version {version} is newer than this gmdbook reads ({FORMAT_VERSION}). "
             "Upgrade gmdbook"
