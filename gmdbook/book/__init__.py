@@ -12,9 +12,11 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submodules=[module.name for module in pkgutil.iter_modules(__path__)],
     submod_attrs={
-        "corpora": ["Corpus", "corpus"],
+        "corpora": ["Corpus", "corpus", "load_corpus"],
+        "explanations": ["plot_explanation", "plot_mistakes", "plot_neighbors"],
         "panel": ["Panel", "choice", "log_slider", "slider", "toggle"],
         "plots": ["plot_bars", "plot_confusion", "plot_curves"],
+        "results": ["plot_results"],
         "style": ["figure"],
         "tiles": ["Tiles", "plot_images"],
     },

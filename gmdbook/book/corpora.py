@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from PIL import Image
 
 import gmdbook as gb
 from gmdbook.errors import GmdbookError
@@ -55,11 +56,20 @@ class Corpus:
 
     def error(self, classifier: Any) -> float:
         """The share of test images, in per cent, that a fitted `classifier` gets wrong."""
-        return 100 * float(np.mean(classifier.predict(self.X_test) != self.y_test))
+        return 100 * int(np.sum(classifier.predict(self.X_test) != self.y_test)) / len(self.y_test)
 
     def trial(self, classifier: Any) -> float:
         """Fit `classifier` on the training images, and return its `error`."""
         return self.error(classifier.fit(self.X_train, self.y_train))
+
+    def write_folder(self, folder: str | os.PathLike[str]) -> Path:
+        """Save the training images as PNG files in a new `folder`, one subfolder a class."""
+        root = Path(folder)
+        for index, (image, label) in enumerate(zip(self.X_train, self.y_train, strict=True)):
+            (root / str(label)).mkdir(parents=True, exist_ok=True)
+            with (root / str(label) / f"{index:04}.png").open("xb") as file:
+                Image.fromarray(np.rint(255 * image).astype(np.uint8)).save(file, "png")
+        return root
 
     def __repr__(self) -> str:
         return (
@@ -84,8 +94,13 @@ def load_corpus(name: str, size: Any = None) -> Corpus:
 
     Where there is no test set, a quarter of each class is held out.
     """
-    is_folder = name not in gb.datasets.names() and Path(name).expanduser().is_dir()
-    data = gb.read_folder(Path(name).expanduser(), size) if is_folder else gb.datasets.load(name)
+    if name in gb.datasets.names():
+        data = gb.datasets.load(name, size)
+    elif Path(name).expanduser().is_dir():
+        data = gb.read_folder(Path(name).expanduser(), size)
+    else:
+        known = ", ".join(gb.datasets.names())
+        raise GmdbookError(f"{name!r} is neither a folder nor a corpus ({known}).")
     images, labels = data.image.values, data.label.values
     progress = _progress_through_class(labels)
     tested = data.split.values == "test" if "split" in data else np.zeros(len(labels), bool)

@@ -73,13 +73,22 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6, 3.2)) -> tuple[
     return figure(size=size) if ax is None else (ax.figure, ax)
 
 
-def plain(text: object, most: int | None = None) -> str:
-    r"""A label or file name as matplotlib shows it literally, cut to its last `most` characters.
+def shortened(text: object, most: int) -> str:
+    """A label or file name on one line, cut to its last `most` characters.
 
-    >>> print(plain("costs $1 to $2"), plain("scans/2001/left.png", most=9))
-    costs \$1 to \$2 …left.png
+    >>> shortened("scans/2001/left.png", 9)
+    '…left.png'
     """
-    shown = "".join(letter if letter.isprintable() else "�" for letter in str(text))
-    if most is not None and len(shown) > most:
-        shown = "…" + shown[1 - most :]
+    line = str(text).replace("\n", " ")
+    return line if len(line) <= most else "…" + line[1 - most :]
+
+
+def plain(text: object, most: int | None = None) -> str:
+    r"""A user's text as matplotlib shows it literally, `shortened` if `most` is given.
+
+    >>> print(plain("costs $1 to $2"))
+    costs \$1 to \$2
+    """
+    whole = str(text) if most is None else shortened(text, most)
+    shown = "".join(each if each.isprintable() or each == "\n" else "�" for each in whole)
     return shown.replace("$", r"\$")

@@ -91,8 +91,7 @@ class Tiles:
             reach = np.abs(values).max() or 1.0
             self.image.set_clim((-reach, reach) if self._signed else (values.min(), values.max()))
         for index, text in enumerate(self.captions):
-            caption = str(captions[index]) if index < len(captions) else ""
-            text.set_text("\n".join(map(plain, caption.split("\n"))))
+            text.set_text(plain(captions[index]) if index < len(captions) else "")
             text.set_color(colours[index] if index < len(colours) else "black")
         return [self.image, *self.captions]
 
@@ -125,7 +124,7 @@ def plot_images(
     cols = stack.shape[1] if stack.ndim == 4 else min(cols, len(stack))
     stack = stack.reshape(-1, *stack.shape[-2:])
     rows = -(-len(stack) // cols)
-    captions = list(captions.values if hasattr(captions, "dims") else captions)  # type: ignore[attr-defined]
+    captions = np.asarray(captions).tolist()
     lines = max((str(caption).count("\n") + 1 for caption in captions), default=0)
     colorbar = "value" if signed and colorbar is None else colorbar
     margin = (

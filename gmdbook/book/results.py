@@ -1,0 +1,141 @@
+"""Stored results, drawn beside the published figures."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FormatStrFormatter, NullFormatter
+
+from gmdbook.book.style import BLUE, COLOURS, MARKERS, RED, axes_or_new, plain
+from gmdbook.errors import GmdbookError, check_choice
+from gmdbook.experiments import result_table
+from gmdbook.experiments.declaration import ERROR
+
+_LEAST_CURVE_POINTS = 5
+
+
+def select(name: str, **where: Any) -> pd.DataFrame:
+    """The cells of a stored result whose coordinates have the given value, or one of a list."""
+    table = result_table(name)
+    for column, wanted in where.items():
+        check_choice(f"A coordinate of {name}", column, [*table.attrs["dims"], "unit"])
+        table = table[table[column].isin(wanted if isinstance(wanted, list) else [wanted])]
+    if table.empty:
+        raise GmdbookError(f"{name} has no cell with {where}.")
+    return table
+
+
+def misses(table: pd.DataFrame) -> pd.Series:
+    """Which error rates are higher than the published one by more than chance explains."""
+    floor = table["low"].fillna(table["value"])
+    return (table["unit"] == ERROR) & (table["published"] < floor - 0.05)
+
+
+def cell_names(table: pd.DataFrame, dims: list[str]) -> list[str]:
+    """A short name for each cell, from those of `dims` that tell the cells apart."""
+    telling = [dim for dim in dims if table[dim].nunique() > 1]
+
+    def part(dim: str, value: Any) -> str:
+        return value if isinstance(value, str) else f"{dim.replace('_', ' ')} {value:g}"
+
+    rows = table.to_dict("records")
+    return [", ".join(filter(None, (part(dim, row[dim]) for dim in telling))) for row in rows]
+
+
+def draw_cells(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
+    """One line a cell: ours with its 95% interval, and the published figure."""
+    places, missed = np.arange(len(table)), misses(table).to_numpy()
+    ours = "ours, with 95% interval" if table["low"].notna().any() else "ours"
+    kinds = (~missed, BLUE, "o", ours), (missed, RED, "s", "ours: a miss")
+    for chosen, colour, marker, label in kinds:
+        if chosen.any():
+            cells = table[chosen]
+            ax.hlines(places[chosen], cells["low"], cells["high"], colour, lw=2, alpha=0.5)
+            ax.plot(cells["value"], places[chosen], marker, color=colour, ms=5, label=label)
+    if table["published"].notna().any():
+        ax.plot(table["published"], places, "|", color="black", ms=11, mew=2, label="published")
+    marked = [
+        f"{name} †" if guess else name
+        for name, guess in zip(names, table["reconstruction"], strict=True)
+    ]
+    ax.set_yticks(places, map(plain, marked))
+    ax.set(ylim=(len(table) - 0.4, -0.6), xlabel=_axis_name(table))
+    ax.set_xlim(left=min(0, table["value"].min()))
+    figures = ax.secondary_yaxis("right")
+    figures.set_yticks(places, [_figures(row) for row in table.itertuples()], size=9)
+    figures.tick_params(length=0)
+    figures.spines[:].set_visible(False)
+    ax.grid(alpha=0.25)
+
+
+def _figures(row: Any) -> str:
+    ours = f"{row.value:.2f}" if row.unit == ERROR else f"{row.value:.3g}"
+    return ours if np.isnan(row.published) else f"{ours}  ({row.published:g})"
+
+
+def _axis_name(table: pd.DataFrame) -> str:
+    units = ", ".join("error (%)" if unit == ERROR else unit for unit in table["unit"].unique())
+    return units + "      † a reconstruction" * bool(table["reconstruction"].any())
+
+
+def _draw_curves(ax: Axes, table: pd.DataFrame, x: str) -> None:
+    names = np.array(cell_names(table, [dim for dim in table.attrs["dims"] if dim != x]))
+    for index, name in enumerate(dict.fromkeys(names)):
+        cells, colour = table[names == name], COLOURS[index % len(COLOURS)]
+        for level in cells[cells[x] == ""]["value"]:
+            ax.axhline(level, color=colour, ls="--", label=name)
+        cells = cells[cells[x] != ""].astype({x: float}).sort_values(x)
+        if len(cells):
+            marker = MARKERS[index % len(MARKERS)]
+            ax.plot(
+                cells[x], cells["value"], color=colour, marker=marker, ms=4, label=name or "ours"
+            )
+            ax.fill_between(cells[x], cells["low"], cells["high"], color=colour, alpha=0.1, lw=0)
+            ax.plot(cells[x], cells["published"], "x:", color=colour, ms=6, lw=1)
+    if table["published"].notna().any():
+        ax.plot([], [], "x:", color="black", label="published")
+    along = _numbers(table[x])
+    if along.min() > 0 and along.max() > 20 * along.min():
+        ax.set_xscale("log")
+        ax.xaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+    ax.set(xlabel=x.replace("_", " "), ylabel=_axis_name(table))
+    ax.grid(alpha=0.25)
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    return np.unique([value for value in column if not isinstance(value, str)])
+
+
+def plot_results(
+    name: str, x: str | None = None, *, ax: Axes | None = None, **where: Any
+) -> Figure:
+    """Draw a result that ``gmdbook reproduce`` stored, beside the published figures.
+
+    `where` picks cells by their coordinates, as in ``data="9-9"``. Cells are drawn as curves along
+    the coordinate `x`: by default along one with many numbers, and with ``x=""`` one to a line.
+
+    >>> fig = plot_results("table-9-2")
+    """
+    table = select(name, **where)
+    about = table.attrs
+    if x is None:
+        long = [dim for dim in about["dims"] if len(_numbers(table[dim])) >= _LEAST_CURVE_POINTS]
+        x = long[0] if long and table["unit"].nunique() == 1 else ""
+    fig, ax = axes_or_new(ax, (7.8, 3.4 if x else 1.45 + 0.23 * len(table)))
+    if x:
+        check_choice("x", x, about["dims"])
+        _draw_curves(ax, table, x)
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    else:
+        draw_cells(ax, table, cell_names(table, about["dims"]))
+        fig.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    title = textwrap.fill(about["title"], 95)
+    if about["stand_in_for"]:
+        title += (
+            f"\nStand-in: measured on {', '.join(about['corpora'])}, not on {about['stand_in_for']}"
+        )
+    fig.suptitle(plain(title), size=10)
+    return fig

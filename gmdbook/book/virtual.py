@@ -1,0 +1,111 @@
+"""Pictures and panels for virtual data and classifier combination (chapter 6)."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+
+import gmdbook as gb
+from gmdbook.book.corpora import Corpus
+from gmdbook.book.diagrams import draw_flow
+from gmdbook.book.panel import Panel, choice, log_slider, slider, toggle
+from gmdbook.book.style import BLUE, GREY, ORANGE, RED, figure, plain, shortened
+from gmdbook.book.tangents import warp
+from gmdbook.book.tiles import Tiles, plot_images
+from gmdbook.classifiers.base import normalise_logs
+from gmdbook.classifiers.wrapping import RULES, combine
+
+#: `gmdbook.Shifts` lists the unchanged image first. This order puts it in the middle of a square.
+_AS_A_SQUARE = [1, 2, 3, 4, 0, 5, 6, 7, 8]
+
+
+def plot_shift_fits(image: np.ndarray) -> Figure:
+    """Shifted images, fitted by the tangents of one and of nine references (Fig. 6.1)."""
+    shifts = range(-3, 4)
+    moved = np.array([warp(image, horizontal=-shift) for shift in shifts])
+    rows, captions = [moved], [f"shift {shift}" for shift in shifts]
+    for references in (image[None], gb.Shifts(1)(image[None])[:, 0]):
+        distances = gb.pairwise_distances(moved, references, gb.Tangent())
+        nearest = references[distances.argmin(axis=1)]
+        pairs = zip(moved, nearest, strict=True)
+        rows.append(np.array([gb.align(x, mu, gb.Tangent()).aligned for x, mu in pairs]))
+        captions += [f"d = {distance:.1f}" for distance in distances.min(axis=1)]
+    labels = ["observation", "fit of the\noriginal", "fit of the best\nshifted copy"]
+    return plot_images(rows, captions, row_labels=labels, limits=(image.min(), image.max()))
+
+
+def plot_schemes() -> Figure:
+    """Classifier combination beside the virtual test sample method (Fig. 6.2)."""
+    fig, (left, right) = figure(1, 2, size=(8, 2.2), width_ratios=[3, 4])
+    draw_flow(left, [["image"], ["classifier 1", "classifier 2", "classifier 3"], ["sum"]])
+    draw_flow(right, [["image"], ["copy 1", "copy 2", "copy 3"], ["classifier"], ["sum"]])
+    left.set_title("Combination: one image, many classifiers")
+    right.set_title("Virtual test samples: many images, one classifier")
+    return fig
+
+
+def jittered(data: Corpus, radius: int = 2) -> Corpus:
+    """`data` with each image moved at random by up to `radius` pixels along each axis."""
+    rng = np.random.default_rng(0)
+
+    def moved(images: np.ndarray) -> np.ndarray:
+        copies = gb.Shifts(radius)(images)
+        return copies[rng.integers(len(copies), size=len(images)), np.arange(len(images))]
+
+    name = f"{data.name}, badly centred"
+    return Corpus(name, moved(data.X_train), data.y_train, moved(data.X_test), data.y_test)
+
+
+def copies_panel(data: Corpus) -> Panel:
+    """Shift a test image, and watch its nine copies being judged one by one and then together."""
+    few = data.subset(500, 200)
+    plain_model = gb.KernelDensityClassifier().fit(few.X_train, few.y_train)
+    doubtful = np.argsort(plain_model.predict_proba(few.X_test).max(axis=1))[:20]
+    fig, (left, right) = figure(1, 2, size=(8, 3.6), width_ratios=[1, 1.4])
+    tiles = Tiles(left, 3, 3, few.shape, limits=(0, 1))
+    places = np.arange(len(few.classes))
+    alone = right.bar(places - 0.2, 0, 0.4, color=ORANGE, label="the image alone")
+    together = right.bar(places + 0.2, 0, 0.4, color=BLUE, label="nine copies")
+    right.set_xticks(places, [plain(label, 6) for label in few.classes])
+    right.set(xlabel="class", ylabel="posterior", ylim=(0, 1.15), yticks=[0, 0.5, 1])
+    right.legend(loc="upper center", ncols=2)
+    verdict = right.set_title(" ")
+
+    @functools.cache
+    def references(shifted: bool) -> Any:
+        model = gb.KernelDensityClassifier(alpha=1)
+        virtual = gb.VirtualData(model, gb.Shifts(int(shifted)), None, pad=False)
+        return virtual.fit(few.X_train, few.y_train).classifier_.references_
+
+    def compute(image: int, right: int, down: int, alpha: float, rule: str, shifted: bool) -> Any:
+        index = doubtful[image]
+        copies = gb.Shifts(1)(warp(few.X_test[index], horizontal=-right, vertical=-down)[None])
+        stored = references(shifted)
+        widened = stored.reweighted(variance_factors=alpha * stored.variance_factors)  # (4.25)
+        each = normalise_logs(widened.class_scores(copies.reshape(9, -1)).log_sum)
+        joint = normalise_logs(combine(each[:, None], np.full(9, 1 / 9), rule))[0]
+        return copies[:, 0], np.exp(each), np.exp(joint), few.y_test[index]
+
+    def draw(result: Any) -> list[Artist]:
+        copies, each, joint, truth = result
+        votes, sure = few.classes[each.argmax(axis=1)], each.max(axis=1)
+        captions = [f"{shortened(votes[m], 5)}: {sure[m]:.0%}" for m in _AS_A_SQUARE]
+        colours = [GREY if votes[m] == truth else RED for m in _AS_A_SQUARE]
+        for bar, height in zip([*alone, *together], [*each[0], *joint], strict=True):
+            bar.set_height(height)
+        decided = few.classes[joint.argmax()]
+        verdict.set_text(plain(f"true class {truth}: alone {votes[0]}, together {decided}"))
+        return [*tiles.show(copies[_AS_A_SQUARE], captions, colours), *alone, *together, verdict]
+
+    controls = {
+        "image": slider(0, 0, len(doubtful) - 1),
+        "alpha": log_slider(round(plain_model.alpha_), 1, 1000),
+        "right": slider(0, -3, 3, label="shift right"),
+        "down": slider(0, -3, 3, label="shift down"),
+        "rule": choice(RULES),
+        "shifted": toggle(False, "shifted training copies"),
+    }
+    references(True)
+    return Panel(fig, controls, compute, draw)
