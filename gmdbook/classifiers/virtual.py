@@ -34,7 +34,8 @@ class VirtualData(Classifier):
     weights : p(α) of (6.4): None for uniform, one number a test copy (the unchanged image first),
         or "learn" to fit it on a validation fifth of the training data. It is kept as ``weights_``.
     temperature : above one, softens each copy's posteriors before they are combined.
-    pad : whether the images get a margin that keeps shifted pixels in sight (16×16 becomes 18×18).
+    pad : whether the images get a margin that keeps shifted pixels in sight, as in the thesis,
+        where 16×16 becomes 18×18.
     image_shape : (height, width), for flat input.
     background : the grey value that is shifted in; by default that of the images' borders.
 
@@ -57,7 +58,7 @@ class VirtualData(Classifier):
         rule: str = "sum",
         weights: Any = None,
         temperature: float = 1.0,
-        pad: bool = True,
+        pad: bool = False,
         image_shape: Shape | None = None,
         background: float | None = None,
     ) -> None:
