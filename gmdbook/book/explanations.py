@@ -1,7 +1,6 @@
 """Pictures of why a classifier decided, and of where it went wrong."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,26 +18,32 @@ _ARROWS_A_SIDE = 10
 
 
 class ExplanationView:
-    """An image beside `columns` references: each as stored, as fitted, and what is left over."""
+    """An image beside `columns` references: each as stored, as fitted, and what is left over.
 
-    def __init__(
-        self, fig: Any, shape: Sequence[int], columns: int, contrast: float, files: bool = False
-    ) -> None:
-        self.figure, self.columns = fig, columns
-        grid = fig.add_gridspec(
-            3, 3, width_ratios=[1.75, columns, 0.1], height_ratios=[1.3 + 0.15 * files, 1, 1]
+    It suits explanations like `example`, and takes the lowest four inches of `fig` or of a new one.
+    """
+
+    def __init__(self, example: xr.Dataset, columns: int = 4, fig: Picture | None = None) -> None:
+        if "row" not in example.dims:
+            raise GmdbookError("Only images can be drawn: give the classifier an image_shape.")
+        self.columns = columns = min(columns, int(example.distance.count()))
+        shape, wide = example.image.shape, 1.15 * columns
+        contrast = float(np.nanmax(example.reference) - np.nanmin(example.reference)) or 1.0
+        self.figure = fig or Picture(figsize=(3.6 + wide, 4), layout="none")
+        self.image = Tiles(self.figure.place(0.1, 0.9, 1.7, 1.7), 1, 1, shape, lines=0)
+        axes = [self.figure.place(2.65, bottom, wide, 1.05) for bottom in (2.35, 1.2, 0.05)]
+
+        def row(ax: Any, label: str, **look: Any) -> Tiles:
+            return Tiles(ax, 1, columns, shape, row_labels=[label], lines=0, **look)
+
+        self.references, self.aligned = (
+            row(axes[0], "reference"),
+            row(axes[1], "fitted to\nthe image"),
         )
-        self.image = Tiles(fig.add_subplot(grid[:, 0]), 1, 1, shape, lines=2)
-        axes = [fig.add_subplot(grid[row, 1], anchor="S") for row in range(3)]
-        self.references = Tiles(
-            axes[0], 1, columns, shape, row_labels=["reference"], lines=2 + files
+        self.residuals = row(axes[2], "residual", signed=True, limits=(-contrast, contrast))
+        bar = self.figure.colorbar(
+            self.residuals.image, self.figure.place(2.7 + wide, 0.1, 0.1, 0.9)
         )
-        self.aligned = Tiles(
-            axes[1], 1, columns, shape, row_labels=["fitted to\nthe image"], lines=0
-        )
-        look: dict[str, Any] = {"signed": True, "limits": (-contrast, contrast), "lines": 0}
-        self.residuals = Tiles(axes[2], 1, columns, shape, row_labels=["residual"], **look)
-        bar = fig.colorbar(self.residuals.image, fig.add_subplot(grid[2, 2]))
         bar.set_label("grey value", size=9)
         step = -(-max(shape) // _ARROWS_A_SIDE)
         self._spots = np.s_[step // 2 :: step, step // 2 :: step]
@@ -47,19 +52,8 @@ class ExplanationView:
         x, y = np.add.outer(lefts, cols).ravel(), np.add.outer(tops, rows).ravel()
         self.arrows = axes[1].quiver(
             x, y, 0 * x, 0 * y, color=ORANGE, angles="xy", scale_units="xy", scale=1, pivot="tip",
-            units="dots", width=1.2, headwidth=3.5, headlength=3.5, headaxislength=3, minlength=0,
+            units="dots", width=1.5, headwidth=3, headlength=3, headaxislength=2.7, minlength=0,
         )  # fmt: skip
-
-    @classmethod
-    def for_explanation(cls, explanation: xr.Dataset, columns: int = 4) -> Self:
-        """A view, on a figure of its own, that suits explanations like this one."""
-        if "row" not in explanation.dims:
-            raise GmdbookError("Only images can be drawn: give the classifier an image_shape.")
-        columns = min(columns, int(explanation.distance.count()))
-        files = bool((explanation.file != "").any())
-        contrast = float(np.nanmax(explanation.reference) - np.nanmin(explanation.reference)) or 1.0
-        fig = Picture(figsize=(3.4 + 1.15 * columns, 3.9 + 0.2 * files))
-        return cls(fig, explanation.image.shape, columns, contrast, files)
 
     def show(self, explanation: xr.Dataset, remark: str = "") -> list[Artist]:
         """Draw the most probable classes' references. Return the artists that changed."""
@@ -104,7 +98,7 @@ def plot_explanation(explanation: xr.Dataset, n_classes: int = 4) -> Figure:
     >>> fig = plot_explanation(model.explain(np.eye(8, k=1)))
     """
     columns = check_count("n_classes", n_classes) * explanation.sizes["rank"]
-    view = ExplanationView.for_explanation(explanation, columns)
+    view = ExplanationView(explanation, columns)
     view.show(explanation)
     return view.figure
 
@@ -166,9 +160,10 @@ def mistakes_panel(data: Corpus, classifier: Any = None) -> Panel:
     if classifier is None:
         classifier = gb.KernelDensityClassifier(gb.Tangent()).fit(data.X_train, data.y_train)
     posteriors = classifier.predict_proba(data.X_test)
-    wrong = classifier.classes_[posteriors.argmax(axis=1)] != data.y_test
+    # A classifier that learned from a folder has its labels as text.
+    wrong = classifier.classes_[posteriors.argmax(axis=1)].astype(str) != data.y_test.astype(str)
     order = np.lexsort((posteriors.max(axis=1), ~wrong))[: max(wrong.sum(), 10)]
-    view = ExplanationView.for_explanation(classifier.explain(data.X_test[0]))
+    view = ExplanationView(classifier.explain(data.X_test[0]))
 
     def compute(mistake: int) -> tuple[xr.Dataset, str]:
         index = order[mistake - 1]

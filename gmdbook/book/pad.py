@@ -70,7 +70,7 @@ def pad_panel(data: Corpus, classifier: Any = None) -> Panel:
     """Draw with the mouse or a finger. By default a tangent nearest neighbour judges it."""
     if classifier is None:
         classifier = gb.NeighborsClassifier(gb.Tangent()).fit(data.X_train, data.y_train)
-    view = ExplanationView.for_explanation(classifier.explain(data.X_train[0]))
+    view = ExplanationView(classifier.explain(data.X_train[0]))
 
     def compute(drawing: Strokes) -> xr.Dataset:
         return classifier.explain(render_strokes(drawing, data.X_train[:100]))

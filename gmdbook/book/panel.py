@@ -222,6 +222,8 @@ def _stops(control: Any) -> list[Any]:
         return (
             options if len(options) <= 6 else [options[0], options[len(options) // 2], options[-1]]
         )
+    if isinstance(control.value, str):
+        return []
     if isinstance(control.value, bool):
         return [False, True]
     middle = control.min + (control.max - control.min) / 2 // control.step * control.step
@@ -260,3 +262,8 @@ def choice(options: Iterable[Any], value: Any = None, label: str = "", slide: bo
 def toggle(value: bool = False, label: str = "") -> Any:
     """A check box."""
     return ipywidgets.Checkbox(value=value, **_look(label))
+
+
+def text(hint: str, label: str = "") -> Any:
+    """A line of text, which counts once the reader presses Enter or leaves it."""
+    return ipywidgets.Text(placeholder=hint, continuous_update=False, **_look(label))

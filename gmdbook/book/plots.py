@@ -73,9 +73,9 @@ def plot_bars(
 
 
 class ConfusionMatrix:
-    """Counts of true against predicted `classes` on `ax`, which `show` fills in."""
+    """Counts of true against predicted `classes` on `ax`. Names are cut to so many `letters`."""
 
-    def __init__(self, ax: Axes, classes: Sequence[Any] | np.ndarray) -> None:
+    def __init__(self, ax: Axes, classes: Sequence[Any] | np.ndarray, letters: int = 16) -> None:
         self.ax, self.classes = ax, np.asarray(classes)
         count = len(self.classes)
         # The root keeps a few mistakes visible beside a full diagonal.
@@ -85,7 +85,7 @@ class ConfusionMatrix:
             for row, col in (np.ndindex(count, count) if count <= _MOST_COUNTED else ())
         }
         if count <= _MOST_LABELLED:
-            names = [plain(name, 16) for name in self.classes]
+            names = [plain(name, letters) for name in self.classes]
             size = 9 if count <= _MOST_COUNTED else 6
             upright = max(map(len, names)) <= 2
             ax.set_xticks(range(count), names, rotation=0 if upright else 90, size=size)

@@ -49,6 +49,12 @@ class Picture(Figure):
             kwargs.setdefault("axes_class", BookAxes)
         return super().add_subplot(*args, **kwargs)
 
+    def place(self, left: float, bottom: float, width: float, height: float) -> Any:
+        """Add axes at a fixed position, given in inches."""
+        across, up = self.get_size_inches()
+        box = (left / across, bottom / up, width / across, height / up)
+        return self.add_axes(box, axes_class=BookAxes)
+
     def _repr_png_(self) -> bytes:
         stream = io.BytesIO()
         self.savefig(stream, format="png", bbox_inches="tight", metadata={"Software": None})

@@ -46,7 +46,7 @@ def plot_schemes() -> Figure:
     return fig
 
 
-def jittered(data: Corpus, radius: int = 2) -> Corpus:
+def jittered(data: Corpus, radius: int = 1) -> Corpus:
     """`data` with each image moved at random by up to `radius` pixels along each axis."""
     rng = np.random.default_rng(0)
 
@@ -60,9 +60,12 @@ def jittered(data: Corpus, radius: int = 2) -> Corpus:
 
 def copies_panel(data: Corpus) -> Panel:
     """Shift a test image, and watch its nine copies being judged one by one and then together."""
-    few = data.subset(500, 200)
+    few = jittered(data.subset(500, 200))
     plain_model = gb.KernelDensityClassifier().fit(few.X_train, few.y_train)
-    doubtful = np.argsort(plain_model.predict_proba(few.X_test).max(axis=1))[:20]
+    voting = gb.VirtualData(plain_model, train=None, pad=False).fit(few.X_train, few.y_train)
+    first, second = (model.predict(few.X_test) == few.y_test for model in (plain_model, voting))
+    # The images that the copies put right come first, and then those that they spoil.
+    doubtful = np.lexsort((first, first == second))[: max(2, np.sum(first != second))]
     fig, (left, right) = figure(1, 2, size=(8, 3.6), width_ratios=[1, 1.4])
     tiles = Tiles(left, 3, 3, few.shape, limits=(0, 1))
     places = np.arange(len(few.classes))

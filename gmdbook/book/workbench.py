@@ -1,0 +1,159 @@
+"""One panel in which to try any classifier and distance on a corpus or a folder."""
+
+import functools
+import re
+from typing import Any, NamedTuple
+
+import ipywidgets
+import numpy as np
+import xarray as xr
+from matplotlib.artist import Artist
+
+import gmdbook as gb
+from gmdbook.book.corpora import Corpus, load_corpus
+from gmdbook.book.explanations import ExplanationView
+from gmdbook.book.panel import Panel, choice, log_slider, slider, text
+from gmdbook.book.plots import ConfusionMatrix
+from gmdbook.book.style import RED, Picture, shortened
+from gmdbook.book.tiles import Tiles
+from gmdbook.experiments import Cell
+
+CLASSIFIERS = ("nearest neighbour", "kernel densities", "Gaussian mixtures")
+DISTANCES = ("Euclidean", "tangent", "two-sided tangent", "distortion", "distortion with context")
+_TRAINING, _VALIDATION, _CANDIDATES = 1000, 200, 20
+_SHEET = (3, 6)
+
+
+class Trial(NamedTuple):
+    """A fitted model, what it made of the validation images, and the code that repeats it."""
+
+    data: Corpus
+    model: Any
+    predicted: np.ndarray
+    code: str
+
+
+def make_model(
+    classifier: str, distance: str, r: float, delta: float, alpha: float, densities: int
+) -> Any:
+    """The unfitted estimator that the controls describe."""
+    measure = {
+        "Euclidean": gb.Euclidean(),
+        "tangent": gb.Tangent(),
+        "two-sided tangent": gb.Tangent(side="both"),
+        "distortion": gb.Distortion(r=r, delta=delta),
+        "distortion with context": gb.Distortion(r=r, delta=delta, context=1, gradients=True),
+    }[distance]
+    candidates = None if distance in DISTANCES[:2] else _CANDIDATES
+    if classifier == "nearest neighbour":
+        return gb.NeighborsClassifier(measure, candidates=candidates)
+    if classifier == "kernel densities":
+        return gb.KernelDensityClassifier(measure, alpha, candidates)
+    return gb.MixtureClassifier(densities, distance=measure, candidates=candidates)
+
+
+def _code(source: str, size: int, model: Any) -> str:
+    built = re.sub(r"\b([A-Z]\w+\()", r"gb.\1", " ".join(repr(model).split()))
+    return (
+        "import gmdbook as gb\n\n"
+        f"data = gb.book.load_corpus({source!r}, size={size})\n"
+        f"data = data.validation({_VALIDATION}).subset(train={_TRAINING})\n"
+        f"model = {built}\n"
+        "model.fit(data.X_train, data.y_train)\n"
+        "print(data.error(model))"
+    )
+
+
+class _View:
+    """The confusion matrix and a sheet of mistakes, above one explanation."""
+
+    def __init__(self) -> None:
+        self.figure = Picture(figsize=(8.2, 7.4), layout="none")
+        self._data: Corpus | None = None
+
+    def _lay_out(self, data: Corpus, explanation: xr.Dataset) -> None:
+        fig, self._data = self.figure, data
+        fig.clear()
+        self.headline = fig.text(0.5, 0.975, "", ha="center", va="center", weight="bold")
+        self.matrix = ConfusionMatrix(
+            fig.place(0.95, 4.7, 2.3, 2.3), np.union1d(data.y_train, data.y_test), 7
+        )
+        fig.colorbar(self.matrix.image, fig.place(3.33, 4.7, 0.08, 2.3)).set_label("images", size=9)
+        self.sheet = Tiles(fig.place(4.2, 4.3, 3.9, 2.75), *_SHEET, data.shape)
+        self.explanation = ExplanationView(explanation, fig=fig)
+
+    def show(self, result: tuple[Trial, int, xr.Dataset]) -> list[Artist]:
+        (data, _, predicted, _), chosen, explanation = result
+        if data is not self._data:
+            self._lay_out(data, explanation)
+        rate = Cell.of_labels(data.y_test, predicted)
+        self.headline.set_text(
+            f"{rate.value:.1f}% error: {rate.errors} of {rate.total} validation images "
+            f"(95% interval {rate.low:.1f} to {rate.high:.1f})"
+        )
+        wrong = np.flatnonzero(predicted != data.y_test)
+        page = np.prod(_SHEET)
+        wrong = wrong[np.searchsorted(wrong, chosen) // page * page :][:page]
+        captions = [f"{shortened(data.y_test[i], 4)}→{shortened(predicted[i], 4)}" for i in wrong]
+        colours = [RED if index == chosen else "black" for index in wrong]
+        return [
+            self.headline,
+            *self.matrix.show(data.y_test, predicted),
+            *self.sheet.show(data.X_test[wrong], captions, colours),
+            *self.explanation.show(explanation, f"true class: {shortened(data.y_test[chosen], 9)}"),
+        ]
+
+
+def workbench_panel(data: Corpus) -> Panel:
+    """Choose the data, a classifier and a distance; see the error and the mistakes; copy the code.
+
+    It starts on the corpus that `data` names. It trains on up to 1,000 training images and
+    validates on up to 200 others, so the test set stays unseen however long you try.
+    """
+    present = [n for n in gb.datasets.names() if gb.datasets.available(n) and "scenes" not in n]
+    controls = {
+        "corpus": choice(dict.fromkeys([data.name, *present]).keys()),
+        "folder": text("one subfolder a class", "or a folder"),
+        "classifier": choice(CLASSIFIERS, "kernel densities"),
+        "distance": choice(DISTANCES, "distortion with context"),
+        "r": slider(1.0, 0, 3, 0.25),
+        "delta": slider(0.0, 0, 0.5, 0.02),
+        "alpha": log_slider(10, 0.1, 1000),
+        "densities": choice([1, 2, 4, 8, 16, 32, 64], 8, slide=True),
+        "size": choice([12, 16, 24, 32], 16, "image size", slide=True),
+        "mistake": slider(1, 1, 36),
+    }
+    _enable_what_matters(controls)
+
+    @functools.lru_cache(4)
+    def load(source: str, size: int) -> Corpus:
+        return load_corpus(source, size).validation(_VALIDATION).subset(_TRAINING)
+
+    @functools.lru_cache(8)
+    def trial(source: str, size: int, **settings: Any) -> Trial:
+        held, model = load(source, size), make_model(**settings)
+        predicted = model.fit(held.X_train, held.y_train).predict(held.X_test)
+        return Trial(held, model, predicted, _code(source, size, model))
+
+    def compute(corpus: str, folder: str, size: int, mistake: int, **settings: Any) -> Any:
+        # File managers copy a path in quotation marks.
+        done = trial(folder.strip().strip("\"'") or corpus, size, **settings)
+        wrong = np.flatnonzero(done.predicted != done.data.y_test)
+        chosen = wrong[(mistake - 1) % len(wrong)] if len(wrong) else 0
+        return done, chosen, done.model.explain(done.data.X_test[chosen])
+
+    view = _View()
+    return Panel(view.figure, controls, compute, view.show, lambda result: result[0].code)
+
+
+def _enable_what_matters(controls: dict[str, Any]) -> None:
+    """Grey out each control for as long as the other choices leave it without effect."""
+    rules = [
+        ("folder", "corpus", lambda folder: bool(folder.strip())),
+        ("distance", "r", lambda distance: "distortion" not in distance),
+        ("distance", "delta", lambda distance: "distortion" not in distance),
+        ("classifier", "alpha", lambda classifier: classifier != "kernel densities"),
+        ("classifier", "densities", lambda classifier: classifier != "Gaussian mixtures"),
+    ]
+    for cause, name, is_idle in rules:
+        ipywidgets.dlink((controls[cause], "value"), (controls[name], "disabled"), is_idle)
