@@ -131,6 +131,7 @@ def fetch(name: str) -> Path:
     It goes into ``GMDBOOK_DATA`` if that can be written, and else into the user's cache. Each file
     is checked against its checksum. After an interruption, finished files are not fetched again.
     """
+    name = name.removesuffix("-scenes")
     check_choice("name", name, list(SOURCES))
     try:
         return locate(name)[0]

@@ -4,6 +4,7 @@ import hashlib
 import marshal
 import numbers
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,13 @@ def reproduce(recipe: Recipe | str, folder: PathLike | None = None) -> xr.Datase
         known = find_recipes()
         check_choice("recipe", recipe, list(known))
         recipe = known[recipe]
-    for corpus in recipe.corpora:
+    (name,) = reproduce_each([recipe], folder)
+    return load_result(name, folder)
+
+
+def reproduce_each(recipes: Sequence[Recipe], folder: PathLike | None = None) -> Iterator[str]:
+    """Reproduce `recipes` as one run, and yield each one's name when its result is stored."""
+    for corpus in {corpus for recipe in recipes for corpus in recipe.corpora}:
         if not datasets.available(corpus):
             datasets.load(corpus)  # Its error says how to get the corpus.
     folder = output_folder() if folder is None else Path(folder)
@@ -47,8 +54,20 @@ def reproduce(recipe: Recipe | str, folder: PathLike | None = None) -> xr.Datase
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise GmdbookError(f"Cannot write to {folder}: {error.strerror}.") from error
+    journals = [folder / f".{recipe.name}.unfinished" for recipe in recipes]
+    for recipe, journal in zip(recipes, journals, strict=True):
+        cells = _carry_on(recipe, journal)
+        about = {key: getattr(recipe, key) for key in ("title", "corpora", "stand_in_for", "note")}
+        write_cells(folder / f"{recipe.name}.json", about | {"threads": thread_count()}, cells)
+        write_report(folder)
+        yield recipe.name
+    for journal in journals:
+        journal.unlink(missing_ok=True)
 
-    journal, code = folder / f".{recipe.name}.unfinished", _fingerprint(recipe)
+
+def _carry_on(recipe: Recipe, journal: Path) -> list[dict[str, Any]]:
+    """All cells of `recipe`: those in the journal, then the rest, which are added to it."""
+    code = _fingerprint(recipe)
     state, cells = read_cells(journal) if journal.exists() else ({}, [])
     finished, cells = (state["finished"], cells) if state.get("code") == code else (0, [])
     write_cells(journal, {"code": code, "finished": finished}, cells)
@@ -57,12 +76,7 @@ def reproduce(recipe: Recipe | str, folder: PathLike | None = None) -> xr.Datase
         finished, cells = finished + 1, cells + new_cells
         _check_coordinates(cells)
         write_cells(journal, {"code": code, "finished": finished}, cells)
-
-    about = {key: getattr(recipe, key) for key in ("title", "corpora", "stand_in_for", "note")}
-    write_cells(folder / f"{recipe.name}.json", about | {"threads": thread_count()}, cells)
-    journal.unlink()
-    write_report(folder)
-    return load_result(recipe.name, folder)
+    return cells
 
 
 def _fingerprint(recipe: Recipe) -> str:

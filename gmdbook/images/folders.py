@@ -3,7 +3,7 @@
 import os
 import statistics
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 #: The most pixels that are read into one array: 8 GiB of float32.
 MOST_FOLDER_PIXELS = 1 << 31
 
-_BATCH_PIXELS = 1 << 22
-_BATCH_FILES = 4096
 # Formats that cannot be read are among these, so that they are an error and no silent drop.
 _IMAGE_ENDINGS = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".pgm", ".ppm", ".pbm", ".pnm"),
@@ -72,14 +70,20 @@ def read_folder(
     >>> data.image.shape, data.label.item(), data.file.item()
     ((1, 16, 16), '007', '007/night.png')
     """
-    files = find_images(path)
-    if labels is not None:
-        files, columns = _table_columns(labels, files, label_column, group_column)
-    elif label_column is not None or group_column is not None:
-        raise GmdbookError("A label column or group column needs a table of labels.")
-    else:
-        columns = {"label": _folder_labels(path, files)}
+    files, columns = labelled_files(path, labels, label_column, group_column)
     return image_dataset(read_images([Path(path, file) for file in files], size), files, **columns)
+
+
+def labelled_files(
+    folder: PathLike, labels: PathLike | None, label_column: str | None, group_column: str | None
+) -> tuple[list[str], dict[str, list[str]]]:
+    """The files that `read_folder` reads, and their ``label`` and ``group``."""
+    files = find_images(folder)
+    if labels is not None:
+        return _table_columns(labels, files, label_column, group_column)
+    if label_column is not None or group_column is not None:
+        raise GmdbookError("A label column or group column needs a table of labels.")
+    return files, {"label": _folder_labels(folder, files)}
 
 
 def image_dataset(
@@ -134,9 +138,19 @@ def read_images(paths: Sequence[PathLike], size: Size | None = None) -> np.ndarr
     return images
 
 
-def batches(count: int, shape: Shape) -> list[slice]:
-    """Cut `count` images of `shape` into batches of a few megabytes."""
-    return blocks(count, min(_BATCH_FILES, _BATCH_PIXELS // (shape[0] * shape[1])))
+def expand_folders(paths: PathLike | Iterable[PathLike]) -> list[str]:
+    """`paths`, with each folder replaced by the images in and below it."""
+    files = []
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        location = Path(path).expanduser()
+        if location.is_dir():
+            prefix = "" if location == Path() else f"{location.as_posix().rstrip('/')}/"
+            files += [prefix + file for file in find_images(path)]
+        elif location.exists():
+            files.append(os.fspath(path))
+        else:
+            raise GmdbookError(f"Cannot read {path}: there is no such file or folder.")
+    return files
 
 
 def _walk(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[str]:
@@ -176,7 +190,7 @@ def _table_columns(
         warnings.warn(
             f"{path} has no row for {len(unlisted)} of the {len(files)} images, such as "
             f"{unlisted[0]}. They are left out.",
-            stacklevel=3,
+            stacklevel=4,
         )
     columns = {"label": table.labels() if label_column is None else table.column(label_column)}
     if group_column is not None:

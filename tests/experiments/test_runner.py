@@ -119,3 +119,16 @@ def test_unknown_names_say_what_there_is(tmp_path):
         load_result("absent", tmp_path)
     with pytest.raises(gb.GmdbookError, match="recipe must be one of"):
         reproduce("absent", tmp_path)
+
+
+def test_an_interrupted_run_of_several_recipes_repeats_no_finished_one(tmp_path):
+    calls, failing = [], ["nearest"]
+    first = Recipe("first", "First")
+    first.step()(lambda: calls.append("first") or Cell(1))
+    recipes = [first, counting_recipe([], failing)]
+    with pytest.raises(KeyboardInterrupt):
+        list(runner.reproduce_each(recipes, tmp_path))
+    failing.clear()
+    assert list(runner.reproduce_each(recipes, tmp_path)) == ["first", "counts"]
+    assert calls == ["first"]
+    assert not list(tmp_path.glob(".*"))

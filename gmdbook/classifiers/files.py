@@ -1,0 +1,87 @@
+"""Classifying image files, a batch at a time."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gmdbook.compute.threads import blocks
+from gmdbook.compute.workers import spread
+from gmdbook.errors import GmdbookError
+from gmdbook.images.arrays import Shape
+from gmdbook.images.folders import expand_folders, read_images
+from gmdbook.images.reading import PathLike
+
+_BATCH_PIXELS = 1 << 22
+_BATCH_FILES = 4096
+#: Black and white in the usual ways to code grey, narrowest first.
+_CODINGS = ((0, 1), (-1, 1), (0, 255), (0, 65535))
+
+
+class Prediction(NamedTuple):
+    """A file's most probable label, and that label's probability."""
+
+    file: str
+    label: Any
+    confidence: float
+
+
+def classify_files(model: Any, paths: PathLike | Iterable[PathLike]) -> Iterator[Prediction]:
+    """Yield (file, label, confidence) for each image in `paths`, which are files or folders.
+
+    The images are brought to the size and grey range on which `model` was fitted. Only a few
+    megabytes of them are in memory at a time, so a folder may be of any size.
+
+    >>> import tempfile
+    >>> from PIL import Image
+    >>> import gmdbook as gb
+    >>> shades = np.stack([np.zeros((4, 4)), np.full((4, 4), 255)])
+    >>> model = gb.NeighborsClassifier().fit(shades, ["night", "day"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     Image.new("L", (60, 40), 200).save(f"{folder}/sky.png")
+    ...     [prediction.label for prediction in classify_files(model, folder)]
+    ['day']
+    """
+    shape, files = input_shape(model), expand_folders(paths)
+    parts = blocks(len(files), min(_BATCH_FILES, _BATCH_PIXELS // (shape[0] * shape[1])))
+    batches = (in_model_grey(model, read_images(files[part], shape)) for part in parts)
+    results = spread(_decide, model, batches, len(parts), "Classifying")
+    return (
+        Prediction(*fields)
+        for part, (labels, confidences) in zip(parts, results, strict=True)
+        for fields in zip(files[part], labels, confidences, strict=True)
+    )
+
+
+def input_shape(model: Any) -> Shape:
+    """The (height, width) of the images that a fitted classifier or Pipeline takes."""
+    if not hasattr(model, "classes_"):
+        raise GmdbookError(f"This {type(model).__name__} is not a fitted classifier.")
+    shape = getattr(_first_step(model), "image_shape_", None)
+    if shape is None:
+        raise GmdbookError("This model was not fitted on images of one size, so it reads no files.")
+    return shape
+
+
+def in_model_grey(model: Any, images: np.ndarray) -> np.ndarray:
+    """`images`, which run from 0 to 1, in the grey coding on which `model` was fitted."""
+    low, high = _first_step(model).grey_range_
+    for black, white in _CODINGS:
+        # Interpolation overshoots a little. Values that fill little of a coding are in another.
+        slack = 0.05 * (white - black)
+        if black - slack <= low and high <= white + slack and (white == 1 or high > 2 * slack):
+            return images * np.float32(white - black) + np.float32(black)
+    raise GmdbookError(
+        f"This model was fitted on grey values from {low:g} to {high:g}, so it is not known how "
+        "a file's grey maps to them. Fit it on 0 to 1, 0 to 255 or -1 to 1."
+    )
+
+
+def _first_step(model: Any) -> Any:
+    return _first_step(model.steps[0][1]) if hasattr(model, "steps") else model
+
+
+def _decide(model: Any, images: np.ndarray) -> tuple[list[Any], list[float]]:
+    probabilities = model.predict_proba(images)
+    labels = model.classes_[probabilities.argmax(axis=1)]
+    return labels.tolist(), probabilities.max(axis=1).tolist()

@@ -1,0 +1,41 @@
+"""The ``gmdbook`` command."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from gmdbook.cli.commands import app
+from gmdbook.errors import GmdbookError
+
+# Recent typers carry their own click, and give this class no public name.
+_UsageError = typer.BadParameter.__mro__[1]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status. A mistake gets one line on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+        try:
+            return app(words or ["--help"], prog_name="gmdbook", standalone_mode=False) or 0
+        except (GmdbookError, OSError) as error:
+            _complain(str(error))
+        except MemoryError:
+            _complain("There is not enough memory. Use fewer or smaller images.")
+        except Exception as error:
+            if not isinstance(error, _UsageError):
+                raise
+            _complain(f"{error.format_message()} See --help.")  # type: ignore[attr-defined]
+            return 2
+    return 1
+
+
+def _complain(message: str) -> None:
+    # A file's name can hold line breaks and terminal codes.
+    line = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)
+    print(f"gmdbook: {line}", file=sys.stderr)
