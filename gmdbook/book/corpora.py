@@ -102,16 +102,17 @@ def load_corpus(name: str, size: Any = None) -> Corpus:
         known = ", ".join(gb.datasets.names())
         raise GmdbookError(f"{name!r} is neither a folder nor a corpus ({known}).")
     images, labels = data.image.values, data.label.values
-    progress = _progress_through_class(labels)
     tested = data.split.values == "test" if "split" in data else np.zeros(len(labels), bool)
     if not tested.any():
-        tested = progress > 1 - _HELD_OUT
+        tested = _progress_through_class(labels) > 1 - _HELD_OUT
     if not tested.any():
         raise GmdbookError(
             f"{name} has too few images to hold any out: give three or more a class."
         )
-    order = np.argsort(progress, kind="stable")
-    train, test = order[~tested[order]], order[tested[order]]
+    train, test = (
+        part[np.argsort(_progress_through_class(labels[part]), kind="stable")]
+        for part in (np.flatnonzero(~tested), np.flatnonzero(tested))
+    )
     return Corpus(name, images[train], labels[train], images[test], labels[test])
 
 
