@@ -13,7 +13,7 @@ from gmdbook.compute.threads import blocks, checkpoint, map_threads
 from gmdbook.errors import GmdbookError
 from gmdbook.images.arrays import Shape, even_sample
 from gmdbook.images.label_tables import read_label_table
-from gmdbook.images.reading import PathLike, holds_image, read_image, read_shape
+from gmdbook.images.reading import PathLike, holds_image, read_checked, read_shape
 from gmdbook.images.resizing import Size, check_size, resized_shape
 
 if TYPE_CHECKING:
@@ -131,8 +131,10 @@ def read_images(paths: Sequence[PathLike], size: Size | None = None) -> np.ndarr
     def read_block(part: slice) -> None:
         for image, path in zip(images[part], paths[part], strict=True):
             checkpoint()
-            grey = read_image(path, wanted)
-            image[:, : grey.shape[1]], image[:, grey.shape[1] :] = grey, np.nan
+            grey = read_checked(path, wanted)
+            image[:, : grey.shape[1]] = grey
+            if grey.shape[1] < width:
+                image[:, grey.shape[1] :] = np.nan
 
     map_threads(read_block, blocks(len(paths), min(64, len(paths) // 16)), "Reading")
     return images

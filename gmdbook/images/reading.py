@@ -3,13 +3,15 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from gmdbook.errors import GmdbookError
+from gmdbook.images import png
 from gmdbook.images.arrays import Shape
 from gmdbook.images.resizing import MOST_PIXELS, Size, check_size, resize
 
@@ -19,6 +21,7 @@ PathLike = str | os.PathLike[str]
 _FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SIDEWAYS = (5, 6, 7, 8)
+_TOO_LARGE = f"it is past the limit of {MOST_PIXELS:,} pixels an image"
 
 
 def read_image(path: PathLike, size: Size | None = None) -> np.ndarray:
@@ -37,7 +40,12 @@ def read_image(path: PathLike, size: Size | None = None) -> np.ndarray:
     >>> image.shape, float(image.min())
     ((20, 30), 1.0)
     """
-    longest_side = None if size is None else max(side or 1 for side in check_size(size))
+    return read_checked(path, None if size is None else check_size(size))
+
+
+def read_checked(path: PathLike, size: tuple[int, int | None] | None) -> np.ndarray:
+    """`read_image` for a `size` that `check_size` gave."""
+    longest_side = None if size is None else max(size[0], size[1] or 1)
     with _opened(path) as file:
         grey = _dicom_grey(file) if _is_dicom(file) else _picture_grey(file, longest_side)
     if size is None or grey.shape == size:
@@ -63,11 +71,11 @@ def holds_image(path: PathLike) -> bool:
 
 
 @contextlib.contextmanager
-def _opened(path: PathLike) -> Iterator[BinaryIO]:
+def _opened(path: PathLike) -> Iterator[BufferedReader]:
     """Open `path`, and name it in whatever goes wrong."""
     if not isinstance(path, str | os.PathLike):
         raise GmdbookError(f"path must be the name of a file; got {type(path).__name__}.")
-    location = Path(path).expanduser()
+    location = (path if isinstance(path, Path) else Path(path)).expanduser()
     try:
         if not location.is_file():
             raise GmdbookError("it is a folder" if location.is_dir() else "there is no such file")
@@ -85,16 +93,13 @@ def _opened(path: PathLike) -> Iterator[BinaryIO]:
         raise GmdbookError(f"Cannot read {path}: {reason.rstrip('.')}.") from error
 
 
-_TOO_LARGE = f"it is past the limit of {MOST_PIXELS:,} pixels an image"
-
-
 def _check_pixels(height: int, width: int) -> Shape:
     if height * width > MOST_PIXELS:
         raise GmdbookError(_TOO_LARGE)
     return height, width
 
 
-def _open_picture(file: BinaryIO) -> Image.Image:
+def _open_picture(file: BufferedReader) -> Image.Image:
     picture = Image.open(file, formats=_FORMATS)
     _check_pixels(picture.height, picture.width)
     return picture
@@ -105,12 +110,10 @@ def _orientation(picture: Image.Image) -> int:
     return picture.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in picture.info else 1
 
 
-def _picture_grey(file: BinaryIO, longest_side: int | None) -> np.ndarray:
+def _picture_grey(file: BufferedReader, longest_side: int | None) -> np.ndarray:
+    if file.peek().startswith(png.SIGNATURE) and (plain := png.checked_picture(file.read())):
+        return _luma(plain)
     picture = _open_picture(file)
-    if picture.format == "PNG":
-        # Decoding alone skips the checksums, and would turn some damage into pixels.
-        picture.verify()
-        picture = _open_picture(file)
     if longest_side is not None:
         # A JPEG can skip detail that the resizing would remove.
         picture.draft("L", (8 * longest_side, 8 * longest_side))
@@ -121,8 +124,14 @@ def _picture_grey(file: BinaryIO, longest_side: int | None) -> np.ndarray:
         return grey if key is None else _on_paper(grey, np.asarray(picture) != key)
     if picture.has_transparency_data:
         picture = picture.convert("RGBA")
-        return _on_paper(_unit(picture.convert("L")), _unit(picture.getchannel("A")))
-    return _unit(picture.getchannel("L") if picture.mode in ("L", "LAB") else picture.convert("L"))
+        return _on_paper(_luma(picture), _unit(picture.getchannel("A")))
+    return _luma(picture)
+
+
+def _luma(picture: Image.Image) -> np.ndarray:
+    if picture.mode != "L":
+        picture = picture.getchannel("L") if picture.mode == "LAB" else picture.convert("L")
+    return _unit(np.frombuffer(picture.tobytes(), np.uint8).reshape(picture.height, -1))
 
 
 def _unit(values: Any, white: float = 255) -> np.ndarray:
@@ -157,15 +166,14 @@ def _on_paper(grey: np.ndarray, opacity: np.ndarray) -> np.ndarray:
     return opacity * grey if on_white.min() == 1 and opacity.max() > 0 else on_white
 
 
-def _is_dicom(file: BinaryIO) -> bool:
-    start = file.read(132)
-    file.seek(0)
+def _is_dicom(file: BufferedReader) -> bool:
+    start = file.peek()[:132]
     # Old files have no preamble, and begin with a tag of group 2 or 8.
     bare = start[:2] in (b"\2\0", b"\10\0") and file.name.lower().endswith((".dcm", ".dicom"))
     return start[128:] == b"DICM" or bare
 
 
-def _dicom_header(file: BinaryIO) -> tuple[Any, Shape]:
+def _dicom_header(file: BufferedReader) -> tuple[Any, Shape]:
     try:
         import pydicom
     except ImportError as error:
@@ -177,7 +185,7 @@ def _dicom_header(file: BinaryIO) -> tuple[Any, Shape]:
     return dataset, _check_pixels(dataset.Rows, dataset.Columns)
 
 
-def _dicom_grey(file: BinaryIO) -> np.ndarray:
+def _dicom_grey(file: BufferedReader) -> np.ndarray:
     dataset, _ = _dicom_header(file)
     from pydicom import pixels
 
