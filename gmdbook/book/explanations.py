@@ -29,7 +29,7 @@ class ExplanationView:
         self.columns = columns = min(columns, int(example.distance.count()))
         shape, wide = example.image.shape, 1.15 * columns
         contrast = float(np.nanmax(example.reference) - np.nanmin(example.reference)) or 1.0
-        self.figure = fig or Picture(figsize=(3.6 + wide, 4), layout="none")
+        self.figure = fig or Picture(figsize=(3.4 + wide, 4), layout="none")
         self.image = Tiles(self.figure.place(0.1, 0.9, 1.7, 1.7), 1, 1, shape, lines=0)
         axes = [self.figure.place(2.65, bottom, wide, 1.05) for bottom in (2.35, 1.2, 0.05)]
 
@@ -59,7 +59,8 @@ class ExplanationView:
         """Draw the most probable classes' references. Return the artists that changed."""
         found = {name: array.values for name, array in explanation.variables.items()}
         distance, posterior = found["distance"], found["posterior"]
-        order = np.lexsort((distance[:, 0], -posterior))
+        # Classes that all show 0% are ranked by their distance.
+        order = np.lexsort((distance[:, 0], -posterior * (posterior >= 0.005)))
         places = [(k, rank) for k in order for rank in np.flatnonzero(np.isfinite(distance[k]))]
         chosen = tuple(np.transpose(places[: self.columns]))
         captions = [

@@ -18,9 +18,19 @@ _TEMPLATE = """
   body.jp-Notebook { max-width: 920px; margin: 0 auto; }
   nav { display: flex; justify-content: space-between; gap: 2em; padding: 1em; }
   nav a { color: var(--jp-content-link-color); font-family: var(--jp-content-font-family); }
+  figure { margin: 0; }
   summary { cursor: pointer; }
 </style>
 {% endblock extra_css -%}
+{%- block data_png scoped %}
+{%- set text = output.data["text/plain"] %}
+<figure class="jp-RenderedImage jp-OutputArea-output">
+<img alt="{{ text | escape_html }}" src="data:image/png;base64,{{ output.data['image/png'] }}">
+{%- if text.startswith("Live panel") %}
+<figcaption><i>{{ text | escape_html }}. Run <code>gmdbook lab</code> to use it.</i></figcaption>
+{%- endif %}
+</figure>
+{% endblock data_png -%}
 {%- block body_header %}{{ super() }}{{ resources.navigation | safe }}{% endblock body_header -%}
 {%- block body_footer %}{{ resources.navigation | safe }}{{ super() }}{% endblock body_footer -%}
 """
@@ -54,7 +64,8 @@ def build_site(output: Path) -> Path:
     )
     output.mkdir(parents=True, exist_ok=True)
     for name, notebook in notebooks.items():
-        _prepare(notebook, nbformat.v4.new_output)
+        for cell in notebook.cells:
+            cell.source = re.sub(r"(\]\(\w+)\.ipynb", r"\1.html", cell.source)
         resources = {"metadata": {"name": titles[name]}, "navigation": _navigation(name, titles)}
         page, _ = exporter.from_notebook_node(notebook, resources)
         (output / name).write_text(page, encoding="utf-8")
@@ -63,20 +74,6 @@ def build_site(output: Path) -> Path:
 
 def _title(notebook: Any) -> str:
     return notebook.cells[0].source.partition("\n")[0].lstrip("# ")
-
-
-def _prepare(notebook: Any, new_output: Any) -> None:
-    """Point links at pages, describe the pictures, and name the controls under each panel."""
-    for cell in notebook.cells:
-        if cell.cell_type == "markdown":
-            cell.source = re.sub(r"(\]\(\w+)\.ipynb", r"\1.html", cell.source)
-        for shown in list(cell.get("outputs", ())):
-            text = shown.get("data", {}).get("text/plain", "")
-            if "image/png" in shown.get("data", {}):
-                shown.metadata["image/png"] = {"alt": text}
-            if text.startswith("Live panel"):
-                caption = f"<i>{html.escape(text)}. Run <code>gmdbook lab</code> to use it.</i>"
-                cell.outputs.append(new_output("display_data", {"text/html": caption}))
 
 
 def _navigation(name: str, titles: dict[str, str]) -> str:

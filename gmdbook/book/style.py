@@ -55,6 +55,15 @@ class Picture(Figure):
         box = (left / across, bottom / up, width / across, height / up)
         return self.add_axes(box, axes_class=BookAxes)
 
+    def __repr__(self) -> str:
+        # This stands in for the picture where it cannot be seen.
+        words = [self.get_suptitle()]
+        for ax in self.axes:
+            words += [ax.get_title(), ax.get_xlabel(), ax.get_ylabel()]
+        return (
+            f"Picture: {'; '.join(dict.fromkeys(filter(None, words))) or 'described in the text'}"
+        )
+
     def _repr_png_(self) -> bytes:
         stream = io.BytesIO()
         self.savefig(stream, format="png", bbox_inches="tight", metadata={"Software": None})
