@@ -1,0 +1,218 @@
+"""The image distortion model bound to a space, with and without tangent registration."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import ndimage
+
+from gmdbook.compute.simd import aligned_empty, padded
+from gmdbook.compute.threads import blocks
+from gmdbook.distances.base import Alignment, Metric
+from gmdbook.distances.distortion_kernels import Layout, Moves, describe, match, work_size
+from gmdbook.distances.registration import register
+from gmdbook.distances.space import Space
+from gmdbook.images.arrays import need_pixels
+
+if TYPE_CHECKING:
+    from gmdbook.distances.distortion import Distortion
+
+#: Larger costs forbid a move just as well, and their sums would overflow.
+_LARGEST_COST = 1e32
+#: Pixels of registered references that are made at a time, so that they stay in cache.
+_REGISTERED_PIXELS = 1 << 17
+
+
+class DistortionMetric(Metric):
+    """A prepared image is its planes, as `distortion_kernels` lays them out."""
+
+    stops_early = True
+
+    def __init__(self, space: Space, distance: "Distortion") -> None:
+        super().__init__(space)
+        self.distance, self.shape = distance, need_pixels(space.image_shape, distance)
+        channels = 2 if distance.gradients else 1
+        self.layout = Layout.of(self.shape, channels, int(distance.context), math.ceil(distance.r))
+        #: (moves, 2): down and right, the cheapest first and then the shortest.
+        self.displacements, costs = _priced_displacements(distance)
+        self.moves = self._lay_out_moves(costs)
+        each = 4 if channels == 1 and not distance.context else 12 + 6 * distance.context
+        passes = 2 if distance.direction == "sum" else 1
+        self.cost = passes * each * len(costs) * self.layout.span
+
+    def references(self, rows: np.ndarray) -> np.ndarray:
+        return self._planes(rows)
+
+    def observations(self, rows: np.ndarray) -> np.ndarray:
+        return self._planes(rows)
+
+    def pairs(
+        self,
+        observations: np.ndarray,
+        references: np.ndarray,
+        i: np.ndarray,
+        j: np.ndarray,
+        limits: np.ndarray,
+    ) -> np.ndarray:
+        return self._directed(observations, references, i, j, limits[i], self._room())
+
+    def tile(
+        self, observations: np.ndarray, packed: Any, limits: np.ndarray, out: np.ndarray
+    ) -> None:
+        # Reference by reference, so that the few observations stay in cache.
+        count, width = len(observations), len(packed)
+        i, j = np.tile(np.arange(count), width), np.arange(width).repeat(count)
+        out[:, :width] = self.pairs(observations, packed, i, j, limits).reshape(width, count).T
+
+    def align(self, observation: np.ndarray, reference: np.ndarray) -> Alignment:
+        chosen = self.displacements[self.move_costs(observation, reference).argmin(axis=0)]
+        own = np.indices(self.shape).reshape(2, -1)
+        places = np.clip(own + chosen.T, 0, np.array(self.shape)[:, None] - 1)
+        warped = ndimage.map_coordinates(reference.reshape(self.shape), places, order=1)
+        return Alignment(warped, (places - own).astype(np.float32))
+
+    def move_costs(self, observation: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """What each of `displacements` would cost each of the observation's pixels: (moves, D)."""
+        planes, room = self._planes(np.stack([observation, reference])), self._room()
+        pair = np.array([0]), np.array([1]), np.full(1, np.inf, np.float32)
+        offsets, costs = self.moves.offsets[:, None], self.moves.costs[:, None]
+        found = np.empty((len(costs), *self.shape), np.float32)
+        for move in range(len(costs)):
+            one = self.moves._replace(offsets=offsets[move], costs=costs[move])
+            match(planes, planes, *pair, self.layout, one, *room)
+            found[move] = self._pixels(room[1])
+        return found.reshape(len(costs), -1)
+
+    def _planes(self, rows: np.ndarray, spare: int = 0) -> np.ndarray:
+        out = _zeros(len(rows), self.layout.channels * self.layout.plane + spare)
+        self._describe(np.require(rows, np.float32, "CW"), out)
+        return out
+
+    def _describe(self, rows: np.ndarray, out: np.ndarray) -> None:
+        background, normalize = float(self.space.background), bool(self.distance.normalize)
+        describe(rows, self.layout, background, normalize, out)
+
+    def _room(self) -> tuple[np.ndarray, np.ndarray]:
+        size = self.layout.channels * self.layout.plane
+        return _zeros(len(self.moves.phases), size), _zeros(work_size(self.layout))
+
+    def _directed(
+        self,
+        observations: np.ndarray,
+        references: np.ndarray,
+        i: np.ndarray,
+        j: np.ndarray,
+        limits: np.ndarray,
+        room: tuple[np.ndarray, np.ndarray],
+    ) -> np.ndarray:
+        """The distances of listed pairs of planes, with one of `limits` for each pair."""
+        settings = self.layout, self.moves, *room
+        if self.distance.direction == "reverse":
+            return match(references, observations, j, i, limits, *settings)
+        found = match(observations, references, i, j, limits, *settings)
+        if self.distance.direction == "sum":
+            left = np.flatnonzero(found <= limits)
+            rest = limits[left] * np.float32(1.0001) - found[left]
+            found[left] += match(references, observations, j[left], i[left], rest, *settings)
+        return found
+
+    def _pixels(self, flat: np.ndarray) -> np.ndarray:
+        """The view (height, width) of values that lie like a plane's, from its first pixel on."""
+        height, width = self.shape
+        return flat[: height * self.layout.stride].reshape(height, -1)[:, :width]
+
+    def _lay_out_moves(self, costs: np.ndarray) -> Moves:
+        layout, threshold = self.layout, self.distance.threshold
+        whole = np.floor(self.displacements)
+        phases, copy = np.unique(self.displacements - whole, axis=0, return_inverse=True)
+        offsets = whole @ [layout.stride, 1] + copy.ravel() * layout.channels * layout.plane
+        weights = _zeros(layout.span)
+        precisions = np.square(1.0 if self.space.weights is None else self.space.weights)
+        shares = np.outer(*(1 / _patches_around(side, layout.context) for side in self.shape))
+        self._pixels(weights)[:] = (shares.ravel() * precisions).reshape(self.shape)
+        return Moves(
+            offsets.astype(np.int64),
+            costs.astype(np.float32),
+            (phases if len(phases) > 1 else phases[:0]).astype(np.float32),
+            weights,
+            np.float32(min(threshold or math.inf, _LARGEST_COST)),
+        )
+
+
+class DistortedTangentMetric(DistortionMetric):
+    """A reference is its tangent stack. An observation is its planes, pixels and stack."""
+
+    def __init__(self, space: Space, distance: "Distortion") -> None:
+        super().__init__(space, distance)
+        self._tangent = distance.tangent.bind(space)
+        self.cost += 4 * self._tangent.cost + 40 * space.dimensions
+        self._deviations = _zeros(padded(space.dimensions))
+        self._deviations[: space.dimensions] = 1 if space.weights is None else 1 / space.weights
+
+    def references(self, rows: np.ndarray) -> np.ndarray:
+        return self._tangent.references(rows)
+
+    def observations(self, rows: np.ndarray) -> np.ndarray:
+        stacks = self._tangent.observations(rows).reshape(len(rows), -1)
+        spare = len(self._deviations) + stacks.shape[1]
+        out = self._planes(rows, spare)
+        out[:, -spare:][:, : rows.shape[1]], out[:, -stacks.shape[1] :] = rows, stacks
+        return out
+
+    def pairs(
+        self,
+        observations: np.ndarray,
+        references: np.ndarray,
+        i: np.ndarray,
+        j: np.ndarray,
+        limits: np.ndarray,
+    ) -> np.ndarray:
+        length, start = len(self._deviations), self.layout.channels * self.layout.plane
+        size = max(1, min(len(i), _REGISTERED_PIXELS // length))
+        moved, planes, room = aligned_empty((size, length)), _zeros(size, start), self._room()
+        out, numbers, bounds = np.empty(len(i), np.float32), np.arange(size), limits[i]
+        price = 1 - self._tangent.direction_length**2  # (7.6)
+        for part in blocks(len(i), size):
+            own = numbers[: part.stop - part.start]
+            steps = register(
+                observations, start, references, i[part], j[part], self._deviations, moved
+            )
+            self._describe(moved[: len(own)], planes)
+            out[part] = self._directed(observations, planes, i[part], own, bounds[part], room)
+            if price:
+                out[part] += price * steps
+        return out
+
+    def guides(self, sample: np.ndarray) -> tuple[Metric, ...]:
+        return super().guides(sample) or self._tangent.guides(sample)
+
+    def log_normaliser(self, rows: Any) -> Any:
+        return self._tangent.log_normaliser(rows)
+
+    def align(self, observation: np.ndarray, reference: np.ndarray) -> Alignment:
+        registered = self._tangent.align(observation, reference)
+        local = super().align(observation, registered.aligned)
+        return Alignment(local.aligned, local.displacement + registered.displacement)
+
+
+def _priced_displacements(distance: "Distortion") -> tuple[np.ndarray, np.ndarray]:
+    steps = distance.steps
+    displacements = np.stack(np.meshgrid(steps, steps, indexing="ij"), axis=2).reshape(-1, 2)
+    lengths = (displacements**2).sum(axis=1)
+    costs = min(distance.delta, _LARGEST_COST) * lengths  # (5.18)
+    if distance.costs is not None:
+        costs += distance.costs.ravel()
+    order = np.lexsort((lengths, costs))
+    return displacements[order], np.minimum(costs[order], _LARGEST_COST)
+
+
+def _patches_around(length: int, context: int) -> np.ndarray:
+    """How many patches hold each place along an axis."""
+    places = np.arange(length)
+    return 1 + np.minimum(places, context) + np.minimum(places[::-1], context)
+
+
+def _zeros(*shape: int) -> np.ndarray:
+    out = aligned_empty(shape)
+    out[:] = 0
+    return out
