@@ -5,6 +5,7 @@ from . import evaluation as evaluation
 from . import experiments as experiments
 from . import features as features
 from .classifiers.combination import Combination as Combination
+from .classifiers.files import classify_files as classify_files
 from .classifiers.invariant import InvariantClassifier as InvariantClassifier
 from .classifiers.kernel_density import KernelDensityClassifier as KernelDensityClassifier
 from .classifiers.memory import AssociativeMemoryClassifier as AssociativeMemoryClassifier
@@ -21,6 +22,7 @@ from .distances.euclidean import Euclidean as Euclidean
 from .distances.pairwise import align as align
 from .distances.pairwise import paired_distances as paired_distances
 from .distances.pairwise import pairwise_distances as pairwise_distances
+from .distances.shift_manifold import ShiftManifold as ShiftManifold
 from .distances.tangent import Tangent as Tangent
 from .errors import GmdbookError as GmdbookError
 from .features.lda import LDA as LDA

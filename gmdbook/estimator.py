@@ -16,7 +16,7 @@ class Estimator(BaseEstimator):
     """A scikit-learn estimator whose parameters may be immutable values."""
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. ``distance__r=2`` swaps in a new distance and leaves the old one alone."""
+        """Set parameters. ``distance__r=2`` swaps in a new distance and keeps the old intact."""
         return super().set_params(**fold_nested_changes(self.get_params(deep=False), params))
 
     def __sklearn_tags__(self) -> Any:

@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gmdbook.compute.mapped import pieces
 from gmdbook.compute.threads import blocks
 from gmdbook.compute.workers import spread
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import Estimator, all_or_nothing
-from gmdbook.images.arrays import check_like, to_rows
+from gmdbook.images.arrays import check_like, even_sample, to_rows
 from gmdbook.images.training import TrainingSet, check_training
 
 _CHUNK_BYTES = 32 << 20
@@ -36,6 +37,8 @@ class Classifier(ClassifierMixin, Estimator):
         self.n_features_in_ = training.rows.shape[1]
         self.image_shape_ = training.image_shape
         self.background_ = training.background
+        sample = training.rows[even_sample(len(training.labels), 512)]
+        self.grey_range_ = float(sample.min()), float(sample.max())
         self._fit(training)
         return self
 
@@ -87,7 +90,7 @@ class Classifier(ClassifierMixin, Estimator):
         samples = self._check_like_training(X)
         size = min(_CHUNK_SAMPLES, _CHUNK_BYTES // (4 * samples[0].size))
         parts = blocks(len(samples), size)
-        chunks = (to_rows(samples[part], first=part.start) for part in parts)
+        chunks = (to_rows(piece, first=part.start) for part, piece in pieces(samples, parts))
         return np.concatenate(list(spread(function, self, chunks, len(parts), "Classifying")))
 
 

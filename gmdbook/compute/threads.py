@@ -24,7 +24,7 @@ _cpu_count = functools.cache(joblib.cpu_count)
 
 
 def thread_count() -> int:
-    """``GMDBOOK_THREADS``, else ``OMP_NUM_THREADS`` (which joblib's workers set), else all cores."""
+    """``GMDBOOK_THREADS``, else ``OMP_NUM_THREADS`` (set in joblib workers), else all cores."""
     if text := os.environ.get("GMDBOOK_THREADS"):
         return check_count("GMDBOOK_THREADS", int(text) if text.isdecimal() else text)
     text = os.environ.get("OMP_NUM_THREADS", "")

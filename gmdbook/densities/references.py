@@ -71,7 +71,7 @@ class References(Record):
         return Kernels(np.array(self.labels, np.intp), offsets, 0.5 / factors)
 
     def reweighted(self, **changes: np.ndarray) -> Self:
-        """A copy with other `log_weights` or `variance_factors` that shares the prepared searches."""
+        """A copy with other `log_weights` or `variance_factors` that shares the searches."""
         other = dataclasses.replace(self, **changes)  # type: ignore[arg-type]
         vars(other)["searches"] = self.searches
         return other

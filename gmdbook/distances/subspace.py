@@ -1,4 +1,4 @@
-"""The metric between affine subspaces, of which the Euclidean one is the case with no directions."""
+"""The metric between affine subspaces. With no directions it is the Euclidean one."""
 
 import copy
 from typing import Any, Self

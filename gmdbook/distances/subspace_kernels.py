@@ -143,7 +143,7 @@ def _least_distance(
 
 @kernel
 def subspace_tile(stacks: np.ndarray, panels: np.ndarray, own: np.ndarray, out: np.ndarray) -> None:
-    """All distances from `stacks` to packed references, whose `own` products are (groups, 1 + L, 16)."""
+    """All distances from `stacks` to packed references with `own` products (groups, 1 + L, 16)."""
     count, left, length = stacks.shape
     groups, right = own.shape[:2]
     rows, mine = stacks.reshape(count * left, length), own_products(stacks)

@@ -1,0 +1,117 @@
+import naive
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.pipeline import make_pipeline
+
+import gmdbook as gb
+
+STEPS = [(0, 0)] + [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]
+
+
+def nine(images, margin=0):
+    padded = np.pad(images, ((0, 0), (margin, margin), (margin, margin)))
+    return np.array([[naive.shifted(image, *step) for image in padded] for step in STEPS])
+
+
+@pytest.mark.parametrize("pad", [False, True])
+@pytest.mark.parametrize("weights", [None, [4, 0, 1, 0, 2, 1, 0, 1, 0]])
+def test_equals_the_sum_rule_over_explicit_copies(digits, pad, weights):
+    X, y, X_test = digits[0][:60], digits[1][:60], digits[2][:8]
+    kernels = gb.KernelDensityClassifier(gb.Tangent(), alpha=8)
+    explicit = clone(kernels).fit(np.concatenate(nine(X, int(pad))), np.tile(y, 9))
+    each = [explicit.predict_proba(copy) for copy in nine(X_test, int(pad))]
+    model = gb.VirtualData(kernels, weights=weights, pad=pad).fit(X, y)
+    np.testing.assert_allclose(model.copy_posteriors(X_test), each, atol=1e-4)
+    expected = np.average(each, axis=0, weights=weights)
+    np.testing.assert_allclose(model.predict_proba(X_test), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        LogisticRegression(tol=1e-2),
+        RidgeClassifier(),
+        make_pipeline(gb.features.GradientOrientations(), RidgeClassifier()),
+    ],
+)
+def test_wraps_any_scikit_learn_classifier(digits, classifier):
+    X, y, X_test, y_test = digits
+    families = [gb.Shifts(1), gb.Rotations(), gb.Scalings(), gb.Thickness()]
+    model = gb.VirtualData(classifier, train=families).fit(X[:200], y[:200].astype(str))
+    assert model.score(X_test, y_test.astype(str)) > 0.7
+
+
+def test_leave_one_out_hides_an_images_copies(digits):
+    X, y = digits[0][:40], digits[1][:40]
+    model = gb.VirtualData(gb.NeighborsClassifier(gb.Tangent()))
+    left_out = model.fit(X, y).log_posteriors(X.reshape(40, -1).copy(), np.arange(40))
+    for n in range(5):
+        refitted = clone(model).fit(np.delete(X, n, axis=0), np.delete(y, n))
+        np.testing.assert_allclose(np.exp(left_out[n]), refitted.predict_proba(X[[n]])[0])
+
+
+def test_alpha_is_not_chosen_on_an_images_own_copies(digits):
+    # Labels that mean nothing can only be predicted from a copy, and that would narrow the kernels.
+    X, y = digits[0][:150], np.random.default_rng(0).integers(0, 2, 150)
+    model = gb.VirtualData(gb.KernelDensityClassifier(), gb.Rotations(1), None).fit(X, y)
+    assert model.predict_proba(digits[2]).max(axis=1).mean() < 0.7
+
+
+def test_learned_weights_favour_the_unchanged_image_for_a_rigid_classifier(digits):
+    model = gb.VirtualData(gb.KernelDensityClassifier(), None, gb.Shifts(2), weights="learn")
+    weights = model.fit(digits[0][:600], digits[1][:600]).weights_
+    assert weights.argmax() == 0
+    assert weights.sum() == pytest.approx(1)
+
+
+def test_flat_input_takes_its_shape_from_the_wrapped_classifier(digits):
+    X, y, X_test = digits[0][:50], digits[1][:50], digits[2][:9]
+    flat = gb.VirtualData(gb.NeighborsClassifier(image_shape=(16, 16))).fit(X.reshape(50, -1), y)
+    shaped = gb.VirtualData(gb.NeighborsClassifier()).fit(X, y)
+    np.testing.assert_array_equal(flat.predict(X_test.reshape(9, -1)), shaped.predict(X_test))
+
+
+def test_an_explanation_shows_each_training_image_once(digits):
+    model = gb.VirtualData(gb.NeighborsClassifier(), pad=True).fit(digits[0][:50], digits[1][:50])
+    shown = model.explain(digits[2][0], n_references=3)
+    assert len(np.unique(shown.origin)) == 30
+    np.testing.assert_allclose(shown.posterior, model.predict_proba(digits[2][:1])[0])
+
+
+@pytest.mark.parametrize("rule", ["sum", "product", "vote"])
+def test_combination_rules_equal_their_equations(digits, rule):
+    X, y, X_test = digits[0][:100], digits[1][:100], digits[2]
+    members = [gb.KernelDensityClassifier(d, 30) for d in (gb.Tangent(), gb.Euclidean(0.1))]
+    members.append(gb.KernelDensityClassifier(alpha=30))
+    each = np.array([clone(member).fit(X, y).predict_proba(X_test) for member in members])
+    votes = np.eye(10)[each.argmax(axis=2)]
+    scores = {"sum": each.sum(axis=0), "product": each.prod(axis=0), "vote": votes.sum(axis=0)}[
+        rule
+    ]
+    found = gb.Combination(members, rule).fit(X, y).predict_proba(X_test)
+    np.testing.assert_allclose(found, scores / scores.sum(axis=1, keepdims=True), atol=1e-6)
+
+
+def test_a_product_of_sure_members_that_disagree_still_decides():
+    X, y = [[0], [3], [4]], [0, 1, 1]
+    members = [RidgeClassifier(alpha=1e6), gb.NeighborsClassifier()]
+    assert gb.Combination(members, "product").fit(X, y).predict([[0]]) == [1]
+    assert gb.Combination(members[::-1], "product").fit(X, y).predict([[0]]) == [0]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("train", 9), ("test", "shifts"), ("rule", "max"), ("weights", [1, 2]), ("temperature", 0)],
+)
+def test_bad_settings_are_named(name, value):
+    with pytest.raises(gb.GmdbookError, match=name):
+        gb.VirtualData(gb.NeighborsClassifier(), **{name: value}).fit(np.ones((2, 3, 3)), [0, 1])
+
+
+@pytest.mark.corpus
+def test_the_best_single_system_on_usps():
+    X, y, X_test, y_test = gb.datasets.arrays("usps")
+    kernels = gb.KernelDensityClassifier(gb.Tangent("both"), candidates=200)
+    assert gb.VirtualData(kernels).fit(X, y).score(X_test, y_test) >= 0.975
