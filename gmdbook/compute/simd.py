@@ -114,6 +114,20 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     return (types.void(array, types.intp, vector), emit) if is_float_array(array) else None
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring the vector at `offset` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = emit_address(context, builder, array, args[0], args[1], args[1].type(1))
+        options = [ir.IntType(32)(option) for option in (0, 2, 1)]  # read, second level, data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(o.type for o in options)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *options])
+
+    return (types.void(array, types.intp), emit) if is_float_array(array) else None
+
+
 def _lanewise(arity: int, operation: Callable[..., Any], result: Any = vector) -> Any:
     """Make an intrinsic of `operation`. A number among its operands fills every lane."""
 

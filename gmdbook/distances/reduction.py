@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.jit import inner, kernel
 from gmdbook.compute.simd import (
     LANES,
     exp,
@@ -72,7 +72,7 @@ def add_tile(scores: ClassScores, tile: np.ndarray, numbers: np.ndarray, kernels
     _add_runs(tile, numbers, labels, runs, terms, base, _LANE_NUMBERS, *scores)
 
 
-@inlined
+@inner
 def _log_add(a: float, b: float) -> float:
     return max(a, b) + np.log1p(np.exp(-abs(a - b)))
 

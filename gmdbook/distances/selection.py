@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.jit import inner, kernel
 from gmdbook.compute.simd import LANES, less_bits, load
 
 # A distance's bits above its reference's number make one key. Keys sort as the distances do, and
@@ -62,7 +62,7 @@ def _keep_half(keys: np.ndarray, filled: int) -> Any:
     return keys[wanted]
 
 
-@inlined
+@inner
 def _add(keys: np.ndarray, filled: np.ndarray, limits: np.ndarray, n: int, key: int) -> None:
     keys[n, filled[n]] = key
     filled[n] += 1

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.jit import inner, kernel
 from gmdbook.compute.products import dots_4_by_4
 from gmdbook.compute.simd import LANES, load, store
 from gmdbook.distances.base import Alignment, Distance, Metric
@@ -78,7 +78,7 @@ class _ShiftMetric(Metric):
         return VirtualRows(rows.reshape(-1, *self._shape), table, 0, self.space.background)[:]
 
 
-@inlined
+@inner
 def _best_step(gram: np.ndarray, fixed: float, free_stride: int) -> tuple[float, float]:
     """Along one axis of a patch the distance is a parabola. Its least value, and where it is."""
     start, mixed, end, across = 0.0, 0.0, 0.0, 3 - free_stride

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.jit import inlined, inner, kernel
 from gmdbook.compute.products import ROWS, dots_1_by_8, dots_4_by_4, multiply
 from gmdbook.compute.simd import (
     LANES,
@@ -19,6 +19,7 @@ from gmdbook.compute.simd import (
     lane_sum,
     load,
     maximum,
+    prefetch,
     splat,
     sqrt,
     store,
@@ -37,7 +38,7 @@ def _lanes(count: int) -> np.ndarray:
     return memory[start : start + count * LANES]
 
 
-@inlined
+@inner
 def _scale(array: np.ndarray, start: int, length: int, factor: float) -> Any:
     """Scale a row in place, and return its new squared length."""
     total = splat(0.0)
@@ -103,7 +104,7 @@ def own_products(stacks: np.ndarray) -> np.ndarray:
     return out
 
 
-@inlined
+@inner
 def _least_distance(
     table: np.ndarray, corner: int, step: int, left: int, right: int, factor: np.ndarray
 ) -> Any:
@@ -141,6 +142,30 @@ def _least_distance(
     return maximum(distance, 0.0)
 
 
+@inner
+def _finish_row(
+    place: Any, mine: np.ndarray, own: np.ndarray, factor: np.ndarray, target: Any
+) -> None:
+    """Turn one observation's products with packed stacks into tables, and those to distances."""
+    (table, first, step), (out, start) = place, target
+    left, (groups, right) = len(mine), own.shape[:2]
+    if left == right == 1:
+        for at in range(0, groups * LANES, LANES):
+            distance = load(own, at) + mine[0] - 2.0 * load(table, first + at)  # (1.24)
+            store(out, start + at, maximum(distance, 0.0))
+        return
+    for group in range(groups):
+        theirs = group * right * LANES
+        corner = first + theirs
+        store(table, corner, load(own, theirs) + mine[0] - 2.0 * load(table, corner))
+        for a in range(1, left):
+            store(table, corner + a * step, mine[a] - load(table, corner + a * step))
+        for b in range(LANES, right * LANES, LANES):
+            store(table, corner + b, load(table, corner + b) - load(own, theirs + b))
+        least = _least_distance(table, corner, step, left, right, factor)
+        store(out, start + group * LANES, least)
+
+
 @kernel
 def subspace_tile(stacks: np.ndarray, panels: np.ndarray, own: np.ndarray, out: np.ndarray) -> None:
     """All distances from `stacks` to packed references with `own` products (groups, 1 + L, 16)."""
@@ -159,17 +184,19 @@ def subspace_tile(stacks: np.ndarray, panels: np.ndarray, own: np.ndarray, out: 
             chosen = panels[first_group * right : last_group * right]
             multiply(rows[first * left : last * left], chosen, table)
             for n in range(first, last):
-                for group in range(first_group, last_group):
-                    corner = (n - first) * left * step + (group - first_group) * right * LANES
-                    theirs = group * right * LANES
-                    distance = load(own, theirs) + mine[n, 0] - 2.0 * load(table, corner)  # (1.24)
-                    store(table, corner, distance)
-                    for a in range(1, left):
-                        store(table, corner + a * step, mine[n, a] - load(table, corner + a * step))
-                    for b in range(LANES, right * LANES, LANES):
-                        store(table, corner + b, load(table, corner + b) - load(own, theirs + b))
-                    least = _least_distance(table, corner, step, left, right, factor)
-                    store(out, n * out.shape[1] + group * LANES, least)
+                place = (table, (n - first) * left * step, step)
+                target = (out, n * out.shape[1] + first_group * LANES)
+                _finish_row(place, mine[n], own[first_group:last_group], factor, target)
+
+
+@inner
+def _prefetch_stack(stacks: np.ndarray, wanted: int, previous: int) -> None:
+    """Ask for the start of each level early. The processor then follows it by itself."""
+    height, length = stacks.shape[1:]
+    if wanted != previous:
+        for start in range(wanted * height * length, (wanted + 1) * height * length, length):
+            for at in range(start, start + min(length, 4 * LANES), LANES):
+                prefetch(stacks, at)
 
 
 @kernel
@@ -183,10 +210,14 @@ def subspace_pairs(
     step = (right + 8) * LANES
     table, factor = _lanes((left + 8) * (right + 8)), _lanes(right * right)
     difference, dots = _lanes(length // LANES), _lanes(1)
+    reach = 1 + 512 // (length * right)
     out = np.empty(len(i) + LANES, np.float32)
     for first in range(0, len(i), LANES):
         for lane in range(min(LANES, len(i) - first)):
             x, mu = i[first + lane] * left * length, j[first + lane] * right * length
+            ahead = min(first + lane + reach, len(i) - 1)
+            _prefetch_stack(observations, i[ahead], i[ahead - 1])
+            _prefetch_stack(references, j[ahead], j[ahead - 1])
             total = splat(0.0)
             for at in range(0, length, LANES):
                 value = load(observations, x + at) - load(references, mu + at)

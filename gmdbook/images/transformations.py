@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.jit import inner, kernel
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.images.arrays import Shape, check_rows, need_pixels
 from gmdbook.images.training import find_background
@@ -175,13 +175,13 @@ class VirtualRows(Record):
         return out.reshape(*np.shape(chosen), self.shape[1])
 
 
-@inlined
+@inner
 def _pixel(image: np.ndarray, row: int, col: int, background: float) -> float:
     inside = 0 <= row < image.shape[0] and 0 <= col < image.shape[1]
     return image[row, col] if inside else background
 
 
-@inlined
+@inner
 def _between_pixels(image: np.ndarray, y: float, x: float, background: float) -> float:
     row, col = math.floor(y), math.floor(x)
     upper, lower = _pixel(image, row, col, background), _pixel(image, row + 1, col, background)
