@@ -1,0 +1,150 @@
+"""Repeated detection (§8.3.1): take the best window, mark its ink as done, and look again."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.detection.pyramid import BATCH, Scanner, misfit
+from gmdbook.detection.windows import cut, energy_between
+
+#: Two boxes show the same object if this share of either one's energy lies in both.
+_SHARED = 0.3
+#: A window with this misfit is no evidence of an object. If it were much higher, one large window
+#: that half explains two neighbours would beat each of their own.
+_HOPELESS = 0.62
+
+
+class Windows(NamedTuple):
+    """The windows that the rejectors on sums leave, level by level."""
+
+    scale: np.ndarray
+    row: np.ndarray
+    col: np.ndarray
+    box: np.ndarray
+    energy: np.ndarray
+    handicap: np.ndarray
+
+
+def survivors(scanner: Scanner, ink: np.ndarray) -> tuple[list[np.ndarray], Windows]:
+    """Each level's ink, and the windows on all levels that are neither blank nor rejected."""
+    heights = scanner.fitting(ink.shape)
+
+    def screen(scale: int) -> tuple[np.ndarray, Windows]:
+        level = scanner.level(ink, heights[scale])
+        at = np.nonzero((scanner.first_verdicts(level) == 0) & (level.energy > 1e-6))
+        scales, boxes = np.full(len(at[0]), scale), scanner.boxes(level, *at)
+        return level.ink, Windows(scales, *at, boxes, level.energy[at], level.handicap[at])
+
+    # Threads take longer to start than a small scene takes to screen.
+    scales = range(len(heights))
+    found = map_threads(screen, scales, "Scanning") if ink.size > 30_000 else map(screen, scales)
+    inks, parts = zip(*found, strict=True)
+    return list(inks), Windows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def cut_windows(
+    scanner: Scanner, inks: list[np.ndarray], windows: Windows, chosen: np.ndarray
+) -> np.ndarray:
+    """The `chosen` windows, given as rising positions: (n, height, width)."""
+    parts = np.split(chosen, np.flatnonzero(np.diff(windows.scale[chosen])) + 1)
+    shape = scanner.templates.shape
+    return np.concatenate(
+        [cut(inks[windows.scale[at[0]]], shape, windows.row[at], windows.col[at]) for at in parts]
+    )
+
+
+def find_peaks(scanner: Scanner, ink: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Boxes (n, 4) that probably hold one object each. `table` is the `energy_table` of `ink`.
+
+    Windows are ranked by their evidence: the scene's energy inside them, times how well they fit.
+    The handicap alone bounds that from above. So they are measured in the order of that bound,
+    and most are suppressed before their turn comes.
+    """
+    inks, windows = survivors(scanner, ink)
+    stakes = box_energies(table, windows.box)
+    templates, ranks_by_energy = scanner.templates, scanner.handicap is not None
+
+    def evidence(at: np.ndarray, unexplained: np.ndarray) -> np.ndarray:
+        fit = _HOPELESS - misfit(unexplained, windows.energy[at], windows.handicap[at])
+        return fit * stakes[at] if ranks_by_energy else fit
+
+    def measure(at: np.ndarray) -> np.ndarray:
+        pixels = cut_windows(scanner, inks, windows, at)
+        unexplained = templates.unexplained(pixels, quick=True)
+        unexplained[scanner.fail_entropy(pixels)] = 1
+        return evidence(at, unexplained)
+
+    def not_done(at: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+        return at[_apart_from(table, windows.box, stakes, at, peaks)]
+
+    scores = evidence(np.arange(len(stakes)), np.zeros(1, np.float32))
+    waiting = np.argsort(-scores)[: np.count_nonzero(scores > 0)]
+    measured, peaks = waiting[:0], [waiting[:0]]
+    while len(waiting):
+        count = max(384, len(waiting) // 16)
+        batch, waiting = np.sort(waiting[:count]), waiting[count:]
+        parts = [batch[part] for part in blocks(len(batch), BATCH // 4)]
+        scores[batch] = np.concatenate(map_threads(measure, parts, "Matching"))
+        measured = np.concatenate([measured, batch[scores[batch] > 0]])
+        while len(measured):
+            certain = measured[scores[measured] >= (scores[waiting[0]] if len(waiting) else 0)]
+            if not len(certain):
+                break
+            order = certain[np.argsort(-scores[certain], kind="stable")]
+            peaks.append(suppress(table, windows.box, stakes, order))
+            measured, waiting = not_done(measured, peaks[-1]), not_done(waiting, peaks[-1])
+    return windows.box[np.concatenate(peaks)]
+
+
+@kernel
+def box_energies(table: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The energy inside each of `boxes` (n, 4), from an `energy_table`."""
+    out = np.empty(len(boxes))
+    for n in range(len(boxes)):
+        top, left = boxes[n, 0], boxes[n, 1]
+        out[n] = energy_between(table, top, left, top + boxes[n, 2], left + boxes[n, 3])
+    return out
+
+
+@inlined
+def _meets_any(
+    table: np.ndarray, boxes: np.ndarray, energies: np.ndarray, n: int, others: np.ndarray
+) -> bool:
+    for m in others:
+        top, left = max(boxes[n, 0], boxes[m, 0]), max(boxes[n, 1], boxes[m, 1])
+        bottom = min(boxes[n, 0] + boxes[n, 2], boxes[m, 0] + boxes[m, 2])
+        right = min(boxes[n, 1] + boxes[n, 3], boxes[m, 1] + boxes[m, 3])
+        if top < bottom and left < right:
+            shared = energy_between(table, top, left, bottom, right)
+            if shared >= _SHARED * min(energies[n], energies[m]):
+                return True
+    return False
+
+
+@kernel
+def _apart_from(
+    table: np.ndarray,
+    boxes: np.ndarray,
+    energies: np.ndarray,
+    chosen: np.ndarray,
+    peaks: np.ndarray,
+) -> np.ndarray:
+    apart = np.empty(len(chosen), np.bool_)
+    for place, n in enumerate(chosen):
+        apart[place] = not _meets_any(table, boxes, energies, n, peaks)
+    return apart
+
+
+@kernel
+def suppress(
+    table: np.ndarray, boxes: np.ndarray, energies: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    """The entries of `order` whose boxes do not show the same object as an earlier kept one."""
+    kept, count = np.empty_like(order), 0
+    for n in order:
+        if not _meets_any(table, boxes, energies, n, kept[:count]):
+            kept[count] = n
+            count += 1
+    return kept[:count]

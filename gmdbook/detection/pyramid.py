@@ -1,0 +1,110 @@
+"""The sliding window over several scales (§8.1), with its handicap (8.6) and rejectors (§8.2)."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from gmdbook.detection.templates import Templates
+from gmdbook.detection.windows import energy_table, entropies, window_energies
+from gmdbook.images.arrays import Shape
+from gmdbook.images.resizing import resize
+
+REJECTORS = ("energy", "handicap", "entropy")
+#: Why a window was rejected. The position in this list is the code in a saliency map.
+VERDICTS = ("kept", *REJECTORS, "confidence", "outside")
+#: The d_norm at which (8.3) falls to the thesis's threshold of 0.3.
+D_NORM_AT_THRESHOLD = math.sqrt(-math.log(0.3) / math.pi)
+#: Windows cut out at once. They stay in cache until they have been measured.
+BATCH = 4096
+
+# A handicap above this share of the window's own energy means that it shows only a part.
+_MOST_HANDICAP = 0.5
+
+
+def confidence(d_norm: np.ndarray) -> np.ndarray:
+    """The probability that a window shows a valid object: (8.3) with σ² = 1 / 2π."""
+    return np.exp(-math.pi * np.square(d_norm))
+
+
+def misfit(unexplained: np.ndarray, energy: np.ndarray, handicap: np.ndarray) -> np.ndarray:
+    """Distance plus handicap, as a share of the energy at stake, so that all scales compete fairly.
+
+    It runs from 0 for a perfect match to 1 for a window that explains nothing.
+    """
+    return 1 - (1 - unexplained) * energy / np.maximum(energy + handicap, np.float32(1e-30))
+
+
+@dataclasses.dataclass(frozen=True)
+class Level:
+    """The scene, scaled so that objects of one size fill the window, with a blank margin.
+
+    ``energy`` and ``handicap`` hold a value for each window, at its top left pixel.
+    ``pitch`` is the height and width of one of its pixels in the scene.
+    """
+
+    ink: np.ndarray
+    pitch: np.ndarray
+    energy: np.ndarray
+    handicap: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Scanner:
+    """Slides the window of `templates` over a scene at each of `heights`."""
+
+    templates: Templates
+    heights: np.ndarray
+    handicap: str | None
+    rejectors: tuple[str, ...]
+
+    @property
+    def margin(self) -> int:
+        """The reach of the local handicap: the thesis's 3 pixels for a window of 16."""
+        return max(1, round(3 / 16 * math.sqrt(math.prod(self.templates.shape))))
+
+    def window(self, height: float) -> Shape:
+        """The shape in the scene of a window of this height."""
+        rows, cols = self.templates.shape
+        return round(height), max(1, round(height * cols / rows))
+
+    def fitting(self, shape: tuple[int, ...]) -> list[float]:
+        """The heights whose windows fit into a scene of `shape`."""
+        return [h for h in self.heights.tolist() if np.less_equal(self.window(h), shape).all()]
+
+    def level(self, ink: np.ndarray, height: float) -> Level:
+        """The level of the scene `ink` for objects of this height."""
+        window, margin = self.templates.shape, self.margin
+        rows, cols = (
+            max(least, round(side * window[0] / height))
+            for side, least in zip(ink.shape, window, strict=True)
+        )
+        scaled = np.zeros((rows + 2 * margin, cols + 2 * margin), np.float32)
+        scaled[margin:-margin, margin:-margin] = resize(ink, (rows, cols))
+        reach = {None: 0, "local": margin, "global": max(scaled.shape)}[self.handicap]
+        energy, handicap = window_energies(energy_table(scaled), *window, reach)
+        return Level(scaled, np.divide(ink.shape, (rows, cols)), energy, handicap)
+
+    def boxes(self, level: Level, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """Where windows of a level lie in the scene: (n, 4)."""
+        boxes = np.empty((len(rows), 4))
+        boxes[:, 0], boxes[:, 1] = rows - self.margin, cols - self.margin
+        boxes[:, 2:] = self.templates.shape
+        boxes *= np.tile(level.pitch, 2)
+        return boxes
+
+    def first_verdicts(self, level: Level) -> np.ndarray:
+        """For every window, the code of the rejector that needs only sums to drop it, or 0."""
+        verdicts = np.zeros(level.energy.shape, np.int8)
+        if "handicap" in self.rejectors:
+            verdicts[level.handicap > _MOST_HANDICAP * level.energy] = VERDICTS.index("handicap")
+        if "energy" in self.rejectors:
+            verdicts[level.energy < self.templates.least_energy] = VERDICTS.index("energy")
+        return verdicts
+
+    def fail_entropy(self, windows: np.ndarray) -> np.ndarray:
+        """Which of `windows` (n, height, width) the entropy rejector drops."""
+        if "entropy" not in self.rejectors:
+            return np.zeros(len(windows), bool)
+        found, (low, high) = entropies(windows), self.templates.entropy_range
+        return (found < low) | (found > high)

@@ -1,0 +1,191 @@
+"""Saliency maps (§8.1): what the classifier and the rejectors say about every window."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gmdbook.classifiers.base import normalise_logs
+from gmdbook.classifiers.reference_based import ReferenceClassifier
+from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.detection.pyramid import (
+    D_NORM_AT_THRESHOLD,
+    VERDICTS,
+    Level,
+    Scanner,
+    confidence,
+    misfit,
+)
+from gmdbook.detection.templates import Source, Templates, find_source
+from gmdbook.detection.windows import cut, resample
+from gmdbook.distances.reduction import ClassScores, Kernels
+from gmdbook.errors import GmdbookError
+from gmdbook.images.resizing import resize
+
+_MOST_BYTES = 2 << 30
+_BATCH_PIXELS = 1 << 19
+_MAP = ("scale", "row", "col")
+
+
+@dataclasses.dataclass(frozen=True)
+class Judge:
+    """Asks the classifier about crops of ink, (n, height, width) at the size of its own images."""
+
+    classifier: Any
+    templates: Templates
+
+    def at_own_size(self, ink: np.ndarray, windows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """The crops for `windows`, which lie at `boxes` in the scene `ink`."""
+        shape = self.classifier.image_shape_
+        return windows if windows.shape[1:] == tuple(shape) else resample(ink, boxes, shape)
+
+    def posteriors(self, crops: np.ndarray) -> np.ndarray:
+        """p(k | x): (n, classes)."""
+        rows = self.templates.grey(crops).reshape(len(crops), -1)
+        return np.exp(self.classifier.log_posteriors(rows))
+
+    def distances(self, crops: np.ndarray) -> np.ndarray:
+        """The distance to each class's best reference: (n, classes)."""
+        return self._scores(crops).distance
+
+    def both(self, crops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`posteriors` and `distances`, from one search where that gives both."""
+        scores, model = self._scores(crops), self.classifier
+        if isinstance(model, ReferenceClassifier):
+            if type(model)._log_scores is ReferenceClassifier._log_scores:
+                return np.exp(normalise_logs(scores.log_sum + model.log_priors_)), scores.distance
+            if getattr(model, "n_neighbors", None) == 1:
+                nearest = scores.distance.argmin(axis=1)
+                return nearest[:, None] == np.arange(len(model.classes_)), scores.distance
+        return self.posteriors(crops), scores.distance
+
+    def decide(self, maps: xr.Dataset, normalisation: str, threshold: float) -> xr.Dataset:
+        """Add the confidence (8.3) and the reject decision (8.5) to `maps`."""
+        reason = maps.reason.values
+        judged, sureness = reason == 0, np.zeros(reason.shape, np.float32)
+        if normalisation == "references":
+            d_norm = maps.misfit.values[judged] * D_NORM_AT_THRESHOLD / self.templates.tolerance
+        else:
+            d_norm = maps.distance.values[judged].min(axis=1)
+            d_norm /= d_norm.max(initial=0) or 1  # (8.4)
+        sureness[judged] = confidence(d_norm)
+        reason[judged & (sureness <= threshold)] = VERDICTS.index("confidence")
+        return maps.assign(confidence=(_MAP, sureness), rejected=(_MAP, reason > 0))
+
+    @functools.cached_property
+    def _source(self) -> Source:
+        return find_source(self.classifier)
+
+    def _scores(self, crops: np.ndarray) -> ClassScores:
+        references, margin, inner = self._source
+        templates = self.templates
+        if references is None:
+            # A classifier with no single distance is stood in for by the angle to its images.
+            count = len(templates.labels)
+            kernels = Kernels(templates.labels.astype(np.intp), np.zeros(count), np.ones(count))
+            rows = templates.patterns(resize(crops, templates.shape))
+            return templates.search.class_scores(rows, kernels, len(inner.classes_))
+        if margin:
+            crops = np.pad(crops, ((0, 0), (margin, margin), (margin, margin)))
+        rows = templates.grey(crops).reshape(len(crops), -1)
+        return references.class_scores(rows)
+
+
+def saliency_maps(scanner: Scanner, judge: Judge, ink: np.ndarray, step: int | None) -> xr.Dataset:
+    """The maps of `Detector.saliency`, still without the confidence."""
+    heights, window = scanner.fitting(ink.shape), scanner.templates.shape
+    step = step or max(1, int(heights[0] / window[0]))
+    centres = [np.arange(0, side, step) for side in ink.shape]
+    classes = judge.classifier.classes_
+    shape = (len(heights), *map(len, centres))
+    if (size := math.prod(shape) * (8 * len(classes) + 18)) > _MOST_BYTES:
+        raise GmdbookError(
+            f"These maps would take {size / 2**30:.1f} GB, past the limit of 2 GB. Pass "
+            f"step={math.ceil(step * math.sqrt(size / _MOST_BYTES)) + 1}, or use detect()."
+        )
+    maps = {
+        name: np.empty((*shape, len(classes)), np.float32) for name in ("posterior", "distance")
+    }
+    maps |= {name: np.empty(shape, np.float32) for name in ("energy", "handicap", "misfit")}
+    maps["reason"] = np.empty(shape, np.int8)
+    edges = [np.empty((len(heights), len(axis))) for axis in centres]
+    sides = np.empty((2, len(heights)))
+
+    def fill(scale: int) -> None:
+        level = scanner.level(ink, heights[scale])
+        sides[:, scale] = level.pitch * window
+        places, lookups = [], []
+        for axis, pitch in enumerate(level.pitch):
+            nearest = np.floor(centres[axis] / pitch - window[axis] / 2 + 0.5).astype(np.intp)
+            inside = (nearest >= 0) & (nearest < level.energy.shape[axis] - 2 * scanner.margin)
+            edges[axis][scale] = nearest * pitch
+            used = np.unique(nearest[inside])
+            places.append(used + scanner.margin)
+            lookups.append(np.where(inside, np.searchsorted(used, nearest), -1))
+        rows, cols = (grid.ravel() for grid in np.meshgrid(*places, indexing="ij"))
+        tables = _judge_windows(scanner, judge, ink, level, rows, cols)
+        down, across = lookups[0][:, None], lookups[1]
+        lookup = np.where((down < 0) | (across < 0), len(rows), down * len(places[1]) + across)
+        for name, table in tables.items():
+            np.take(table, lookup, axis=0, out=maps[name][scale], mode="clip")
+
+    map_threads(fill, range(len(heights)), "Scanning")
+    coords = {
+        "scale": heights,
+        "row": centres[0],
+        "col": centres[1],
+        "label": classes,
+        "top": (("scale", "row"), edges[0]),
+        "left": (("scale", "col"), edges[1]),
+        "height": ("scale", sides[0]),
+        "width": ("scale", sides[1]),
+    }
+    variables = {name: ((*_MAP, "label")[: found.ndim], found) for name, found in maps.items()}
+    return xr.Dataset(variables, coords, {"reasons": list(VERDICTS)})
+
+
+def _judge_windows(
+    scanner: Scanner,
+    judge: Judge,
+    ink: np.ndarray,
+    level: Level,
+    rows: np.ndarray,
+    cols: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """A table for each map, with an entry for each window and a last one for "outside"."""
+    templates, shape = scanner.templates, (len(rows) + 1, len(judge.classifier.classes_))
+    posterior, distance = np.zeros(shape, np.float32), np.full(shape, np.inf, np.float32)
+    energy, handicap = (
+        np.append(m[rows, cols], np.float32(0)) for m in (level.energy, level.handicap)
+    )
+    reason = np.append(
+        scanner.first_verdicts(level)[rows, cols], np.int8(VERDICTS.index("outside"))
+    )
+    unexplained = np.ones(len(reason), np.float32)
+    # Blank windows are all alike, so the first answers for the others.
+    blank = np.flatnonzero((reason == 0) & (energy == 0))
+    todo = np.append(np.flatnonzero((reason == 0) & (energy > 0)), blank[:1])
+    for part in blocks(len(todo), _BATCH_PIXELS // math.prod(judge.classifier.image_shape_)):
+        at = todo[part]
+        windows = cut(level.ink, templates.shape, rows[at], cols[at])
+        if (failed := scanner.fail_entropy(windows)).any():
+            reason[at[failed]] = VERDICTS.index("entropy")
+            at, windows = at[~failed], windows[~failed]
+        if len(at):
+            crops = judge.at_own_size(ink, windows, scanner.boxes(level, rows[at], cols[at]))
+            posterior[at], distance[at] = judge.both(crops)
+            unexplained[at] = templates.unexplained(windows)
+    for table in (posterior, distance, reason):
+        table[blank] = table[blank[:1]]
+    unit = np.float32(templates.contrast**2)
+    return {
+        "posterior": posterior,
+        "distance": distance,
+        "energy": energy * unit,
+        "handicap": handicap * unit,
+        "misfit": misfit(unexplained, energy, handicap),
+        "reason": reason,
+    }

@@ -1,0 +1,209 @@
+"""A fitted classifier's references as pictures of ink, and what they say a valid object is like.
+
+*Ink* is grey measured from the background, and scaled so that a typical reference peaks at one.
+"""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import ndimage
+
+from gmdbook.classifiers.combination import Combination
+from gmdbook.classifiers.virtual import VirtualData
+from gmdbook.densities.references import References
+from gmdbook.detection.windows import entropies
+from gmdbook.distances.euclidean import Cosine
+from gmdbook.distances.search import Search
+from gmdbook.distances.space import Space
+from gmdbook.errors import GmdbookError
+from gmdbook.images.arrays import Shape, even_sample, need_pixels
+from gmdbook.images.resizing import resize
+from gmdbook.values import Record
+
+_MOST_TEMPLATES = 10_000
+_SCOUTS = 512
+_CALIBRATION_SAMPLE = 1000
+
+
+class Source(NamedTuple):
+    """The references inside a classifier. They lie on a canvas with `margin` around the image."""
+
+    references: References | None
+    margin: int
+    classifier: Any
+
+
+def find_source(classifier: Any) -> Source:
+    """Look through wrappers for the first classifier that keeps references or images."""
+    if not hasattr(classifier, "classes_"):
+        raise GmdbookError(f"classifier must be a fitted classifier; got {classifier!r}.")
+    if (source := _source_within(classifier, 0)) is None:
+        raise GmdbookError(
+            f"{type(classifier).__name__} keeps no reference images to look for. Use a classifier "
+            "such as gb.NeighborsClassifier, gb.MixtureClassifier or gb.InvariantClassifier."
+        )
+    need_pixels(classifier.image_shape_, "Detection")
+    return source
+
+
+def _source_within(classifier: Any, margin: int) -> Source | None:
+    if isinstance(classifier, VirtualData):
+        return _source_within(classifier.classifier_, margin + classifier.margin_)
+    if isinstance(classifier, Combination):
+        return next(
+            filter(None, (_source_within(m, margin) for m in classifier.classifiers_)), None
+        )
+    if hasattr(classifier, "references_") or hasattr(classifier, "training_"):
+        return Source(getattr(classifier, "references_", None), margin, classifier)
+    return None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Templates(Record):
+    """The references as ink, at the size of the sliding window.
+
+    Attributes
+    ----------
+    images : (m, height, width) ink. Virtual copies are left out.
+    labels, log_weights : (m,) class positions, and the weight of each within its class.
+    background, contrast : grey is ``background + contrast * ink``.
+    plain : whether the objects lie on an even background, and are all lighter or all darker.
+    peaks : the ink that faint and that strong references peak at.
+    extent : the least and the most ink of any pixel.
+    """
+
+    images: np.ndarray
+    labels: np.ndarray
+    log_weights: np.ndarray
+    background: float
+    contrast: float
+    plain: bool
+    peaks: tuple[float, float]
+    extent: tuple[float, float]
+
+    @classmethod
+    def of(cls, classifier: Any, shape: Shape) -> Self:
+        """The templates of a fitted `classifier`, resized to `shape`."""
+        references, margin, inner = find_source(classifier)
+        if references is None:
+            kept = inner.training_
+            rows, stored, log_weights = kept.rows, kept.image_shape, np.zeros(len(kept.labels))
+        else:
+            kept = references
+            rows, stored, log_weights = kept.centres, inner.image_shape_, kept.log_weights
+        chosen = np.union1d(
+            np.unique(kept.origins, return_index=True)[1], np.flatnonzero(kept.origins < 0)
+        )
+        chosen = chosen[_spread_over_classes(kept.labels[chosen], _MOST_TEMPLATES)]
+        ink = rows[chosen].reshape(-1, *stored) - np.float32(classifier.background_)
+        top, left = np.rint(margin * np.divide(stored, inner.image_shape_)).astype(int)
+        ink = ink[:, top : stored[0] - top, left : stored[1] - left]
+
+        sample = ink[even_sample(len(ink), 256)].astype(np.float64)
+        energy, light = (sample**2).sum(), (sample.clip(0) ** 2).sum()
+        if not energy:
+            raise GmdbookError("The classifier's references are blank: there is nothing to find.")
+        border = np.concatenate([sample[:, [0, -1]], sample[:, :, [0, -1]]], axis=None)
+        even = np.median(np.abs(border)) < 0.2 * np.sqrt(energy / sample.size)
+        plain = bool(even and max(light, energy - light) > 0.9 * energy)
+        peaks = np.abs(ink).max(axis=(1, 2))
+        typical = float(np.median(peaks[peaks > 0]))
+        contrast = typical if 2 * light > energy else -typical
+        faint, strong = np.quantile(peaks, [0.02, 0.98]) / typical
+        least, most = sorted([float(ink.min() / contrast), float(ink.max() / contrast)])
+        return cls(
+            resize(ink, shape) / np.float32(contrast),
+            kept.labels[chosen],
+            log_weights[chosen],
+            float(classifier.background_),
+            contrast,
+            plain,
+            (float(faint), float(strong)),
+            (least, most),
+        )
+
+    @property
+    def shape(self) -> Shape:
+        """The height and width of the window."""
+        return self.images.shape[1], self.images.shape[2]
+
+    def grey(self, ink: np.ndarray) -> np.ndarray:
+        """`ink` in the classifier's coding of grey."""
+        if (self.background, self.contrast) == (0, 1):
+            return ink
+        return ink * np.float32(self.contrast) + np.float32(self.background)
+
+    def unexplained(self, windows: np.ndarray, quick: bool = False) -> np.ndarray:
+        """The share of each window's energy that the best template, at its best contrast, leaves.
+
+        It is sin² of the angle (1.23), and one for a flat window. `quick` tries only a sample.
+        """
+        search = self._scouts if quick else self.search
+        return _squared_sines(search.nearest(self.patterns(windows), 1)[0][:, 0])
+
+    def patterns(self, windows: np.ndarray) -> np.ndarray:
+        """`windows` (n, ...) as rows. With no plain background, each is seen from its own mean."""
+        rows = windows.reshape(len(windows), self.images[0].size)
+        if self.plain:
+            return rows
+        rows = rows - rows[:, :1]
+        return rows - rows.mean(axis=1, keepdims=True)
+
+    @functools.cached_property
+    def search(self) -> Search:
+        """The search by angle among all templates."""
+        return self._search_among(slice(None))
+
+    @functools.cached_property
+    def _scouts(self) -> Search:
+        if len(self.labels) <= 2 * _SCOUTS:
+            return self.search
+        return self._search_among(_spread_over_classes(self.labels, _SCOUTS))
+
+    def _search_among(self, chosen: Any) -> Search:
+        rows = self.patterns(self.images[chosen])
+        space = Space(np.zeros(rows.shape[1], np.float32))
+        return Search(Cosine(), rows, space, labels=self.labels[chosen])
+
+    @functools.cached_property
+    def tolerance(self) -> float:
+        """The most misfit that a valid object has, judged by leaving each template out in turn."""
+        if len(self.labels) == 1:
+            return 0.35
+        chosen = even_sample(len(self.labels), _CALIBRATION_SAMPLE)
+        nearest = self.search.nearest(self.patterns(self.images[chosen]), 1, chosen)[0]
+        # The allowance is for what a scene adds: resampling, noise, and writers never seen.
+        return float(np.clip(np.quantile(_squared_sines(nearest), 0.99) + 0.15, 0.2, 0.55))
+
+    @functools.cached_property
+    def least_energy(self) -> float:
+        """The energy below which a window is rejected (§8.2)."""
+        energies = (self.patterns(self._blurred()) ** 2).sum(axis=1)
+        return 0.7 * float(np.min(energies, where=energies > 0, initial=energies.max()))
+
+    @functools.cached_property
+    def entropy_range(self) -> tuple[float, float]:
+        """The templates' entropies in bits, 10% wider (§8.2), whether blurred or made two-tone."""
+        two_tone = self.images > 0.5 * self.images.max(axis=(1, 2), keepdims=True)
+        variants = self.images, self._blurred(), two_tone.astype(np.float32)
+        found = np.concatenate([entropies(images) for images in variants])
+        return 0.9 * float(found.min()), 1.1 * float(found.max())
+
+    def _blurred(self) -> np.ndarray:
+        """The templates as they look after being resampled into a scene and out again."""
+        return ndimage.gaussian_filter(self.images, (0, 0.7, 0.7), truncate=2)
+
+
+def _squared_sines(chords: np.ndarray) -> np.ndarray:
+    """sin² of the angles whose `Cosine` distances are `chords`; one from 60° on, as for a blank."""
+    return np.where(chords < 0.9999, chords * (1 - chords / 4), np.float32(1))
+
+
+def _spread_over_classes(labels: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` rising positions, but one of each class at least. The classes take turns."""
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    turns = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    return np.sort(by_class[np.argsort(turns, kind="stable")[: max(most, (turns == 0).sum())]])

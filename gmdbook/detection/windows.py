@@ -1,0 +1,136 @@
+"""Kernels over the windows of a scene: their energy, their entropy, and cutting them out."""
+
+import numpy as np
+
+from gmdbook.compute.jit import inlined, kernel
+from gmdbook.images.arrays import Shape
+
+#: Bins of the entropy's histogram for each unit of ink. It covers ink from -2 to 2.
+_BINS = 32
+
+
+@kernel
+def energy_table(ink: np.ndarray) -> np.ndarray:
+    """The sums of `ink` squared above and to the left of each pixel corner, in float64."""
+    table = np.zeros((ink.shape[0] + 1, ink.shape[1] + 1))
+    for row in range(ink.shape[0]):
+        running = 0.0
+        for col in range(ink.shape[1]):
+            running += np.float64(ink[row, col]) ** 2
+            table[row + 1, col + 1] = table[row, col + 1] + running
+    return table
+
+
+@inlined
+def energy_between(
+    table: np.ndarray, top: float, left: float, bottom: float, right: float
+) -> float:
+    """The energy between four edges, rounded to pixels. Outside the table there is none."""
+    height, width = table.shape[0] - 1, table.shape[1] - 1
+    upper, first = min(max(int(top + 0.5), 0), height), min(max(int(left + 0.5), 0), width)
+    lower, last = (
+        min(max(int(bottom + 0.5), upper), height),
+        min(max(int(right + 0.5), first), width),
+    )
+    return max(
+        0.0, (table[lower, last] - table[upper, last]) - (table[lower, first] - table[upper, first])
+    )
+
+
+@kernel
+def window_energies(
+    table: np.ndarray, height: int, width: int, margin: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For every window: its energy, and the handicap (8.6) within `margin` pixels around it."""
+    inside = np.empty((table.shape[0] - height, table.shape[1] - width), np.float32)
+    around = np.empty_like(inside)
+    for row in range(inside.shape[0]):
+        for col in range(inside.shape[1]):
+            bottom, right = row + height, col + width
+            own = energy_between(table, row, col, bottom, right)
+            wider = energy_between(
+                table, row - margin, col - margin, bottom + margin, right + margin
+            )
+            inside[row, col], around[row, col] = own, max(0.0, wider - own)
+    return inside, around
+
+
+def cut(image: np.ndarray, shape: Shape, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """The windows of `shape` whose top left pixels are (`rows`, `cols`): (n, height, width)."""
+    return np.lib.stride_tricks.sliding_window_view(image, shape)[rows, cols]
+
+
+def entropies(windows: np.ndarray) -> np.ndarray:
+    """The entropy in bits of the grey values of each of `windows` (n, height, width)."""
+    size = windows.shape[1] * windows.shape[2]
+    shares = np.arange(1, size + 1) / size
+    terms = np.append(0, -shares * np.log2(shares))
+    return _entropies(np.require(windows, np.float32, "CW").reshape(-1, size), terms)
+
+
+@kernel
+def _entropies(rows: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    out, bins = np.empty(len(rows), np.float32), np.empty(rows.shape[1], np.uint8)
+    # Four histograms in turn, so that a run of blank pixels does not wait on one counter.
+    counts = np.empty((4, 4 * _BINS), np.uint32)
+    for n in range(len(rows)):
+        for at in range(len(bins)):
+            place = rows[n, at] * np.float32(_BINS) + np.float32(2 * _BINS + 0.5)
+            bins[at] = np.int32(min(max(place, np.float32(0)), np.float32(4 * _BINS - 1)))
+        counts[:] = 0
+        for at in range(len(bins)):
+            counts[at & 3, bins[at]] += 1
+        total = 0.0
+        for b in range(4 * _BINS):
+            total += terms[counts[0, b] + counts[1, b] + counts[2, b] + counts[3, b]]
+        out[n] = total
+    return out
+
+
+def resample(ink: np.ndarray, boxes: np.ndarray, shape: Shape) -> np.ndarray:
+    """The `boxes` (n, 4) of `ink`, which need not lie on pixels or inside it, at `shape`."""
+    out = np.empty((len(boxes), *shape), np.float32)
+    _resample(np.require(ink, np.float32, "CW"), np.require(boxes, np.float64, "CW"), out)
+    return out
+
+
+@inlined
+def _footprints(
+    start: float, length: float, count: int, limit: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For `count` new pixels: the first old pixel under each, and the shares that they cover.
+
+    A new pixel is at least as wide as an old one, which makes enlarging bilinear.
+    """
+    span = max(1.0, length / count)
+    taps = min(limit, int(np.ceil(span)) + 1)
+    firsts, shares = np.empty(count, np.uint64), np.empty((count, taps), np.float32)
+    for new in range(count):
+        edge = start + (new + 0.5) * length / count - span / 2
+        first = min(max(int(np.floor(edge)), 0), limit - taps)
+        firsts[new] = first
+        for tap in range(taps):
+            covered = min(edge + span, first + tap + 1.0) - max(edge, float(first + tap))
+            shares[new, tap] = max(covered, 0.0) / span
+    return firsts, shares
+
+
+@kernel
+def _resample(ink: np.ndarray, boxes: np.ndarray, out: np.ndarray) -> None:
+    line = np.empty(ink.shape[1], np.float32)
+    for n in range(len(boxes)):
+        rows, row_shares = _footprints(boxes[n, 0], boxes[n, 2], out.shape[1], ink.shape[0])
+        cols, col_shares = _footprints(boxes[n, 1], boxes[n, 3], out.shape[2], ink.shape[1])
+        stop = cols[-1] + np.uint64(col_shares.shape[1])
+        for row in range(len(rows)):
+            for col in range(cols[0], stop):
+                line[col] = 0
+            for tap in range(row_shares.shape[1]):
+                source, share = ink[rows[row] + np.uint64(tap)], row_shares[row, tap]
+                for col in range(cols[0], stop):
+                    line[col] += share * source[col]
+            for new in range(len(cols)):
+                total = np.float32(0)
+                for tap in range(col_shares.shape[1]):
+                    total += col_shares[new, tap] * line[cols[new] + np.uint64(tap)]
+                out[n, row, new] = total
