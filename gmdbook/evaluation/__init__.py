@@ -1,0 +1,27 @@
+"""Measuring a classifier. Rates are in per cent, and results are xarray objects.
+
+`assess`, `hold_out`, `k_fold` and `leave_one_out` take any scikit-learn classifier and return an
+`outcome`, which `reject`, `reject_curve` and `calibration` read. `sweep` repeats one on a grid.
+"""
+
+from gmdbook.evaluation.confidence import calibration, reject, reject_curve
+from gmdbook.evaluation.outcomes import confusion_matrix, error_interval, outcome
+from gmdbook.evaluation.splits import assign_folds, split
+from gmdbook.evaluation.sweeps import sweep
+from gmdbook.evaluation.validation import assess, hold_out, k_fold, leave_one_out
+
+__all__ = [
+    "assess",
+    "assign_folds",
+    "calibration",
+    "confusion_matrix",
+    "error_interval",
+    "hold_out",
+    "k_fold",
+    "leave_one_out",
+    "outcome",
+    "reject",
+    "reject_curve",
+    "split",
+    "sweep",
+]
