@@ -23,7 +23,8 @@ __all__ = ["Row", "benchmark", "best_time", "peak_megabytes", "time_unit"]
 class Row:
     """One measurement. Times are in seconds, and `target` is in P.
 
-    `lead` is how many times as fast as the fastest peer the work must be.
+    `lead` is how many times as fast as the fastest peer the work must be. Rows with a `case` are
+    shown side by side, a column for each case.
     """
 
     work: str
@@ -33,6 +34,7 @@ class Row:
     lead: float | None = None
     megabytes: float | None = None
     target_megabytes: float | None = None
+    case: str = ""
 
 
 Benchmark = Callable[[], Iterator[Row]]

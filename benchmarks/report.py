@@ -14,7 +14,7 @@ from benchmarks.harness import Row
 STORED = Path(__file__).with_name("measured.json")
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 MARK = "<!-- python -m benchmarks --store writes everything below this line. -->"
-HEADER = "| work | time | peers | memory | target |\n|---|---|---|---|---|"
+HEADER = ["work", "time", "peers", "memory", "target"]
 
 
 def machine() -> str:
@@ -26,7 +26,11 @@ def machine() -> str:
 
 
 def cells(row: Row, unit: float) -> list[str]:
-    """A row of the table."""
+    """A row of the table; or, for a row with a case, its work, its case and its one cell."""
+    if row.case:
+        lead = "".join(f", {min(row.peers.values()) / row.seconds:.1f}×" for _ in row.peers)
+        memory = "" if row.megabytes is None else f", {row.megabytes:.0f} MB"
+        return [row.work, row.case, f"{float(f'{row.seconds / unit:.2g}'):g} P{memory}{lead}"]
     peers = "; ".join(
         f"{name} {seconds / unit:.3g} P ({seconds / row.seconds:.1f}×)"
         for name, seconds in row.peers.items()
@@ -66,9 +70,19 @@ def store(name: str, measured: dict) -> None:
         title = importlib.import_module(f"benchmarks.{module}").__doc__.splitlines()[0].rstrip(".")
         units = ", ".join(sorted({f"{run['P']} s" for run in runs}))
         text += f"\n## {title}\n\n`python -m benchmarks {module}`, with P = {units} "
-        text += f"on {runs[0]['machine']}.\n\n{HEADER}\n"
-        text += "".join(f"| {' | '.join(row)} |\n" for run in runs for row in run["rows"])
+        text += f"on {runs[0]['machine']}.\n\n"
+        text += _table([row for run in runs for row in run["rows"]])
     PAGE.write_text(text)
+
+
+def _table(rows: list[list[str]]) -> str:
+    header = HEADER
+    if len(rows[0]) < len(HEADER):
+        found = {(work, case): cell for work, case, cell in rows}
+        works, cases = (list(dict.fromkeys(names)) for names in zip(*found, strict=True))
+        header = ["work", *cases]
+        rows = [[work, *(found.get((work, case), "") for case in cases)] for work in works]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
 
 
 def _module(name: str) -> str:

@@ -17,6 +17,7 @@ from gmdbook.images.training import TrainingSet, check_training
 
 _CHUNK_BYTES = 32 << 20
 _CHUNK_SAMPLES = 8192
+_LEAST_LOG = -700.0
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -50,7 +51,8 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Posterior probabilities, (n, classes), in the order of ``classes_``."""
         log_proba = self.predict_log_proba(X)
-        return np.exp(log_proba, out=log_proba)
+        # Only what is impossible becomes zero, so that a product or a logarithm of these works.
+        return np.exp(np.maximum(log_proba, _LEAST_LOG, out=log_proba, where=log_proba > -np.inf))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Logarithms of the posterior probabilities, (n, classes)."""
