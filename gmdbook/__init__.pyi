@@ -14,6 +14,7 @@ from .classifiers.neighbors import NeighborsClassifier as NeighborsClassifier
 from .classifiers.variable_width import VariableWidthClassifier as VariableWidthClassifier
 from .classifiers.virtual import VirtualData as VirtualData
 from .densities.mixture import GaussianMixture as GaussianMixture
+from .densities.mixtures.tangents import LocalTangents as LocalTangents
 from .densities.svdd import SVDD as SVDD
 from .detection.detector import Detector as Detector
 from .distances.distortion import Distortion as Distortion

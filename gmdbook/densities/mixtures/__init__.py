@@ -1,0 +1,1 @@
+"""Training and scoring Gaussian mixtures (chapters 4 and 7)."""

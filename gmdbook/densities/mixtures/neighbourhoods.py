@@ -1,0 +1,83 @@
+"""Covariances whose inverse links only neighbouring pixels (§7.2)."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, cg
+
+from gmdbook.errors import check_choice
+from gmdbook.images.arrays import check_shape
+
+#: The steps down and right to a pixel's later neighbours (Fig. 7.1).
+NEIGHBOURHOODS = {"n1": ((0, 1), (1, 0)), "n2": ((0, 1), (1, 0), (1, 1), (1, -1))}
+
+
+def linked_pixels(image_shape: Any, neighbourhood: str) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns at which the inverse covariance may differ from zero."""
+    check_choice("neighbourhood", neighbourhood, NEIGHBOURHOODS)
+    height, width = check_shape("image_shape", image_shape)
+    row, col = np.indices((height, width)).reshape(2, -1)
+    firsts, seconds = [np.arange(row.size)], [np.arange(row.size)]
+    for down, right in NEIGHBOURHOODS[neighbourhood]:
+        pixels = np.flatnonzero((row + down < height) & (col + right >= 0) & (col + right < width))
+        neighbours = pixels + down * width + right
+        firsts += [pixels, neighbours]
+        seconds += [neighbours, pixels]
+    return np.concatenate(firsts), np.concatenate(seconds)
+
+
+def structured_covariance(
+    empirical: np.ndarray, image_shape: Any, neighbourhood: str
+) -> np.ndarray:
+    """The most likely covariance (7.33) whose inverse is zero outside `neighbourhood`.
+
+    It equals the positive definite `empirical` covariance on the diagonal and between neighbours
+    (7.34). Newton's method maximises log det K - tr(S K) over the free entries of the inverse K.
+
+    Examples
+    --------
+    >>> correlated = np.full((3, 3), 0.5) + 0.5 * np.eye(3)
+    >>> structured_covariance(correlated, (1, 3), "n1").round(3)[0]
+    array([1.  , 0.5 , 0.25])
+    """
+    rows, cols = linked_pixels(image_shape, neighbourhood)
+    deviations = np.sqrt(np.diag(empirical))
+    scales = np.outer(deviations, deviations)
+    target, size = (empirical / scales)[rows, cols], len(empirical)
+
+    def matrix(entries: np.ndarray) -> Any:
+        return sparse.csr_array((entries, (rows, cols)), (size, size))
+
+    def likelihood(entries: np.ndarray) -> tuple[float, np.ndarray]:
+        factor, failed = lapack.dpotrf(matrix(entries).toarray(), lower=True)
+        return -np.inf if failed else 2 * np.log(np.diag(factor)).sum() - target @ entries, factor
+
+    def curvature(step: np.ndarray) -> np.ndarray:
+        return np.einsum(
+            "ij,ij->i", by_row, np.ascontiguousarray((matrix(step) @ covariance).T)[cols]
+        )
+
+    def rough_inverse(gap: np.ndarray) -> np.ndarray:
+        return (precision @ matrix(gap) @ precision)[rows, cols]
+
+    entries, covariance = (rows == cols).astype(np.float64), np.eye(size)
+    value, shape = likelihood(entries)[0], (len(rows), len(rows))
+    for _ in range(100):
+        gap = covariance[rows, cols] - target
+        if np.abs(gap).max() < 1e-6:
+            break
+        by_row, precision = covariance[rows], matrix(entries)
+        hessian, guide = (LinearOperator(shape, f, dtype=float) for f in (curvature, rough_inverse))
+        step = cg(hessian, gap, rtol=0.05, maxiter=200, M=guide)[0]
+        for length in 0.5 ** np.arange(40):
+            tried, factor = likelihood(entries + length * step)
+            if tried > value:
+                break
+        else:
+            break
+        entries, value = entries + length * step, tried
+        lower = np.tril(lapack.dpotri(factor, lower=True)[0])
+        covariance = lower + np.tril(lower, -1).T
+    return covariance * scales

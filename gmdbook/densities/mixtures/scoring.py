@@ -1,0 +1,204 @@
+"""Scoring samples against components (4.5), a tile at a time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gmdbook.compute.products import COLUMNS, ROWS, multiply, pack, product
+from gmdbook.compute.simd import aligned_empty, padded
+from gmdbook.compute.threads import blocks, checkpoint, map_threads
+from gmdbook.densities.mixtures import kernels
+from gmdbook.densities.mixtures.components import Components
+from gmdbook.densities.mixtures.samples import as_vectors, to_points
+from gmdbook.distances.base import Distance
+from gmdbook.distances.search import Search
+
+_TILE_ENTRIES = 3 << 16
+#: Multiply-adds between two chances to notice Ctrl-C.
+_TILE_COST = 4e9
+
+
+class Shares(NamedTuple):
+    """Sample n belongs to the components ``chosen[starts[n]:starts[n + 1]]``, by those `shares`."""
+
+    starts: np.ndarray
+    chosen: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def of_table(cls, chosen: np.ndarray, shares: np.ndarray) -> "Shares":
+        """From arrays (n, count) with as many components for each sample."""
+        starts = np.arange(len(chosen) + 1) * chosen.shape[1]
+        return cls(starts, chosen.astype(np.int32).ravel(), shares.astype(np.float32).ravel())
+
+    def samples(self) -> np.ndarray:
+        """The sample of each entry."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+
+class Scorer:
+    """Scores points against the components in `span`. Each class starts at a whole vector."""
+
+    #: Whether it measures the inputs themselves, and not their points.
+    reads_rows = False
+
+    def __init__(self, components: Components, span: slice) -> None:
+        labels = components.labels[span] - components.labels[span.start]
+        sizes = np.bincount(labels)
+        self.space = components.space
+        self.edges = np.cumsum([0, *map(padded, sizes)])
+        self.columns = np.arange(len(labels)) + (self.edges[:-1] - np.cumsum(sizes) + sizes)[labels]
+        self.width = padded(int(self.edges[-1]), COLUMNS)
+        self.cost = self.width * (self.space.dimensions + 32)
+        # The log of each weighted density at its mean, but for the determinant.
+        self.peaks = np.log(components.weights[span]) - self.space.dimensions / 2 * math.log(
+            math.tau
+        )
+
+    @property
+    def height(self) -> int:
+        """The samples of one tile."""
+        height = min(max(_TILE_ENTRIES // self.width, 16 * ROWS), _TILE_COST / self.cost)
+        return padded(int(height) + 1, ROWS)
+
+    def tile(self, points: np.ndarray) -> np.ndarray:
+        """log c N(x | μ, Σ) in the space's units: float32 (n, width), -inf in unused columns."""
+        raise NotImplementedError
+
+    def reduce(self, points: np.ndarray, summed: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Each class's sum (4.4) or largest term (4.14), and that term's place: (n, classes)."""
+        shape = (len(points), len(self.edges) - 1)
+        scores, best = np.empty(shape), np.empty(shape, np.intp)
+        for part in blocks(len(points), self.height):
+            checkpoint()
+            kernels.reduce_tile(
+                self.tile(points[part]), self.edges, summed, scores[part], best[part]
+            )
+        return scores + self.space.log_gain, best
+
+    def assign(self, points: np.ndarray, hard: bool) -> tuple[np.ndarray, Shares]:
+        """The scores (n,) of one tile of `points` under one class, and their responsibilities."""
+        if hard:
+            scores, best = self.reduce(points, summed=False)
+            return scores[:, 0], Shares.of_table(best, np.ones(best.shape))  # (4.14)
+        room = len(points) * len(self.columns)
+        scores, starts = np.empty(len(points)), np.empty(len(points) + 1, np.intp)
+        chosen, shares = np.empty(room, np.int32), np.empty(room, np.float32)
+        kernels.list_responsibilities(self.tile(points), scores, starts, chosen, shares)
+        listed = Shares(starts, chosen[: starts[-1]], shares[: starts[-1]])
+        return scores + self.space.log_gain, listed
+
+    def reduce_rows(self, rows: np.ndarray, summed: bool) -> tuple[np.ndarray, np.ndarray]:
+        """`reduce` for checked inputs, on all threads."""
+
+        def reduced(part: slice) -> tuple[np.ndarray, np.ndarray]:
+            return self.reduce(to_points(rows[part], self.space), summed)
+
+        size = min(1024, max(self.height, len(rows) // 16), (1 << 20) // rows.shape[1])
+        scores, best = zip(*map_threads(reduced, blocks(len(rows), size), "Scoring"), strict=True)
+        return np.concatenate(scores), np.concatenate(best)
+
+    def _in_columns(self, values: np.ndarray, rest: float = 0.0) -> np.ndarray:
+        laid_out = np.full((self.width, *values.shape[1:]), rest, np.float32)
+        laid_out[self.columns] = values
+        return laid_out
+
+
+class _DiagonalScorer(Scorer):
+    """Variances, or one whole matrix that all share: a product with x, and with x² if needed."""
+
+    def __init__(self, components: Components, span: slice, covariances: np.ndarray) -> None:
+        super().__init__(components, span)
+        means, self._whitener = components.means[span], None
+        if covariances.ndim == 3:
+            whitener = _whitener(covariances[0])
+            self.peaks += np.log(np.diag(whitener)).sum()
+            self._whitener = pack(whitener)
+            means = product(means, self._whitener)[:, : len(whitener)].astype(np.float64)
+            covariances = np.ones((1, len(whitener)))
+        precisions = 1 / covariances
+        self.peaks += 0.5 * np.log(precisions).sum(axis=1)
+        slopes = means * precisions
+        lengths = np.einsum("id,id->i", slopes, means)
+        if len(precisions) > 1:
+            slopes = np.hstack([slopes, -0.5 * precisions])
+            precisions = self._in_columns(precisions)
+        self._panels = pack(self._in_columns(slopes))
+        self._means, self._precisions = as_vectors(self._in_columns(means)), as_vectors(precisions)
+        errors = 1e-6 * lengths
+        at_origin = self._in_columns(self.peaks - 0.5 * lengths, -np.inf)
+        self._terms = np.stack([at_origin, self._in_columns(self.peaks), self._in_columns(errors)])
+        self._doubtful = bool(errors.max() > kernels.TOLERATED)
+
+    def tile(self, points: np.ndarray) -> np.ndarray:
+        if self._whitener is not None:
+            points = product(points, self._whitener)
+        factors = points
+        if len(self._precisions) > 1:
+            plain = points[:, : self.space.dimensions]
+            factors = np.hstack([plain, plain * plain])
+        tile = aligned_empty((len(points), self.width))
+        multiply(factors, self._panels, tile)
+        kernels.finish_tile(
+            points, self._means, self._precisions, self._terms, self._doubtful, tile
+        )
+        return tile
+
+
+class _FullScorer(Scorer):
+    """A whole matrix for each component."""
+
+    def __init__(self, components: Components, span: slice, covariances: np.ndarray) -> None:
+        super().__init__(components, span)
+        dimensions = self.space.dimensions
+        self._whiteners = aligned_empty((len(covariances), *pack(covariances[0]).shape))
+        for i, covariance in enumerate(covariances):
+            whitener = _whitener(covariance)
+            self._whiteners[i] = pack(whitener)
+            self.peaks[i] += np.log(np.diag(whitener)).sum()
+        self._means = as_vectors(components.means[span])
+        self.cost = len(covariances) * dimensions * padded(dimensions, COLUMNS)
+
+    def tile(self, points: np.ndarray) -> np.ndarray:
+        tile = np.full((len(points), self.width), -np.inf, np.float32)
+        kernels.full_tile(points, self._means, self._whiteners, self.peaks, self.columns, tile)
+        return tile
+
+
+class _DistanceScorer(Scorer):
+    """Any distance in the exponent, under a covariance that all share."""
+
+    reads_rows = True
+
+    def __init__(self, components: Components, span: slice, distance: Distance) -> None:
+        super().__init__(components, span)
+        space = self.space.whitened(components.covariances[components.owners[span.start]])
+        self._search = Search(distance, components.centres[span], space)
+        self.peaks += space.log_gain - self.space.log_gain
+        self.peaks += self._search.metric.log_normaliser(self._search.rows)
+        self.cost = int(self.width * self._search.metric.cost)
+
+    def tile(self, points: np.ndarray) -> np.ndarray:
+        tile = np.full((len(points), self.width), -np.inf, np.float32)
+        tile[:, self.columns] = self.peaks - 0.5 * self._search.distances(points)
+        return tile
+
+
+def make_scorer(
+    components: Components, span: slice | None = None, distance: Distance | None = None
+) -> Scorer:
+    """The scorer of the components in `span`, by default of all, by default by Mahalanobis."""
+    span = span or slice(0, len(components))
+    if distance is not None:
+        return _DistanceScorer(components, span, distance)
+    owners = components.owners[span]
+    covariances = components.covariances[owners[:1] if owners[0] == owners[-1] else owners]
+    separate_matrices = covariances.ndim == 3 and len(covariances) > 1
+    return (_FullScorer if separate_matrices else _DiagonalScorer)(components, span, covariances)
+
+
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    """The inverse of the lower Cholesky factor."""
+    return lapack.dtrtri(lapack.dpotrf(covariance, lower=True)[0], lower=True)[0]

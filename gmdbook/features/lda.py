@@ -1,0 +1,172 @@
+"""Linear discriminant analysis, with pseudoclasses (§1.1.3.2)."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+from scipy.special import expit
+
+from gmdbook.densities.kernels import sample_references
+from gmdbook.densities.mixtures.em import Plan, Trainer
+from gmdbook.densities.mixtures.moments import best_components
+from gmdbook.distances.euclidean import Euclidean
+from gmdbook.distances.space import Space
+from gmdbook.errors import GmdbookError, check_count, check_number
+from gmdbook.estimator import all_or_nothing
+from gmdbook.features.projection import Projection, class_means, principal_axes
+from gmdbook.images.arrays import even_sample
+from gmdbook.images.training import TrainingSet, check_training, validation_split
+
+_SHRINKAGES = (1e-4, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+_MOST_HELD = 2000
+_MOST_NUMBERS = 1 << 25
+
+
+class LDA(Projection):
+    """Keep the directions in which classes lie far apart for their own spread (1.14), (1.15).
+
+    Use it as a transformer, or as a classifier's ``projection=``, where tangents pass through it.
+
+    Parameters
+    ----------
+    n_components : how many, or None for all: one less than the number of pseudoclasses.
+    pseudoclasses : the clusters that each class is cut into. The thesis's "LDA-39" is
+        ``LDA(39, pseudoclasses=4)`` on ten digits. Virtual copies stay with their original.
+    shrinkage : what is added to each within-class variance, as a multiple of their mean. "auto"
+        takes the value under which a validation fifth lies nearest its own classes.
+
+    Attributes
+    ----------
+    components_ : (components, features), scaled to unit variance within the pseudoclasses,
+        shrinkage included.
+    eigenvalues_ : the variance between the pseudoclasses along each.
+    shrinkage_ : the value in use.
+    pseudoclass_means_, pseudoclass_labels_ : (pseudoclasses, features), and the class of each.
+
+    Examples
+    --------
+    >>> X = [[0, -9], [0.1, 0], [0, 9], [1, -9], [1.1, 0], [1, 9]]
+    >>> direction = LDA(shrinkage=0).fit(X, list("aaabbb")).components_[0]
+    >>> bool(abs(direction[0]) > 100 * abs(direction[1]))
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        pseudoclasses: int = 1,
+        shrinkage: float | str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.pseudoclasses = pseudoclasses
+        self.shrinkage = shrinkage
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from `X`, (n, height, width) or (n, features), with labels `y` (n,)."""
+        return self.fit_checked(check_training(X, y, sample_weight))
+
+    def _fit(self, training: TrainingSet) -> None:
+        each = check_count("pseudoclasses", self.pseudoclasses)
+        self._component_count(each * len(training.classes), training)
+        clusters, owners = _pseudoclasses(training, each)
+        count = self._component_count(len(owners), training)
+        if isinstance(self.shrinkage, str) and self.shrinkage == "auto":
+            self.shrinkage_ = _validated_shrinkage(training, clusters, count)
+        else:
+            self.shrinkage_ = check_number('shrinkage, unless "auto",', self.shrinkage, least=0)
+        scatter = _Scatter(dataclasses.replace(training, labels=clusters))
+        self.components_, self.eigenvalues_ = scatter.discriminants(self.shrinkage_, count)
+        self.mean_, self.classes_ = scatter.mean, training.classes
+        self.pseudoclass_means_, self.pseudoclass_labels_ = scatter.means, training.classes[owners]
+
+    def _component_count(self, n_clusters: int, training: TrainingSet) -> int:
+        features = training.rows.shape[1]
+        most = min(n_clusters - 1, features)
+        if most == 0:
+            raise GmdbookError("LDA needs two classes or pseudoclasses, but y has one class.")
+        if self.n_components is not None and check_count("n_components", self.n_components) > most:
+            reason = (
+                f"X has n_features={features}"
+                if most == features
+                else f"{len(training.classes)} classes make {n_clusters} pseudoclasses here, "
+                "and LDA gives one less. Raise pseudoclasses for more"
+            )
+            raise GmdbookError(
+                f"n_components={self.n_components} passes the limit of {most}: {reason}."
+            )
+        return self.n_components or most
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+class _Scatter:
+    """S_w by its eigenvectors, and S_b by the class means, so that any shrinkage is quick."""
+
+    def __init__(self, training: TrainingSet) -> None:
+        self.means = class_means(training)
+        shares = np.bincount(training.labels, training.weights) / training.weights.sum()
+        self.mean = shares @ self.means
+        self._variances, self._axes, total = principal_axes(training, self.means)  # (1.14)
+        self._between = np.sqrt(shares)[:, None] * (self.means - self.mean)  # (1.15)
+        # With one sample a class, the spread between the classes is the only scale there is.
+        between = np.square(self._between).sum()
+        self._scale = (total if total > 1e-14 * between else between or 1.0) / len(self.mean)
+
+    def discriminants(self, shrinkage: float, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `count` leading eigenvectors of S_w⁻¹ S_b as rows, and their eigenvalues."""
+        ridge = max(shrinkage, 1e-9) * self._scale
+        gains = (self._variances + ridge) ** -0.5 - ridge**-0.5
+
+        def whitened(rows: np.ndarray) -> np.ndarray:
+            return rows * ridge**-0.5 + (rows @ self._axes.T * gains) @ self._axes
+
+        _, lengths, directions = linalg.svd(whitened(self._between), full_matrices=False)
+        return whitened(directions[:count]), lengths[:count] ** 2
+
+
+def _pseudoclasses(training: TrainingSet, each: int) -> tuple[np.ndarray, np.ndarray]:
+    """The cluster of each row and the class of each cluster, from the unchanged images."""
+    if each == 1:
+        return training.labels, np.arange(len(training.classes))
+    originals = training.subset(training.originals())
+    plan = Plan("spherical", n_split=2, maximum_approximation=True, max_iter=20, tol=1e-2)
+    trainer = Trainer(originals, Space.around(originals.rows, None, 0.0), plan)
+    *_, last = trainer.stages(each)
+    best = np.empty(len(originals.labels), np.intp)
+    best[trainer.samples.order] = best_components(trainer.samples, last.components)
+    used, clusters = np.unique(best, return_inverse=True)
+    return clusters[np.searchsorted(originals.origins, training.origins)], last.components.labels[
+        used
+    ]
+
+
+def _validated_shrinkage(training: TrainingSet, clusters: np.ndarray, count: int) -> float:
+    """The shrinkage with the fewest nearest-neighbour errors, counting near misses in part."""
+    kept, held = validation_split(training)
+    if not len(held.labels) or len(training.classes) == 1:
+        return 1.0
+    kept_clusters = np.unique(
+        clusters[np.isin(training.origins, kept.origins)], return_inverse=True
+    )
+    scatter = _Scatter(dataclasses.replace(kept, labels=kept_clusters[1]))
+    held = held.subset(even_sample(len(held.labels), _MOST_HELD))
+    if np.prod(kept.rows.shape) > _MOST_NUMBERS:
+        kept = kept.subset(even_sample(len(kept.labels), _MOST_NUMBERS // kept.rows.shape[1]))
+    own = held.labels[:, None] == np.arange(len(training.classes))
+
+    def loss(shrinkage: float) -> float:
+        components = scatter.discriminants(shrinkage, count)[0]
+        space = Space(scatter.mean.astype(np.float32)).projected(components)
+        even = dataclasses.replace(kept, weights=np.ones(len(kept.labels)))
+        references = sample_references(even, (space,), Euclidean(), None)
+        references = references.reweighted(log_weights=np.zeros(len(references)))
+        distances = np.clip(references.class_scores(held.rows[:]).distance, 1e-12, 1e30)
+        ratios = distances[own] / np.where(own, np.inf, distances).min(axis=1)
+        return float(np.average(expit(8 * np.log(ratios)), weights=held.weights))
+
+    return min(_SHRINKAGES, key=loss)

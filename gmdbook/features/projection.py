@@ -1,0 +1,131 @@
+"""What PCA and LDA share: a linear map, and the second moments that it is found from."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.densities.kernels import class_variances
+from gmdbook.densities.mixtures.covariances import check_matrices
+from gmdbook.distances.space import Space
+from gmdbook.errors import GmdbookError
+from gmdbook.estimator import Estimator
+from gmdbook.images.arrays import check_like, check_rows, even_sample, to_rows
+from gmdbook.images.training import TrainingSet
+
+_BLOCK_NUMBERS = 1 << 21
+
+
+class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """The map ``x → components_ @ (x - mean_)``. A subclass's `_fit` sets both."""
+
+    components_: np.ndarray
+    mean_: np.ndarray
+
+    def fit_checked(self, training: TrainingSet) -> Self:
+        """Learn from a checked training set, as classifiers pass it."""
+        self.n_features_in_, self.image_shape_ = training.rows.shape[1], training.image_shape
+        sample = training.rows[even_sample(len(training.rows), 512)]
+        self.grey_range_ = float(sample.min()), float(sample.max())
+        self._fit(training)
+        # An eigenvector's sign is arbitrary. Its largest entry is made positive.
+        peaks = np.take_along_axis(self.components_, np.abs(self.components_).argmax(1)[:, None], 1)
+        self.components_ = np.ascontiguousarray(self.components_ * np.where(peaks < 0, -1, 1))
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Project `X`, (n, height, width) or (n, features), to float32 (n, components)."""
+        check_is_fitted(self)
+        samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
+        space = Space(self.mean_.astype(np.float32)).projected(self.components_)
+        out = np.empty((len(samples), space.dimensions), np.float32)
+
+        def fill(part: slice) -> None:
+            out[part] = space.points(to_rows(samples[part], first=part.start))
+
+        size = max(48, (1 << 18) // self.n_features_in_)
+        map_threads(fill, blocks(len(samples), size), "Projecting")
+        return out
+
+    def transform_tangents(self, tangents: Any) -> np.ndarray:
+        """Project directions (..., height, width) or (..., features): no mean is subtracted."""
+        check_is_fitted(self)
+        vectors = np.asarray(tangents, np.float32)
+        if self.image_shape_ and vectors.shape[-2:] == tuple(self.image_shape_):
+            vectors = vectors.reshape(*vectors.shape[:-2], -1)
+        if vectors.shape[-1:] != (self.n_features_in_,):
+            wanted = self.image_shape_ or (self.n_features_in_,)
+            raise GmdbookError(f"tangents must end in the shape {wanted}; got {vectors.shape}.")
+        return vectors @ self.components_.T.astype(np.float32)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The inputs nearest the mean that project to `X` (n, components)."""
+        check_is_fitted(self)
+        points = check_rows(X)[0]
+        if points.shape[1] != self._n_features_out:
+            raise GmdbookError(
+                f"X must have {self._n_features_out} columns; got {points.shape[1]}."
+            )
+        rows = (points @ np.linalg.pinv(self.components_).T + self.mean_).astype(np.float32)
+        return rows.reshape(len(rows), *self.image_shape_ or [-1])
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _fit(self, training: TrainingSet) -> None:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+def class_means(training: TrainingSet) -> np.ndarray:
+    """Each class's weighted mean: float64 (classes, features)."""
+    space = Space.around(training.rows, None, 0.0)
+    return class_variances(training, space)[0] + space.centre
+
+
+def principal_axes(
+    training: TrainingSet, means: np.ndarray, count: int | None = None
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The eigenvalues and eigenvectors of the covariance about each sample's class mean.
+
+    Returns the `count` largest variances, their unit axes as rows, and the total variance. With
+    fewer samples than features, the work and the axes stay within the span of the samples.
+    """
+    n_samples, features = training.rows.shape
+    size = min(n_samples, features)
+    check_matrices(4, size)
+    wanted = None if count is None or 4 * count > size else (size - count, size - 1)
+    if n_samples < features:
+        offsets = np.vstack(list(_weighted_offsets(training, means)))
+        moments = offsets @ offsets.T
+    else:
+        moments = np.zeros((size, size))
+        for offsets in _weighted_offsets(training, means):
+            moments += offsets.T @ offsets
+    variances, axes = linalg.eigh(
+        moments, subset_by_index=wanted, driver="evr" if wanted else "evd"
+    )
+    variances, axes = variances[::-1][:count], axes[:, ::-1][:, :count]
+    if n_samples < features:
+        # Unlike a division by the lengths, this also completes the axes that have no variance.
+        axes = linalg.qr(offsets.T @ axes, mode="economic")[0]
+    return np.maximum(variances, 0), axes.T, float(np.trace(moments))
+
+
+def _weighted_offsets(training: TrainingSet, means: np.ndarray) -> Iterator[np.ndarray]:
+    """Blocks of float64 rows whose outer products sum to the covariance."""
+    roots = np.sqrt(training.weights / training.weights.sum())
+    for part in blocks(len(roots), max(256, _BLOCK_NUMBERS // training.rows.shape[1])):
+        offsets = means[training.labels[part]]
+        np.subtract(training.rows[part], offsets, out=offsets)
+        offsets *= roots[part, None]
+        yield offsets
