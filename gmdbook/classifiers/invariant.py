@@ -14,6 +14,7 @@ from gmdbook.classifiers.ensemble.intake import as_one_size, joined
 from gmdbook.classifiers.ensemble.model import Ensemble
 from gmdbook.classifiers.ensemble.review import MEMBERS
 from gmdbook.classifiers.explanation import with_decision
+from gmdbook.compute.blas import serial_blas
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.estimator import all_or_nothing
 from gmdbook.features.base import GreyCoding
@@ -89,13 +90,13 @@ class InvariantClassifier(Classifier):
     def typicality(self, X: Any) -> np.ndarray:
         """How much each image is like the training images, (n,), from 0 to 1.
 
-        It is the share of training images that lie farther from their nearest reference than this
-        one does. For images like the training images it is spread evenly; for strangers it is 0.
+        It is the share of training images that lie farther from the subspace of their nearest
+        references than this one does. Images like them spread it evenly, and strangers get 0.
         """
         return self._streamed(_typicality, X)
 
     def rejects(self, X: Any, level: float = 0.01) -> np.ndarray:
-        """Whether each image is unlike all references, (n,). A share `level` of true ones is too."""
+        """Whether each image is unlike all references, (n,). A share `level` of the usual are."""
         return self.typicality(X) < check_number("level", level, least=0, most=1)
 
     def explain(self, image: Any, n_references: int = 1) -> xr.Dataset:
@@ -119,8 +120,8 @@ class InvariantClassifier(Classifier):
         """What validation chose.
 
         ``view_share`` (view) and ``member_share`` (member, for images under review) each sum to 1.
-        ``mirror`` says whether mirroring was found to keep the class, and ``copies`` how many rows
-        stand for each training image. ``held_out_error`` is the error on the images that the
+        ``copies`` is how many rows stand for each training image, and ``mirror`` whether half of
+        them are mirrored. ``held_out_error`` is the error on the images that the
         choices were made on, so it is a little optimistic.
         """
         check_is_fitted(self)
@@ -136,6 +137,7 @@ class InvariantClassifier(Classifier):
             {"view": [view.name for view in plan.views], "member": list(MEMBERS)},
         )
 
+    @serial_blas()
     def _fit(self, training: TrainingSet) -> None:
         pixels, labels = training.image_shape is not None, training.labels
         images = training.rows[:].reshape(len(labels), *(training.image_shape or (1, -1)))

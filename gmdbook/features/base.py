@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gmdbook.compute.blas import serial_blas
 from gmdbook.compute.simd import padded
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.estimator import Estimator, all_or_nothing
@@ -37,7 +38,7 @@ class GreyCoding(Record):
     def of(cls, images: np.ndarray, background: Any = None) -> Self:
         """Learn the coding of `images` (n, height, width), on the user's `background` if any."""
         level = find_background(images, images.shape[1:], background)
-        sample = images[even_sample(len(images), max(1, _SAMPLE_PIXELS // 4 // images[0].size))]
+        sample = images[even_sample(len(images), max(16, _BLOCK_PIXELS // images[0].size))]
         ink = sample.astype(np.float64) - level
         squares = ink * ink
         spread = float(np.sqrt(squares.mean())) or 1.0
@@ -63,6 +64,7 @@ class ImageTransformer(TransformerMixin, Estimator):
     keeps_layout: ClassVar[bool] = False
 
     @all_or_nothing
+    @serial_blas()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the shape and the coding of grey of images `X`, (n, height, width)."""
         samples, shape = as_samples(X, self.image_shape)
@@ -76,6 +78,7 @@ class ImageTransformer(TransformerMixin, Estimator):
         background = 0.0 if shape is None and self.background is None else self.background
         self.fit_checked(images, GreyCoding.of(images, background))
         self.image_shape_ = shape
+        self.grey_range_ = float(images.min()), float(images.max())
         return self
 
     def fit_checked(self, images: np.ndarray, coding: GreyCoding) -> Self:

@@ -11,15 +11,16 @@ from gmdbook.compute.products import COLUMNS, multiply, pack, product
 from gmdbook.compute.simd import LANES
 from gmdbook.errors import check_choice, check_count
 from gmdbook.features.base import ImageTransformer, unit_rows
-from gmdbook.features.orientations import check_grid, from_lanes, orientation_maps, pool, pooling
+from gmdbook.features.orientations import check_grid
 from gmdbook.features.sampling import polar_images
 from gmdbook.images.arrays import even_sample
+from gmdbook.images.orientation_maps import from_lanes, orientation_maps, pool, pooling
 
 MOST_PATTERNS = 1024
 _DIRECTIONS = 8
 _PATCH = 3 * 3 * _DIRECTIONS
 _LEARNING_IMAGES = 64
-_LEARNING_PATCHES = 3000
+_LEARNING_PATCHES = 2048
 _LEARNING_ROUNDS = 4
 # Whitening lifts weak components to no more than about seven times the strongest one's gain.
 _WHITENING_FLOOR = 0.02

@@ -1,4 +1,4 @@
-"""Choosing the views, the kernel and mirroring, by leave-one-out on a few hundred images."""
+"""Choosing the views, the kernel and mirroring, by leave-one-out on some of the images."""
 
 import dataclasses
 from math import prod
@@ -6,25 +6,29 @@ from math import prod
 import numpy as np
 
 from gmdbook.classifiers.ensemble.committee import KernelSettings, has_classmates
+from gmdbook.classifiers.ensemble.copies import rows_an_image, with_copies
 from gmdbook.classifiers.ensemble.ridge import lower_distances
 from gmdbook.classifiers.ensemble.stacking import stack
 from gmdbook.classifiers.ensemble.views import USUAL_SIDE, View, at_most, candidate_views, describe
 from gmdbook.compute.threads import map_threads
 from gmdbook.features.base import GreyCoding
 from gmdbook.images.arrays import Shape
+from gmdbook.images.resizing import resize
 from gmdbook.values import Record
 
-_PROBE_IMAGES = 768
+# The audition sees a fifth of the images, within these limits.
+_PROBE_IMAGES = 768, 2048
 _LEAST_SHARE = 0.06
 # Sharpness and ridge: the usual ones first, then smoother, more local, and for noisy labels.
 _KERNELS = ((0.4, 0.01), (0.15, 0.002), (1.2, 0.02), (0.4, 0.1))
 # A choice other than the usual one must raise the log likelihood of the labels by this much.
 _EVIDENCE = 1.0
+_CLEAR_GAIN = 0.92
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Plan(Record):
-    """What validation chose: fitted views, their kernel, and whether a mirror keeps the class."""
+    """What validation chose: fitted views, their kernel, and whether copies are mirrored."""
 
     views: tuple[View, ...]
     kernel: KernelSettings
@@ -32,8 +36,7 @@ class Plan(Record):
 
     def working_shape(self, shape: Shape) -> Shape:
         """The size at which images of `shape` must be kept for these views, and to be shown."""
-        wanted = max([at_most(shape, USUAL_SIDE), *(view.shape for view in self.views)], key=prod)
-        return min(shape, wanted, key=prod)
+        return max((view.source_shape(shape) for view in self.views), key=prod)
 
 
 def representatives(labels: np.ndarray, count: int, least: int = 1) -> np.ndarray:
@@ -52,8 +55,13 @@ def representatives(labels: np.ndarray, count: int, least: int = 1) -> np.ndarra
 
 def audition(images: np.ndarray, labels: np.ndarray, coding: GreyCoding, pixels: bool) -> Plan:
     """Try every view on some of `images` (n, height, width), and keep those that earn a weight."""
-    probe = representatives(labels, _PROBE_IMAGES, least=3)
+    copied = pixels and rows_an_image(len(labels)) > 1
+    shape = images.shape[1:]
+    candidates = candidate_views(shape, len(labels), pixels)
+    probe = representatives(labels, np.clip(len(labels) // 5, *_PROBE_IMAGES), least=3)
     images, (classes, labels) = images[probe], np.unique(labels[probe], return_inverse=True)
+    usual = at_most(shape, USUAL_SIDE)
+    sized = {usual: resize(images, usual), shape: images}
     known, ones = has_classmates(labels), np.ones(len(labels))
 
     def held_out(kernel: KernelSettings, distances: np.ndarray) -> np.ndarray:
@@ -63,11 +71,11 @@ def audition(images: np.ndarray, labels: np.ndarray, coding: GreyCoding, pixels:
         return stack(held_out(kernel, distances)[None], labels[known], np.ones(1))[1]
 
     def try_view(fresh: View) -> tuple[View, np.ndarray, np.ndarray, np.ndarray]:
-        view, features = fresh.learn(images, coding)
+        view, features = fresh.learn(sized[fresh.source_shape(shape)], coding)
         distances = lower_distances(features)
         return view, features, distances, held_out(KernelSettings(np.ones(1)), distances)
 
-    tried = map_threads(try_view, candidate_views(images.shape[1:], pixels))
+    tried = map_threads(try_view, candidates)
     expected = np.array([view.share for view, *_ in tried])
     weights = stack(np.stack([scores for *_, scores in tried]), labels[known], expected)[0]
     weights = weights if weights.any() else expected
@@ -79,10 +87,18 @@ def audition(images: np.ndarray, labels: np.ndarray, coding: GreyCoding, pixels:
     losses = np.array(map_threads(lambda kernel: loss(kernel, joint), kernels))
     best = int(np.argmin(losses + _EVIDENCE * (np.arange(len(losses)) > 0)))
     kernel = kernels[best]
-    if not (pixels and known.any()):
-        return Plan(views, kernel, False)
+    plan = Plan(views, kernel, False)
+    if not (copied and known.any()):
+        return plan
 
-    sides = zip(features, describe(views, np.ascontiguousarray(images[:, :, ::-1])), strict=True)
-    pairs = [np.stack(both, axis=1).reshape(2 * len(images), -1) for both in sides]
-    mirrored = loss(kernel, kernel.joint(map_threads(lower_distances, pairs)))
-    return Plan(views, kernel, bool(mirrored + _EVIDENCE < losses[best]))
+    def loss_with_a_copy(mirror: bool) -> float:
+        copies = with_copies(sized[plan.working_shape(shape)], 2, mirror, coding, 0)[1::2].copy()
+        sides = zip(features, describe(views, copies), strict=True)
+        pairs = [np.stack(both, axis=1).reshape(2 * len(images), -1) for both in sides]
+        return loss(kernel, kernel.joint(map_threads(lower_distances, pairs)))
+
+    # Any copy helps a little, so a slight gain must also beat that of a copy that is only moved.
+    mirrored = loss_with_a_copy(True) + _EVIDENCE
+    clear = mirrored < _CLEAR_GAIN * losses[best]
+    slight = not clear and mirrored < losses[best] and mirrored < loss_with_a_copy(False)
+    return dataclasses.replace(plan, mirror=bool(clear or slight))

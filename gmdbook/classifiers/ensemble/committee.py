@@ -13,6 +13,9 @@ from gmdbook.compute.products import pack, product
 from gmdbook.compute.threads import map_threads
 from gmdbook.values import Record
 
+#: The cost of a fit grows with the cube of its rows.
+MOST_ROWS = 3072
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class KernelSettings(Record):

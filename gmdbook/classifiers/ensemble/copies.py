@@ -2,11 +2,20 @@
 
 import numpy as np
 
+from gmdbook.classifiers.ensemble.committee import MOST_ROWS
 from gmdbook.features.base import GreyCoding
 from gmdbook.features.sampling import centred_grid, sample
 
+_ROWS_WITH_COPIES = 960
+_MOST_COPIES = 12
 # Standard deviations of the shift, the linear terms and the bends, in units of half the image.
 _SHIFT, _LINEAR, _BEND = 0.07, 0.1, 0.06
+
+
+def rows_an_image(count: int) -> int:
+    """Virtual copies matter most where images are few, and must fit into the committee."""
+    wanted = min(_MOST_COPIES, max(2, _ROWS_WITH_COPIES // count))
+    return max(1, min(wanted, MOST_ROWS // count))
 
 
 def with_copies(

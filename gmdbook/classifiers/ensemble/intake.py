@@ -19,12 +19,19 @@ _MOST_PIXELS = 1 << 28
 _SMALLEST_SIDE = 48
 
 
+def intake_shape(usual_shape: Shape, count: int) -> Shape:
+    """The size at which `count` training images of `usual_shape` are taken in."""
+    side = np.clip(np.sqrt(_MOST_PIXELS / count), _SMALLEST_SIDE, LARGEST_SIDE)
+    return at_most(usual_shape, int(side))
+
+
 def as_one_size(X: Any, flat_shape: Any, shape: Shape | None) -> Any:
     """`X` as images of `shape`, or if that is None, of their median size, shrunk if it is large.
 
     Flat rows hold images of `flat_shape`, or else pass unchanged. File names are kept.
     """
-    if _has_mixed_sizes(X):
+    mixed = _has_mixed_sizes(X)
+    if mixed:
         groups = [as_samples(np.asarray(image)[None], name="An image in X")[0] for image in X]
     else:
         samples, found = as_samples(X)
@@ -38,14 +45,13 @@ def as_one_size(X: Any, flat_shape: Any, shape: Shape | None) -> Any:
     starts = np.cumsum([0, *map(len, groups)])
     if shape is None:
         height, width = np.median([group.shape[1:] for group in groups], axis=0)
-        side = np.clip(np.sqrt(_MOST_PIXELS / starts[-1]), _SMALLEST_SIDE, LARGEST_SIDE)
-        shape = at_most((round(height), round(width)), int(side))
+        shape = intake_shape((round(height), round(width)), starts[-1])
 
     def shrink(index: int) -> None:
         checked = to_rows(groups[index], first=starts[index]).reshape(groups[index].shape)
         images[starts[index] : starts[index + 1]] = resize(checked, shape)
 
-    if not _has_mixed_sizes(X) and found == shape:
+    if not mixed and found == shape:
         images = samples
     else:
         images = np.empty((starts[-1], *shape), np.float32)

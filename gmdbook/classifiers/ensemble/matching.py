@@ -4,6 +4,7 @@ import numpy as np
 
 from gmdbook.classifiers.ensemble.views import at_most
 from gmdbook.distances.base import Distance
+from gmdbook.distances.distortion import Distortion
 from gmdbook.distances.space import Space
 from gmdbook.distances.tangent import Tangent
 from gmdbook.features.base import GreyCoding
@@ -17,7 +18,9 @@ _SHIFTS = np.array([Variant(*step) for step in ((0, 0), (-1, 0), (1, 0), (0, -1)
 
 def distortion_for(shape: Shape) -> Distance:
     """The gradient-context distortion model, with a reach that grows with the image."""
-    return Tangent()
+    side = (shape[0] * shape[1]) ** 0.5
+    reach = int(np.clip(round(side / 12), 2, 4))
+    return Distortion(reach, context=reach // 2, gradients=True, normalize=True)
 
 
 def match(

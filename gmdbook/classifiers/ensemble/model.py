@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from gmdbook.classifiers.ensemble.audition import Plan, representatives
-from gmdbook.classifiers.ensemble.committee import Committee, has_classmates
-from gmdbook.classifiers.ensemble.copies import with_copies
+from gmdbook.classifiers.ensemble.committee import MOST_ROWS, Committee, has_classmates
+from gmdbook.classifiers.ensemble.copies import rows_an_image, with_copies
 from gmdbook.classifiers.ensemble.neighbourhood import Embedding, Neighbourhoods
 from gmdbook.classifiers.ensemble.review import Cases, Review, unsure
 from gmdbook.classifiers.ensemble.views import BLOCK, View
@@ -16,9 +16,6 @@ from gmdbook.features.base import GreyCoding
 from gmdbook.images.arrays import even_sample
 from gmdbook.values import Record
 
-# The committee's cost grows with the cube of its rows.
-_COMMITTEE_ROWS = 3072
-_MOST_COPIES = 12
 _HELD_OUT = 6000
 _MOST_CASES = 1000
 _TYPICAL_SAMPLE = 1000
@@ -31,7 +28,7 @@ class Ensemble(Record):
     Attributes
     ----------
     copies : the committee's rows for each training image: itself and its virtual copies.
-    usual_distances : rising distances from training images to the nearest other one.
+    usual_distances : the strangeness of training images among the others, rising.
     held_out_error : the share of validation images that were misjudged, or NaN if there were none.
     """
 
@@ -55,8 +52,8 @@ class Ensemble(Record):
     ) -> Self:
         """Fit to `images` (n, height, width) at the working size, by a `plan` made for them."""
         count, n_classes = len(labels), labels.max() + 1
-        seated = representatives(labels, _COMMITTEE_ROWS)
-        copies = _rows_an_image(count) if pixels else 1
+        seated = representatives(labels, MOST_ROWS)
+        copies = rows_an_image(count) if pixels else 1
 
         def describe_copies(part: slice) -> list[np.ndarray]:
             rows = with_copies(images[seated[part]], copies, plan.mirror, coding, part.start)
@@ -93,7 +90,12 @@ class Ensemble(Record):
         own = held_out[heard]
         cases = Cases(images[own], points[own], scores[heard], own)
         review, reviewed = Review.fit(
-            neighbourhoods, plan.kernel, coding, cases, images if pixels else None, len(others) > 0
+            neighbourhoods,
+            plan.kernel.sharpness,
+            coding,
+            cases,
+            images if pixels else None,
+            len(others) > 0,
         )
 
         wrong = scores.argmax(axis=1) != labels[held_out]
@@ -123,12 +125,12 @@ class Ensemble(Record):
         return self.embedding.place(_describe(self.plan.views, images))
 
     def typicality(self, images: np.ndarray) -> np.ndarray:
-        """The share of training images that lie farther from their nearest reference: (n,)."""
+        """The share of training images that lie farther from their neighbours: (n,)."""
 
-        def nearest(part: slice) -> np.ndarray:
-            return self.review.neighbourhoods.nearest(self.place(images[part]), 1)[1][:, 0]
+        def measure(part: slice) -> np.ndarray:
+            return self.review.neighbourhoods.strangeness(self.place(images[part]))
 
-        distances = np.concatenate(map_threads(nearest, blocks(len(images), BLOCK)))
+        distances = np.concatenate(map_threads(measure, blocks(len(images), BLOCK)))
         usual = self.usual_distances
         # The share runs out a quarter beyond the farthest, so that few images can still reject.
         knots = np.concatenate([[0], usual + 1e-4, [1.25 * usual[-1] + 2e-4]])
@@ -139,18 +141,13 @@ def _describe(views: tuple[View, ...], images: np.ndarray) -> list[np.ndarray]:
     return [view.describe(images) for view in views]
 
 
-def _rows_an_image(count: int) -> int:
-    """Virtual copies matter most where images are few, and must fit into the committee."""
-    return max(1, min(_MOST_COPIES, round(100 / count**0.5), _COMMITTEE_ROWS // count))
-
-
 def _usual(neighbourhoods: Neighbourhoods) -> np.ndarray:
     count = len(neighbourhoods.points)
     if count == 1:
-        return np.ones(1, np.float32)
+        return np.ones(1)
     sample = even_sample(count, _TYPICAL_SAMPLE)
 
-    def nearest(part: slice) -> np.ndarray:
-        return neighbourhoods.nearest(neighbourhoods.points[sample[part]], 1, sample[part])[1]
+    def measure(part: slice) -> np.ndarray:
+        return neighbourhoods.strangeness(neighbourhoods.points[sample[part]], sample[part])
 
-    return np.sort(np.concatenate(map_threads(nearest, blocks(len(sample), BLOCK))), axis=None)
+    return np.sort(np.concatenate(map_threads(measure, blocks(len(sample), BLOCK))))

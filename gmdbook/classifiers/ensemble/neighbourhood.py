@@ -6,10 +6,10 @@ They cost the same however many references there are, so they carry large traini
 import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from gmdbook.classifiers.ensemble.committee import KernelSettings
 from gmdbook.classifiers.ensemble.ridge import dots, invert_cholesky, squared_lengths
 from gmdbook.compute import simd
 from gmdbook.compute.jit import kernel
@@ -34,7 +34,7 @@ class Embedding(Record):
     axes: np.ndarray
 
     @classmethod
-    def fit(cls, shares: np.ndarray, features: Sequence[np.ndarray]) -> "Embedding":
+    def fit(cls, shares: np.ndarray, features: Sequence[np.ndarray]) -> Self:
         """Find the axes by one step of subspace iteration from a sample of the rows themselves."""
         chosen = even_sample(len(features[0]), _AXES_ROWS)
         rows = _joined(shares, [part[chosen] for part in features])
@@ -87,16 +87,13 @@ class Neighbourhoods(Record):
         result += squared_lengths(points)[:, None]
         return np.maximum(result, 0, out=result)
 
-    def nearest(
-        self, points: np.ndarray, count: int, own: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The positions (n, count) of the nearest references, nearest first, and the distances.
+    def nearest(self, points: np.ndarray, count: int, own: np.ndarray | None = None) -> np.ndarray:
+        """The positions (n, count) of the nearest references, nearest first.
 
         If the `points` are references themselves, `own` holds their positions, to be left out.
         """
         count = min(count, len(self.points) - (own is not None))
         positions = np.empty((len(points), count), np.int64)
-        found = np.empty((len(points), count), np.float32)
         for part in blocks(len(points), _SEARCH_PAIRS // len(self.points)):
             distances = self.distances(points[part])
             if own is not None:
@@ -104,11 +101,10 @@ class Neighbourhoods(Record):
             best = np.argpartition(distances, count - 1, axis=1)[:, :count]
             order = np.take_along_axis(distances, best, axis=1).argsort(axis=1, stable=True)
             positions[part] = np.take_along_axis(best, order, axis=1)
-            found[part] = np.take_along_axis(distances, positions[part], axis=1)
-        return positions, found
+        return positions
 
     def scores(
-        self, points: np.ndarray, neighbours: np.ndarray, settings: KernelSettings, n_classes: int
+        self, points: np.ndarray, neighbours: np.ndarray, sharpness: float, n_classes: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Two opinions (n, classes) from the `neighbours` (n, k) of each of `points`.
 
@@ -123,9 +119,15 @@ class Neighbourhoods(Record):
         votes = np.zeros((len(points), n_classes))
         residuals = np.full((len(points), n_classes), np.inf)
         references = self.points, self.labels, self.ridges
-        arguments = points, np.ascontiguousarray(neighbours), references, settings.sharpness
+        arguments = points, neighbours, references, float(sharpness)
         _fit_locally(*arguments, offsets, panels, gram, system, votes, residuals)
         return votes, residuals
+
+    def strangeness(self, points: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
+        """The squared distance (n,) of `points` to the subspace of their nearest references."""
+        neighbours = self.nearest(points, _SUBSPACE_NEIGHBOURS, own)
+        one_class = dataclasses.replace(self, labels=np.zeros_like(self.labels))
+        return one_class.scores(points, neighbours, 1.0, 1)[1][:, 0] + points[:, -1] ** 2
 
     @cached_property
     def _packed(self) -> tuple[np.ndarray, np.ndarray]:

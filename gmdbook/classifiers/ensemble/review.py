@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from gmdbook.classifiers.base import normalise_logs
-from gmdbook.classifiers.ensemble.committee import KernelSettings
 from gmdbook.classifiers.ensemble.matching import match
 from gmdbook.classifiers.ensemble.neighbourhood import Neighbourhoods
 from gmdbook.classifiers.ensemble.stacking import expected_total, stack
+from gmdbook.compute.products import COLUMNS
+from gmdbook.compute.simd import padded
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.features.base import GreyCoding
 from gmdbook.values import Record
@@ -17,13 +18,14 @@ from gmdbook.values import Record
 MEMBERS = ("committee", "local kernel", "local tangents", "distortion", "tangent distance")
 
 _DOUBT = 0.004
-_NEIGHBOURS = 255
+# A local model sees a thirty-second of the references, within these limits.
+_NEIGHBOURS = 128, 512
 _SHORTLIST = 12
 _BLOCK = 48
 # A class at e times the best one's distance is this far behind, on the scale of kernel scores.
 _SCORE_A_LOG = 0.7
 # The shares before validation: if the committee knows every reference, and if it knows only some.
-_SHARES = np.array([0.7, 0.0, 0.1, 0.1, 0.1]), np.array([0.1, 0.7, 0.1, 0.05, 0.05])
+_SHARES = np.array([0.8, 0.06, 0.07, 0.05, 0.02]), np.array([0.1, 0.6, 0.22, 0.04, 0.04])
 
 
 def unsure(scores: np.ndarray) -> np.ndarray:
@@ -52,7 +54,7 @@ class Review(Record):
     """
 
     neighbourhoods: Neighbourhoods
-    settings: KernelSettings
+    sharpness: float
     coding: GreyCoding
     weights: np.ndarray
 
@@ -60,7 +62,7 @@ class Review(Record):
     def fit(
         cls,
         neighbourhoods: Neighbourhoods,
-        settings: KernelSettings,
+        sharpness: float,
         coding: GreyCoding,
         cases: Cases,
         images: np.ndarray | None,
@@ -71,9 +73,9 @@ class Review(Record):
         A `partial` committee knows only some of the references.
         """
         shares = _SHARES[partial] * [1, 1, 1, images is not None, images is not None]
-        opinions = cls(neighbourhoods, settings, coding, np.ones(len(MEMBERS)))._ask(cases, images)
+        opinions = cls(neighbourhoods, sharpness, coding, np.ones(len(MEMBERS)))._ask(cases, images)
         weights = stack(opinions, neighbourhoods.labels[cases.own], shares)[0]
-        return cls(neighbourhoods, settings, coding, weights), _weighted(weights, opinions)
+        return cls(neighbourhoods, sharpness, coding, weights), _weighted(weights, opinions)
 
     def scores(self, cases: Cases, images: np.ndarray | None) -> np.ndarray:
         """Log probabilities up to a constant, (n, classes)."""
@@ -82,12 +84,16 @@ class Review(Record):
     def _ask(self, cases: Cases, images: np.ndarray | None) -> np.ndarray:
         n_classes = cases.scores.shape[1]
         opinions = np.zeros((len(MEMBERS), *cases.scores.shape), np.float32)
+        # One column of whole vectors is left for the image itself.
+        count = (
+            padded(int(np.clip(len(self.neighbourhoods.labels) // 32, *_NEIGHBOURS)), COLUMNS) - 1
+        )
         opinions[0] = cases.scores / expected_total(n_classes)
 
         def ask(part: slice) -> None:
             own, points = None if cases.own is None else cases.own[part], cases.points[part]
-            neighbours = self.neighbourhoods.nearest(points, _NEIGHBOURS, own)[0]
-            local = self.neighbourhoods.scores(points, neighbours, self.settings, n_classes)
+            neighbours = self.neighbourhoods.nearest(points, count, own)
+            local = self.neighbourhoods.scores(points, neighbours, self.sharpness, n_classes)
             opinions[1, part], opinions[2, part] = local[0], _as_scores(local[1])
             if images is not None and self.weights[3:].any():
                 shortlists = neighbours[:, :_SHORTLIST]

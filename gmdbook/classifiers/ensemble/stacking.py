@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 
 from gmdbook.classifiers.base import normalise_logs
 
-# How far, in units of log probability a unit of score, a weight is expected to stray from its share.
-_SPREAD = 3.0
+# How far a weight is expected to stray from its share of the total.
+_SPREAD = 4.0
 
 
 def expected_total(n_classes: int) -> float:

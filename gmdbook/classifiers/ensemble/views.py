@@ -1,6 +1,7 @@
 """Views: the ways of describing an image among which validation chooses."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -23,7 +24,8 @@ USUAL_SIDE = 64
 #: Images are described in blocks of this many.
 BLOCK = 96
 _SMALLEST_SIDE = 24
-_LEARNING_IMAGES = 64
+_LEARNING_IMAGES = 48
+_MANY_IMAGES = 4096
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,6 +48,11 @@ class View(Record):
     centre: np.ndarray | float = 0.0
     scale: float = 1.0
 
+    def source_shape(self, shape: Shape) -> Shape:
+        """The size at which images of `shape` are kept for this view: the usual one, or whole."""
+        usual = at_most(shape, USUAL_SIDE)
+        return shape if math.prod(self.shape) > math.prod(usual) else usual
+
     def describe(self, images: np.ndarray) -> np.ndarray:
         """Features (n, d) of a block of `images` (n, height, width), on the calling thread."""
         if images.shape[1:] != self.shape:
@@ -60,7 +67,8 @@ class View(Record):
         """Fit this fresh view to `images`. Return it with their features."""
         sample = resize(images[even_sample(len(images), _LEARNING_IMAGES)], self.shape)
         for step in self.steps:
-            sample = step.fit_checked(sample, coding).apply(sample)
+            step.fit_checked(sample, coding)
+            sample = sample if step is self.steps[-1] else step.apply(sample)
         parts = blocks(len(images), BLOCK)
         features = np.concatenate([self.describe(images[part]) for part in parts])
         centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
@@ -91,28 +99,33 @@ def at_most(shape: Shape, side: int) -> Shape:
     return shape if shape[0] * shape[1] <= side * side else with_area(shape, side)
 
 
-def candidate_views(shape: Shape, pixels: bool) -> list[View]:
-    """Fresh views for images of `shape`. Without `pixels` there are only the values themselves."""
+def candidate_views(shape: Shape, count: int, pixels: bool) -> list[View]:
+    """Fresh views for `count` images of `shape`. Without `pixels` there are only the values."""
     if not pixels:
         return [View("grey values", 1.0, shape, ())]
     side = float(np.sqrt(shape[0] * shape[1]))
     read = with_area(shape, _SMALLEST_SIDE) if side < _SMALLEST_SIDE else at_most(shape, USUAL_SIDE)
+    n_patterns = 128 if count > _MANY_IMAGES else 64
     large = side > USUAL_SIDE * 3 / 4
 
-    def cells(count: int) -> Shape:
-        return with_area(shape, count)
+    def patterns(number: int, grid: int, fine: int, magnitude: str) -> OrientationPatterns:
+        return OrientationPatterns(
+            number, with_area(shape, grid), with_area(shape, fine), magnitude
+        )
 
-    def patterns(count: int, grid: int, fine: int, magnitude: str) -> OrientationPatterns:
-        return OrientationPatterns(count, cells(grid), cells(fine), magnitude)
+    def rings(number: int, fine: Shape) -> OrientationPatterns:
+        return OrientationPatterns(number, (4, 1), fine, "linear", polar=True)
 
     upright = MomentNormalizer("slant", 4.0, 40 if large else 28)
-    rings = OrientationPatterns(128, (4, 1), (8, 24), "linear", polar=True)
+    centred = MomentNormalizer(None, 5.0, 40 if large else 28)
+    edges = GradientOrientations(12, with_area(shape, 7), normalize=False)
     views = [
-        View("shape", 0.3, read, (patterns(64, 4, 16 if large else 14, "root"),)),
-        View("normalised shape", 0.3, read, (upright, OrientationPatterns())),
+        View("shape", 0.3, read, (patterns(n_patterns, 4, 16 if large else 14, "root"),)),
+        View("normalised shape", 0.3, read, (upright, OrientationPatterns(n_patterns))),
         View("texture", 0.1, read, (patterns(128, 1, 20 if large else 12, "linear"),)),
-        View("rings", 0.1, read, (rings,)),
-        View("edges", 0.15, read, (GradientOrientations(12, cells(7), normalize=False),)),
+        View("rings", 0.1, read, (rings(128, (8, 24)),)),
+        View("normalised rings", 0.04, read, (centred, rings(64, (6, 20)))),
+        View("edges", 0.15, read, (edges,)),
         View("grey values", 0.05, at_most(shape, 12), ()),
     ]
     if side > USUAL_SIDE * 3 / 2:
