@@ -29,8 +29,12 @@ class Classifier(ClassifierMixin, Estimator):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from images `X`, (n, height, width) or (n, features), with labels `y` (n,)."""
+        return self.fit_checked(self.training_set(X, y, sample_weight))
+
+    def training_set(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
+        """The arguments of `fit`, checked."""
         settings = _setting(self, "image_shape"), _setting(self, "background")
-        return self.fit_checked(check_training(X, y, sample_weight, *settings))
+        return check_training(X, y, sample_weight, *settings)
 
     def fit_checked(self, training: TrainingSet) -> Self:
         """Learn from a checked training set, as wrappers pass it."""

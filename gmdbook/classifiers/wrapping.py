@@ -29,7 +29,7 @@ def fit_member(classifier: Any, training: TrainingSet) -> Any:
         if not has_fit_parameter(member, "sample_weight"):
             raise GmdbookError(f"{type(member).__name__} takes no sample_weight.")
         options["sample_weight"] = training.weights
-    samples = _as_input(member, training.rows[:], training.image_shape)
+    samples = as_input(member, training.rows[:], training.image_shape)
     return member.fit(samples, training.classes[training.labels], **options)
 
 
@@ -41,7 +41,7 @@ def member_log_posteriors(
         return member.log_posteriors(rows, exclude)
     if isinstance(member, Classifier):
         return member.log_posteriors(rows)
-    samples = _as_input(member, rows, image_shape)
+    samples = as_input(member, rows, image_shape)
     if hasattr(member, "predict_proba"):
         probabilities = member.predict_proba(samples)
     else:
@@ -50,11 +50,11 @@ def member_log_posteriors(
         return np.log(np.asarray(probabilities, np.float64))
 
 
-def _as_input(member: Any, rows: np.ndarray, image_shape: Shape | None) -> np.ndarray:
+def as_input(member: Any, rows: np.ndarray, image_shape: Shape | None) -> np.ndarray:
     """Images for what starts with one of our estimators, and flat rows for anything else."""
     first = member[0] if isinstance(member, Pipeline) else getattr(member, "estimator", member)
     if isinstance(first, Pipeline):
-        return _as_input(first, rows, image_shape)
+        return as_input(first, rows, image_shape)
     return rows.reshape(-1, *image_shape) if image_shape and isinstance(first, Estimator) else rows
 
 

@@ -8,19 +8,19 @@ import xarray as xr
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from gmdbook.classifiers.base import Classifier, _setting
+from gmdbook.classifiers.base import Classifier
 from gmdbook.classifiers.combination import Combination
 from gmdbook.classifiers.kernel_density import KernelDensityClassifier
 from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.classifiers.virtual import VirtualData
-from gmdbook.classifiers.wrapping import _as_input
+from gmdbook.classifiers.wrapping import as_input
 from gmdbook.compute.threads import blocks
 from gmdbook.compute.workers import spread
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.outcomes import outcome
 from gmdbook.evaluation.splits import assign_folds, number_groups, split
 from gmdbook.features.base import ImageTransformer
-from gmdbook.images.training import check_labels, check_training
+from gmdbook.images.training import check_labels
 
 #: The most fits that `leave_one_out` starts for a classifier that has to be fitted anew each time.
 MOST_REFITS = 500
@@ -110,7 +110,7 @@ def _check(classifier: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     if not samples.ndim or not len(samples):
         raise GmdbookError("X must hold one or more images.")
     if samples.ndim == 3:
-        samples = _as_input(classifier, samples.reshape(len(samples), -1), samples.shape[1:])
+        samples = as_input(classifier, samples.reshape(len(samples), -1), samples.shape[1:])
     return samples, check_labels(y, len(samples))
 
 
@@ -182,8 +182,7 @@ def _can_hide_images(classifier: Any) -> bool:
 def _in_one_search(
     model: Any, samples: np.ndarray, labels: np.ndarray, units: np.ndarray
 ) -> xr.Dataset:
-    settings = _setting(model, "image_shape"), _setting(model, "background")
-    training = dataclasses.replace(check_training(samples, labels, None, *settings), origins=units)
+    training = dataclasses.replace(model.training_set(samples, labels), origins=units)
     model.fit_checked(training)
     parts = blocks(len(labels), _CHUNK)
     chunks = ((training.rows[part], units[part]) for part in parts)
