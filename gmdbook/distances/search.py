@@ -50,8 +50,8 @@ class Search:
             candidates = None
         self.candidates = candidates
         self.origins = np.arange(len(rows)) if origins is None else origins
-        order = None if labels is None else np.argsort(labels, kind="stable")
-        self._store = Store(self.metric, rows, order)
+        self._labels = np.zeros(len(rows), np.intp) if labels is None else labels
+        self._store = Store(self.metric, rows, np.argsort(self._labels, kind="stable"))
         self._helpers: list[Store] | None = None
 
     def distances(self, rows: np.ndarray) -> np.ndarray:
@@ -92,18 +92,19 @@ class Search:
         """Rising distances and their references, (n, count); infinity and -1 where too few."""
         distances = np.empty((len(rows), count), np.float32)
         numbers = np.empty((len(rows), count), np.intp)
-        find = self._nearest_exact if self.candidates is None else self._nearest_listed
+        first = (self.warm() or [self._store])[0]
 
         def fill(part: slice) -> None:
-            hidden = None if exclude is None else exclude[part]
-            distances[part], numbers[part] = find(rows[part], count, hidden).result()
+            found = self._nearest_exact(rows[part], count, _part_of(exclude, part))
+            distances[part], numbers[part] = found.result()
 
-        self.warm()
-        height = (self._helpers or [self._store])[0].tile_height
-        if self.candidates is not None and not self._store.fits:
-            # References that are prepared on demand should serve many observations.
-            height = min(self._store.batch, _MOST_PAIRS // max(count, self.candidates))
-        self._in_blocks(fill, len(rows), height)
+        if self.candidates is None:
+            self._in_blocks(fill, len(rows), first.tile_height)
+            return distances, numbers
+        length = min(max(count, self.candidates), len(self.rows))
+        for part in blocks(len(rows), 4 * _MOST_PAIRS // length):
+            lists = self._shortlists(rows[part], length, _part_of(exclude, part))
+            self._rank_lists(rows[part], lists, distances[part], numbers[part])
         return distances, numbers
 
     def class_scores(
@@ -116,8 +117,7 @@ class Search:
 
         def fill(part: slice) -> None:
             observations = self.metric.observations(rows[part])
-            hidden = None if exclude is None else exclude[part]
-            limits = _no_limits(len(observations))
+            limits, hidden = _no_limits(len(observations)), _part_of(exclude, part)
             for shelf, tile in self._tiles(self._store, observations, limits, hidden):
                 add_tile(scores.rows(part), tile, shelf, kernels)
 
@@ -225,21 +225,40 @@ class Search:
                 waiting.clear()
         return best
 
-    def _nearest_listed(self, rows: np.ndarray, count: int, exclude: np.ndarray | None) -> Nearest:
-        assert self.candidates is not None
-        stages = [*self.warm(), self._store]
-        sizes = [max(count, self.candidates) * _NARROWING**k for k in range(len(stages) - 1)][::-1]
-        lists = []
-        for part in blocks(len(rows), stages[0].tile_height):
-            best = Nearest(part.stop - part.start, min(sizes[0], len(self.rows)))
-            lower = stages[0].metric.observations(rows[part])
-            hidden = None if exclude is None else exclude[part]
-            for shelf, tile in self._tiles(stages[0], lower, best.limits, hidden):
+    def _shortlists(self, rows: np.ndarray, length: int, exclude: np.ndarray | None) -> np.ndarray:
+        """Each row's `length` most promising references, best first, by the guides in turn."""
+        first, *later = self.warm()
+        lists = np.empty((len(rows), length), np.intp)
+
+        def fill(part: slice) -> None:
+            size = length * _NARROWING ** len(later)
+            best = Nearest(part.stop - part.start, min(size, len(self.rows)))
+            lower = first.metric.observations(rows[part])
+            for shelf, tile in self._tiles(first, lower, best.limits, _part_of(exclude, part)):
                 best.add_tile(tile, shelf)
-            for guide, size in zip(stages[1:-1], sizes[1:], strict=True):
+            for guide in later:
+                size //= _NARROWING
                 best = _rank(guide, rows[part], best.result()[1], size)
-            lists.append(best.result()[1])
-        return _rank(self._store, rows, np.concatenate(lists), count)
+            lists[part] = best.result()[1]
+
+        self._in_blocks(fill, len(rows), first.tile_height)
+        return lists
+
+    def _rank_lists(
+        self, rows: np.ndarray, lists: np.ndarray, distances: np.ndarray, numbers: np.ndarray
+    ) -> None:
+        """Fill `distances` and `numbers` with the nearest of each row's listed references."""
+        # Observations near one class share their references, which then stay in cache or, if they
+        # are prepared on demand, are prepared less often.
+        order = np.argsort(self._labels[lists[:, 0]], kind="stable")
+
+        def fill(part: slice) -> None:
+            chosen = order[part]
+            found = _rank(self._store, rows[chosen], lists[chosen], numbers.shape[1])
+            distances[chosen], numbers[chosen] = found.result()
+
+        height = self._store.tile_height if self._store.fits else self._store.batch
+        self._in_blocks(fill, len(rows), min(height, _MOST_PAIRS // lists.shape[1]))
 
 
 def _rank(store: Store, rows: np.ndarray, lists: np.ndarray, count: int) -> Nearest:
@@ -257,3 +276,7 @@ def _rank(store: Store, rows: np.ndarray, lists: np.ndarray, count: int) -> Near
 
 def _no_limits(count: int) -> np.ndarray:
     return np.full(count, np.inf, np.float32)
+
+
+def _part_of(exclude: np.ndarray | None, part: slice) -> np.ndarray | None:
+    return None if exclude is None else exclude[part]

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from gmdbook.compute.jit import kernel
 from gmdbook.compute.products import pack, product
-from gmdbook.compute.simd import aligned_empty, padded
+from gmdbook.compute.simd import LANES, aligned_empty, load, padded, store
 from gmdbook.errors import GmdbookError
 from gmdbook.images.arrays import Rows, Shape, even_sample
 from gmdbook.values import Record
@@ -103,8 +103,10 @@ class Space(Record):
 
 @kernel
 def _weigh(vectors: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    whole = len(factors) // LANES * LANES
     for n in range(len(vectors)):
-        source, target = vectors[n], out[n]
-        for at in range(len(factors)):
-            target[at] = source[at] * factors[at]
-        target[len(factors) :] = 0
+        source, target = n * vectors.shape[1], n * out.shape[1]
+        for at in range(0, whole, LANES):
+            store(out, target + at, load(vectors, source + at) * load(factors, at))
+        for at in range(whole, out.shape[1]):
+            out[n, at] = vectors[n, at] * factors[at] if at < len(factors) else 0
