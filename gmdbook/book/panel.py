@@ -16,6 +16,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from PIL import Image
 
+from gmdbook.book.canvas import QuickCanvas
 from gmdbook.compute.progress import silenced
 from gmdbook.errors import GmdbookError, check_choice
 
@@ -74,7 +75,7 @@ class Panel(ipywidgets.VBox):
         self._holding = False
         self._pending: Future[None] | None = None
 
-        width = f"{figure.canvas.get_width_height()[0]}px"
+        width = f"{QuickCanvas(figure).get_width_height()[0]}px"
         self.image = ipywidgets.Image(layout={"width": width, "max_width": "100%"})
         self.status = ipywidgets.HTML(layout={"min_height": "28px"})
         self.text = ipywidgets.HTML()

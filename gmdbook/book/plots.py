@@ -79,7 +79,13 @@ class ConfusionMatrix:
         self.ax, self.classes = ax, np.asarray(classes)
         count = len(self.classes)
         # The root keeps a few mistakes visible beside a full diagonal.
-        self.image = ax.imshow(np.zeros((count, count)), cmap="Blues", norm=PowerNorm(0.5, 0, 1))
+        self.image = ax.imshow(
+            np.zeros((count, count)),
+            cmap="Blues",
+            norm=PowerNorm(0.5, 0, 1),
+            interpolation="nearest",
+            interpolation_stage="rgba",
+        )
         self._counts = {
             (row, col): ax.text(col, row, "", ha="center", va="center", size=7.5)
             for row, col in (np.ndindex(count, count) if count <= _MOST_COUNTED else ())
@@ -91,6 +97,11 @@ class ConfusionMatrix:
             ax.set_xticks(range(count), names, rotation=0 if upright else 90, size=size)
             ax.set_yticks(range(count), names, size=size)
         ax.set(xlabel="predicted class", ylabel="true class")
+
+    def add_colorbar(self, **placing: Any) -> None:
+        """Add the scale of counts. `placing` is passed to matplotlib's ``colorbar``."""
+        ticks = MaxNLocator(5, integer=True)
+        self.ax.figure.colorbar(self.image, label="images", ticks=ticks, **placing)
 
     def show(self, true: Any, predicted: Any) -> list[Artist]:
         """Count the pairs of labels. Return the artists that changed."""
@@ -119,8 +130,6 @@ def plot_confusion(true: Any, predicted: Any, *, title: str = "", ax: Axes | Non
     fig, ax = axes_or_new(ax, (side + 0.9, side))
     matrix = ConfusionMatrix(ax, classes)
     matrix.show(true, predicted)
-    fig.colorbar(
-        matrix.image, ax=ax, label="images", shrink=0.8, ticks=MaxNLocator(5, integer=True)
-    )
+    matrix.add_colorbar(ax=ax, shrink=0.8)
     ax.set_title(title)
     return fig

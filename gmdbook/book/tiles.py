@@ -52,7 +52,10 @@ class Tiles:
         self._pitch = (height + self._head, width + gap)
         self._sheet = np.full((rows * self._pitch[0], cols * self._pitch[1] - gap), np.nan)
         self.image = ax.imshow(
-            self._sheet, cmap=SIGNED_MAP if signed else IMAGE_MAP, interpolation="nearest"
+            self._sheet,
+            cmap=SIGNED_MAP if signed else IMAGE_MAP,
+            interpolation="nearest",
+            interpolation_stage="rgba",
         )
         self.image.set_clim(limits or (-1 if signed else 0, 1))
         self.captions = [

@@ -21,6 +21,7 @@ from gmdbook.experiments import Cell
 CLASSIFIERS = ("nearest neighbour", "kernel densities", "Gaussian mixtures")
 DISTANCES = ("Euclidean", "tangent", "two-sided tangent", "distortion", "distortion with context")
 _TRAINING, _VALIDATION, _CANDIDATES = 1000, 200, 20
+_DENSITIES = (1, 2, 4, 8, 16, 32)
 _SHEET = (3, 6)
 
 
@@ -78,7 +79,7 @@ class _View:
         self.matrix = ConfusionMatrix(
             fig.place(0.95, 4.7, 2.3, 2.3), np.union1d(data.y_train, data.y_test), 7
         )
-        fig.colorbar(self.matrix.image, fig.place(3.33, 4.7, 0.08, 2.3)).set_label("images", size=9)
+        self.matrix.add_colorbar(cax=fig.place(3.33, 4.7, 0.08, 2.3))
         self.sheet = Tiles(fig.place(4.2, 4.3, 3.9, 2.75), *_SHEET, data.shape)
         self.explanation = ExplanationView(explanation, fig=fig)
 
@@ -117,9 +118,9 @@ def workbench_panel(data: Corpus) -> Panel:
         "classifier": choice(CLASSIFIERS, "kernel densities"),
         "distance": choice(DISTANCES, "distortion with context"),
         "r": slider(1.0, 0, 3, 0.25),
-        "delta": slider(0.0, 0, 0.5, 0.02),
+        "delta": choice([0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2], slide=True),
         "alpha": log_slider(10, 0.1, 1000),
-        "densities": choice([1, 2, 4, 8, 16, 32, 64], 8, slide=True),
+        "densities": choice(_DENSITIES, 8, slide=True),
         "size": choice([12, 16, 24, 32], 16, "image size", slide=True),
         "mistake": slider(1, 1, 36),
     }
@@ -129,11 +130,25 @@ def workbench_panel(data: Corpus) -> Panel:
     def load(source: str, size: int) -> Corpus:
         return load_corpus(source, size).validation(_VALIDATION).subset(_TRAINING)
 
+    @functools.lru_cache(4)
+    def mixtures(source: str, size: int) -> Any:
+        held = load(source, size)
+        return gb.MixtureClassifier(_DENSITIES[-1]).fit(held.X_train, held.y_train)
+
     @functools.lru_cache(8)
     def trial(source: str, size: int, **settings: Any) -> Trial:
         held, model = load(source, size), make_model(**settings)
-        predicted = model.fit(held.X_train, held.y_train).predict(held.X_test)
-        return Trial(held, model, predicted, _code(source, size, model))
+        code = _code(source, size, model)
+        if isinstance(model, gb.MixtureClassifier):
+            # One run of splitting holds every density count, and training ignores the distance.
+            grown = mixtures(source, size)
+            count = min(model.n_densities, grown.stage_sizes_[-1])
+            model = grown.with_settings(
+                n_densities=count, distance=model.distance, candidates=model.candidates
+            )
+        else:
+            model.fit(held.X_train, held.y_train)
+        return Trial(held, model, model.predict(held.X_test), code)
 
     def compute(corpus: str, folder: str, size: int, mistake: int, **settings: Any) -> Any:
         # File managers copy a path in quotation marks.
