@@ -107,13 +107,88 @@ def predict(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images or folders.")],
     scheduler: Scheduler = None,
 ) -> None:
-    """Classify images, and print CSV with the columns file, label and confidence."""
+    """Classify images, and print CSV: file, label, confidence."""
     from gmdbook.classifiers.files import classify_files
 
     classifier = gb.load(model)
     with _cluster(scheduler):
         rows = ((*row[:2], f"{row.confidence:.4f}") for row in classify_files(classifier, paths))
         write_table(sys.stdout, ("file", "label", "confidence"), rows)
+
+
+@app.command()
+def evaluate(
+    folder: Folder,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="REPORT", help="Instead of FOLDER-evaluation."),
+    ] = None,
+    labels: Labels = None,
+    label_column: LabelColumn = None,
+    group_column: Annotated[
+        str | None,
+        typer.Option(metavar="HEADING", help="The table's column of patients or other sources."),
+    ] = None,
+    folds: Annotated[int, typer.Option(min=2, metavar="N", help="The number of folds.")] = 5,
+    overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Measure the error on a folder, by cross-validation.
+
+    The folder REPORT gets a confusion plot, a sheet of the mistakes and every prediction.
+    """
+    from gmdbook.cli.learning import read_examples, report_files, write_report
+
+    files = report_files(folder, output)
+    check_free(files, overwrite)
+    with _cluster(scheduler):
+        data = read_examples(folder, labels, label_column, group_column)
+        model, groups = gb.InvariantClassifier(), data.get("group")
+        result = gb.evaluation.k_fold(model, data.image, data.label.values, folds, groups)
+    print(
+        f"{result.error.item():.2f}% error, 95% interval {result.low.item():.2f}% to "
+        f"{result.high.item():.2f}%: {result.errors.item():,} of {result.total.item():,} images, "
+        f"in {result.fits} folds"
+    )
+    write_report(data, result, *files)
+    remark(f"The plots and predictions are in {files[0].parent}")
+
+
+@app.command()
+def detect(
+    model: Model,
+    scenes: Annotated[list[Path], typer.Argument(metavar="SCENE...", help="Images or folders.")],
+    pictures: Annotated[
+        Path | None,
+        typer.Option("--pictures", "-o", metavar="FOLDER", help="Draw the objects on each scene."),
+    ] = None,
+    sizes: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="MIN MAX", help="Heights that a training image would have there."),
+    ] = None,
+    scales: Annotated[int | None, typer.Option(metavar="N", help="How many sizes to try.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="0..1", help="The least confidence; 0.3 by default.")
+    ] = None,
+    max_objects: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The most objects a scene.")
+    ] = None,
+    overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find objects in scenes, and print CSV with a row for each."""
+    from gmdbook.cli import searching
+    from gmdbook.images.folders import expand_folders
+
+    files = expand_folders(scenes)
+    targets = {} if pictures is None else searching.picture_files(files, pictures)
+    check_free(targets.values(), overwrite)
+    detector = searching.as_detector(
+        gb.load(model), sizes=sizes, n_scales=scales, threshold=threshold
+    )
+    with _cluster(scheduler):
+        rows = searching.object_rows(detector, files, max_objects, targets)
+        write_table(sys.stdout, searching.HEADINGS, rows)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """What the commands write: tables, remarks and files."""
 
 import csv
+import itertools
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -23,8 +24,10 @@ def write_table(file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[A
     """Write CSV in which no name is a formula to a spreadsheet."""
     plain = csv.writer(file, lineterminator="\n")
     quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    plain.writerow(headings)
-    for row in rows:
+    rest = iter(rows)
+    # Work that fails at once leaves no table.
+    first = list(itertools.islice(rest, 1))
+    for row in itertools.chain([headings], first, rest):
         cells = [_as_text(cell) for cell in row]
         # Some spreadsheets split at these too, which could start a cell with a formula.
         (quoted if re.search("[;\t\r]", "".join(cells)) else plain).writerow(cells)

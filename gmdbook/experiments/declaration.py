@@ -50,11 +50,9 @@ class Cell:
     @classmethod
     def of_counts(cls, errors: int, total: int, unit: str = ERROR, **fields: Any) -> Self:
         """The percentage of `errors` in `total`, with Wilson's interval."""
-        from scipy import stats
+        from gmdbook.evaluation.outcomes import error_interval
 
-        total = check_count("total", total)
-        errors = check_count("errors", errors, 0, total)
-        low, high = 100 * np.array(stats.binomtest(errors, total).proportion_ci(method="wilson"))
+        low, high = error_interval(errors, total)
         rate = 100 * errors / total
         return cls(rate, unit, low=low, high=high, errors=errors, total=total, **fields)
 

@@ -17,7 +17,7 @@ import gmdbook
 from gmdbook.atomic import replacing
 from gmdbook.errors import GmdbookError
 from gmdbook.images.reading import PathLike
-from gmdbook.storage.structure import Builder, Describer, is_estimator
+from gmdbook.storage.structure import Builder, Describer, is_model
 
 FORMAT_VERSION = 1
 
@@ -28,7 +28,7 @@ _BLOCK_BYTES = 1 << 20
 
 
 def save(model: Any, path: PathLike) -> None:
-    """Write a gmdbook estimator, or a scikit-learn Pipeline of them, to one netCDF file.
+    """Write a gmdbook estimator, a Pipeline of them, a detector or a distance to a netCDF file.
 
     A file that is at `path` already is replaced, but only once the new one is whole.
 
@@ -42,7 +42,7 @@ def save(model: Any, path: PathLike) -> None:
     """
     import h5netcdf
 
-    if not is_estimator(model):
+    if not is_model(model):
         raise GmdbookError(
             "save(model, path) takes a gmdbook estimator or a Pipeline of them; "
             f"got {type(model).__name__}."
@@ -113,6 +113,6 @@ def _build(netcdf: h5py.File, file_bytes: int) -> Any:
         return variable[...]
 
     model = Builder(read_variable).build(json.loads(netcdf.attrs["structure"]))
-    if not is_estimator(model):
+    if not is_model(model):
         raise TypeError(type(model))
     return model

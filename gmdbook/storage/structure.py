@@ -23,9 +23,9 @@ _PACKAGE = Path(__file__).parents[1]
 _RAW_KINDS = "biufcSMm"
 
 
-def is_estimator(value: Any) -> bool:
-    """Whether `value` is a gmdbook estimator or a Pipeline."""
-    return isinstance(value, Estimator) or type(value) is _pipeline_class()
+def is_model(value: Any) -> bool:
+    """Whether `value` is a gmdbook estimator, a setting such as a detector, or a Pipeline."""
+    return isinstance(value, Estimator | Value) or type(value) is _pipeline_class()
 
 
 def find_class(name: str) -> type | None:
