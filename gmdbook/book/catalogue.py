@@ -11,7 +11,7 @@ from gmdbook.book.panel import Panel
 
 
 def find_panels() -> dict[str, Callable[[Corpus], Panel]]:
-    """The functions called ``*_panel`` in this package's modules, each as a function of a corpus."""
+    """The functions called ``*_panel`` in this package, each as a function of a corpus."""
     found = {}
     for module in pkgutil.iter_modules(book.__path__):
         members = vars(importlib.import_module(f"{book.__name__}.{module.name}"))
