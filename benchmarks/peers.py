@@ -37,6 +37,7 @@ class PixelSVC(ClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         svc = SVC(C=self.C, cache_size=1000)
         self.pipeline_ = make_pipeline(FunctionTransformer(small_rows), svc).fit(X, y)
+        self.classes_ = svc.classes_
         return self
 
     def predict(self, X):

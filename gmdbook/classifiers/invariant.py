@@ -33,8 +33,8 @@ class InvariantClassifier(Classifier):
     tangents, by the distortion model, and by two-sided tangent distance. Probabilities are
     calibrated on held-out images.
 
-    Images may have any size, in fitting and afterwards, and a list may mix sizes. Flat input
-    without `image_shape` is taken as plain features, and gains no invariance.
+    One image a class is enough. Images may have any size, in fitting and afterwards, and a list may
+    mix sizes. Flat input without `image_shape` is taken as plain features, and gains no invariance.
 
     Parameters
     ----------
@@ -62,13 +62,9 @@ class InvariantClassifier(Classifier):
         self.image_shape = image_shape
         self.background = background
 
-    @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from images `X` with labels `y` (n,). One image a class is enough.
-
-        `X` is (n, height, width), a list of images of any sizes, or (n, features).
-        """
-        return self.fit_checked(self._check_training(X, y, sample_weight, None))
+    def training_set(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
+        """The arguments of `fit`, checked, with the images brought to one moderate size."""
+        return self._check_training(X, y, sample_weight, None)
 
     @all_or_nothing
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -91,7 +87,7 @@ class InvariantClassifier(Classifier):
         """How much each image is like the training images, (n,), from 0 to 1.
 
         It is the share of training images that lie farther from the subspace of their nearest
-        references than this one does. Images like them spread it evenly, and strangers get 0.
+        references than this one does. Images like them spread evenly; strangers get 0.
         """
         return self._streamed(_typicality, X)
 

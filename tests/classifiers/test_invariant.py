@@ -12,7 +12,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import gmdbook as gb
 from gmdbook.classifiers.ensemble import model as ensemble
-from gmdbook.experiments.recipes.invariant import calibration_error
 from gmdbook.images.resizing import resize
 
 
@@ -37,10 +36,9 @@ def test_scikit_learn_checks():
 
 def test_six_digits_a_class_are_classified_well_and_with_honest_confidence(model, digits):
     *_, X_test, y_test = digits
-    probabilities = model.predict_proba(X_test)
-    right = probabilities.argmax(axis=1) == y_test
-    assert right.mean() > 0.93
-    assert calibration_error(probabilities.max(axis=1), right) < 0.05
+    result = gb.evaluation.assess(model, X_test, y_test)
+    assert result.error < 7
+    assert gb.evaluation.calibration(result).calibration_error < 5
     assert not model.summary().mirror
 
 

@@ -16,7 +16,7 @@ from gmdbook.images.arrays import Shape
 from gmdbook.images.resizing import resize
 from gmdbook.values import Record
 
-# The audition sees a fifth of the images, within these limits.
+# The audition sees an eighth of the images, within these limits.
 _PROBE_IMAGES = 768, 2048
 _LEAST_SHARE = 0.06
 # Sharpness and ridge: the usual ones first, then smoother, more local, and for noisy labels.
@@ -58,7 +58,7 @@ def audition(images: np.ndarray, labels: np.ndarray, coding: GreyCoding, pixels:
     copied = pixels and rows_an_image(len(labels)) > 1
     shape = images.shape[1:]
     candidates = candidate_views(shape, len(labels), pixels)
-    probe = representatives(labels, np.clip(len(labels) // 5, *_PROBE_IMAGES), least=3)
+    probe = representatives(labels, np.clip(len(labels) // 8, *_PROBE_IMAGES), least=3)
     images, (classes, labels) = images[probe], np.unique(labels[probe], return_inverse=True)
     usual = at_most(shape, USUAL_SIDE)
     sized = {usual: resize(images, usual), shape: images}

@@ -27,8 +27,8 @@ class KernelSettings(Record):
 
     def joint(self, distances: Sequence[np.ndarray]) -> np.ndarray:
         """The distances of all views together, from those of each."""
-        total = np.zeros_like(distances[0])
-        for share, part in zip(self.shares, distances, strict=True):
+        total = np.float32(self.shares[0]) * distances[0]
+        for share, part in zip(self.shares[1:], distances[1:], strict=True):
             total += np.float32(share) * part
         return total
 

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from gmdbook.classifiers.ensemble.audition import Plan, representatives
 from gmdbook.classifiers.ensemble.committee import MOST_ROWS, Committee, has_classmates
@@ -16,9 +17,11 @@ from gmdbook.features.base import GreyCoding
 from gmdbook.images.arrays import even_sample
 from gmdbook.values import Record
 
-_HELD_OUT = 6000
+_HELD_OUT = 5000
 _MOST_CASES = 1000
 _TYPICAL_SAMPLE = 1000
+_OUTLIERS = 5
+_LEAST_RISE = 0.15
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,7 +55,8 @@ class Ensemble(Record):
     ) -> Self:
         """Fit to `images` (n, height, width) at the working size, by a `plan` made for them."""
         count, n_classes = len(labels), labels.max() + 1
-        seated = representatives(labels, MOST_ROWS)
+        # A committee that cannot know every image only has to sort out the easy ones.
+        seated = representatives(labels, count if count <= MOST_ROWS else MOST_ROWS * 2 // 3)
         copies = rows_an_image(count) if pixels else 1
 
         def describe_copies(part: slice) -> list[np.ndarray]:
@@ -131,10 +135,20 @@ class Ensemble(Record):
             return self.review.neighbourhoods.strangeness(self.place(images[part]))
 
         distances = np.concatenate(map_threads(measure, blocks(len(images), BLOCK)))
-        usual = self.usual_distances
-        # The share runs out a quarter beyond the farthest, so that few images can still reject.
-        knots = np.concatenate([[0], usual + 1e-4, [1.25 * usual[-1] + 2e-4]])
-        return np.interp(distances, knots, np.linspace(1, 0, len(knots)))
+        return _share_above(np.log(self.usual_distances), np.log(distances))
+
+
+def _share_above(usual: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The share of rising `usual` values above each of `values`.
+
+    A normal tail replaces the largest few, or one odd training image would let all strangers in.
+    """
+    count, middle = len(usual), len(usual) // 2
+    kept = count - min(_OUTLIERS, count // 4)
+    deviates = ndtri((np.arange(kept) + 0.5) / count)
+    rise = (usual[kept - 1] - usual[middle]) / max(deviates[-1] - deviates[middle], 0.5)
+    beyond = np.maximum(values - usual[kept - 1], 0) / max(rise, _LEAST_RISE)
+    return ndtr(-np.interp(values, usual[:kept], deviates) - beyond)
 
 
 def _describe(views: tuple[View, ...], images: np.ndarray) -> list[np.ndarray]:

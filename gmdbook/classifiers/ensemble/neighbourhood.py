@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from gmdbook.classifiers.ensemble.ridge import dots, invert_cholesky, squared_lengths
+from gmdbook.classifiers.ensemble.ridge import dots, invert_cholesky, squared_lengths, times
 from gmdbook.compute import simd
 from gmdbook.compute.jit import kernel
 from gmdbook.compute.products import COLUMNS, multiply, pack, product
@@ -20,7 +20,7 @@ from gmdbook.images.arrays import even_sample
 from gmdbook.values import Record
 
 _DIMENSIONS = 320
-_AXES_ROWS = 1536
+_AXES_ROWS = 1280
 _SUBSPACE_NEIGHBOURS = 32
 _SUBSPACE_RIDGE = 0.1
 _SEARCH_PAIRS = 1 << 22
@@ -42,7 +42,7 @@ class Embedding(Record):
             return cls(shares, np.eye(rows.shape[1], dtype=np.float32))
         axes = _orthonormal(rows[even_sample(len(rows), _DIMENSIONS)])
         if len(rows) > _DIMENSIONS:
-            axes = _orthonormal(dots(_orthonormal(dots(axes, rows)), rows.T))
+            axes = _orthonormal(times(_orthonormal(dots(axes, rows)), rows))
         return cls(shares, axes)
 
     def place(self, features: Sequence[np.ndarray]) -> np.ndarray:
@@ -68,7 +68,7 @@ def _orthonormal(rows: np.ndarray) -> np.ndarray:
     gram.flat[:: len(gram) + 1] += 1e-6 * np.trace(gram) + 1e-30
     inverse = gram.astype(np.float32)
     invert_cholesky(inverse)
-    return dots(inverse, rows.T)
+    return times(inverse, rows)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ several members can be solved at once.
 import numpy as np
 
 from gmdbook.compute.products import COLUMNS, pack, product
-from gmdbook.compute.simd import padded
+from gmdbook.compute.simd import LANES, aligned_empty, padded
 from gmdbook.compute.threads import blocks, checkpoint
 
 _BAND = 6 * COLUMNS
@@ -17,6 +17,16 @@ def dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """``left @ right.T`` in float32."""
     checkpoint()
     return product(left, pack(right))[:, : len(right)]
+
+
+def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """``left @ right`` in float32. Its panels are strips of `right`, which need no transposing."""
+    checkpoint()
+    depth, count = right.shape
+    strips = np.pad(right, ((0, 0), (0, -count % COLUMNS))) if count % COLUMNS else right
+    panels = aligned_empty((strips.shape[1] // LANES, depth, LANES))
+    panels[:] = strips.reshape(depth, -1, LANES).swapaxes(0, 1)
+    return product(left, panels)[:, :count]
 
 
 def squared_lengths(rows: np.ndarray) -> np.ndarray:
@@ -30,7 +40,7 @@ def lower_distances(rows: np.ndarray) -> np.ndarray:
     panels, lengths = pack(rows), squared_lengths(rows)
     for band in blocks(len(rows), _BAND):
         checkpoint()
-        needed = panels[: padded(band.stop, COLUMNS) // panels.shape[2]]
+        needed = panels[: padded(band.stop, COLUMNS) // LANES]
         target = result[band, : band.stop]
         np.multiply(product(rows[band], needed)[:, : band.stop], -2, out=target)
         target += lengths[: band.stop]
@@ -55,7 +65,7 @@ def fit_ridge(
     invert_cholesky(factor)
     # The kernel matrix has the inverse factor.T @ factor.
     columns = np.ascontiguousarray(factor.T)
-    coefficients = dots(columns, dots(np.repeat(targets, copies, axis=0).T, factor))
+    coefficients = times(columns, times(factor, np.repeat(targets, copies, axis=0)))
     # Leaving rows out changes their scores by their coefficients over their block of the inverse.
     grouped = columns.reshape(count, copies, -1)
     inverse_blocks = (grouped @ grouped.transpose(0, 2, 1)).astype(np.float64)
@@ -75,5 +85,5 @@ def invert_cholesky(matrix: np.ndarray) -> None:
     below = dots(coupling, first)
     second -= dots(below, below)
     invert_cholesky(second)
-    np.negative(dots(second, dots(first.T, below)), out=coupling)
+    np.negative(times(second, times(below, first)), out=coupling)
     matrix[:half, half:] = 0

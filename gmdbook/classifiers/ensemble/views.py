@@ -25,7 +25,7 @@ USUAL_SIDE = 64
 BLOCK = 96
 _SMALLEST_SIDE = 24
 _LEARNING_IMAGES = 48
-_MANY_IMAGES = 4096
+_MANY_IMAGES = 16384
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

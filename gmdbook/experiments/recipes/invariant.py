@@ -5,9 +5,9 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupKFold
+import xarray as xr
 
-from gmdbook import datasets
+from gmdbook import datasets, evaluation
 from gmdbook.classifiers.invariant import InvariantClassifier
 from gmdbook.experiments.declaration import Cell, Recipe
 
@@ -15,7 +15,8 @@ from gmdbook.experiments.declaration import Cell, Recipe
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 _REPEATS = 20
-_BINS = 15
+# Fewer splits say little about their own spread, so their errors are pooled.
+_FEWEST_REPEATS = 5
 
 
 def _given(corpus: str) -> Iterator[Split]:
@@ -37,27 +38,27 @@ def _ten_a_class(corpus: str) -> Iterator[Split]:
         yield X[chosen], y[chosen], X_test, y_test
 
 
-def _split(data: Any, train: np.ndarray, test: np.ndarray) -> Split:
+def _split(data: xr.Dataset, train: np.ndarray) -> Split:
     images, labels = data.image.values, data.label.values
-    return images[train], labels[train], images[test], labels[test]
+    return images[train], labels[train], images[~train], labels[~train]
 
 
 def _five_and_five(corpus: str) -> Iterator[Split]:
     data = datasets.load(corpus)
     for chosen in _draws(data.label.values, 5):
-        yield _split(data, chosen, ~chosen)
+        yield _split(data, chosen)
 
 
 def _every_third(corpus: str) -> Iterator[Split]:
     data = datasets.load(corpus)
-    held_out = np.arange(data.sizes["sample"]) % 3 == 0
-    yield _split(data, ~held_out, held_out)
+    yield _split(data, np.arange(data.sizes["sample"]) % 3 > 0)
 
 
 def _by_group(corpus: str) -> Iterator[Split]:
     data = datasets.load(corpus)
-    for train, test in GroupKFold(5).split(data.label.values, groups=data.group.values):
-        yield _split(data, train, test)
+    folds = evaluation.assign_folds(data.label.values, 5, data.group.values)
+    for fold in range(5):
+        yield _split(data, folds != fold)
 
 
 #: Each task's corpus, and how it is split.
@@ -83,32 +84,23 @@ def splits(task: str) -> Iterator[Split]:
     return split(corpus)
 
 
-def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
-    """The mean gap between confidence and accuracy, over 15 equal bins of confidence."""
-    bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
-
-
 def measure(task: str, model: Any, most_splits: int | None = None) -> Iterator[Cell]:
     """The error of `model` on a task, and its calibration error if it gives probabilities."""
-    right, confidence = [], []
-    for X, y, X_test, y_test in islice(splits(task), most_splits):
-        model.fit(X, y)
-        if hasattr(model, "predict_proba"):
-            probabilities = model.predict_proba(X_test)
-            confidence.append(probabilities.max(axis=1))
-            right.append(model.classes_[probabilities.argmax(axis=1)] == y_test)
-        else:
-            right.append(model.predict(X_test) == y_test)
-    pooled = np.concatenate(right)
-    note = "" if most_splits is None else f"on the first {len(right)} of the task's splits"
-    if len(right) > 1:
-        error = Cell.of_repeats([100 * (~part).mean() for part in right], settings=model, note=note)
+    results = [
+        evaluation.assess(model.fit(X, y), X_test, y_test)
+        for X, y, X_test, y_test in islice(splits(task), most_splits)
+    ]
+    about = {"settings": model, "note": f"on {most_splits} of the splits" if most_splits else ""}
+    pooled = xr.concat(
+        [r[["true", "predicted", "margin", "confidence"]] for r in results], "sample"
+    )
+    if len(results) >= _FEWEST_REPEATS:
+        error = Cell.of_repeats([result.error.item() for result in results], **about)
     else:
-        error = Cell.of_counts(int((~pooled).sum()), len(pooled), settings=model, note=note)
+        error = Cell.of_labels(pooled.true, pooled.predicted, **about)
     yield error.at(measure="error")
-    if confidence:
-        gap = calibration_error(np.concatenate(confidence), pooled)
+    if hasattr(model, "predict_proba"):
+        gap = evaluation.calibration(pooled).calibration_error.item() / 100
         yield Cell(gap, "expected calibration error").at(measure="calibration")
 
 
