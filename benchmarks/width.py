@@ -1,9 +1,4 @@
-"""Every estimator, distance and feature across sizes.
-
-The images are generated here, and nothing was tuned on them. The usual job has 2,000 training and
-500 test images of 28×28 in 10 classes, and each other column changes one thing. A classifier's time
-is fit and predict together, except for one image, where it is predict alone.
-"""
+"""Every estimator, distance and feature across sizes, on images that nothing was tuned on."""
 
 import functools
 

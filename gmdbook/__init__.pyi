@@ -13,6 +13,7 @@ from .classifiers.mixture import MixtureClassifier as MixtureClassifier
 from .classifiers.neighbors import NeighborsClassifier as NeighborsClassifier
 from .classifiers.variable_width import VariableWidthClassifier as VariableWidthClassifier
 from .classifiers.virtual import VirtualData as VirtualData
+from .densities.gradient_system import GradientSystem as GradientSystem
 from .densities.mixture import GaussianMixture as GaussianMixture
 from .densities.mixtures.tangents import LocalTangents as LocalTangents
 from .densities.svdd import SVDD as SVDD
@@ -28,6 +29,7 @@ from .distances.tangent import Tangent as Tangent
 from .errors import GmdbookError as GmdbookError
 from .features.lda import LDA as LDA
 from .features.pca import PCA as PCA
+from .images.finite_tangents import FiniteTangents as FiniteTangents
 from .images.folders import read_folder as read_folder
 from .images.reading import read_image as read_image
 from .images.tangents import tangent_vectors as tangent_vectors
@@ -35,6 +37,7 @@ from .images.transformations import Rotations as Rotations
 from .images.transformations import Scalings as Scalings
 from .images.transformations import Shifts as Shifts
 from .images.transformations import Thickness as Thickness
+from .images.wavelets import wavelet_reduce as wavelet_reduce
 from .storage import load as load
 from .storage import save as save
 

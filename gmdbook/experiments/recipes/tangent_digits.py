@@ -9,6 +9,7 @@ from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.classifiers.virtual import VirtualData
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.tangent import Tangent
+from gmdbook.evaluation import leave_one_out
 from gmdbook.experiments.declaration import Cell, Recipe
 from gmdbook.images.transformations import Rotations, Scalings, Shifts, Thickness
 
@@ -36,7 +37,8 @@ table_c_1 = Recipe(
     "table-c-1",
     "Table C.1: which side takes the tangents, USPS kernel densities",
     corpora=("usps",),
-    note="No virtual data. The sum runs over all references, with α from leave-one-out.",
+    note="No virtual data. With derivative tangents the sum runs over all references, and "
+    "leave-one-out on the training images chooses α and between one variance and one a class.",
 )
 neighbours = Recipe(
     "nearest-neighbours",
@@ -101,7 +103,12 @@ def combined(system: str) -> Cell:
 
 @table_c_1.step(tangents=["derivative"], side=SIDES)
 def derivative_tangents(tangents: str, side: str) -> Cell:
-    model = KernelDensityClassifier(Tangent(side), priors="uniform")
+    X, y, _, _ = datasets.arrays("usps")
+    models = (
+        KernelDensityClassifier(Tangent(side), priors="uniform", pooling=pooling)
+        for pooling in ("global", "class")
+    )
+    model = min(models, key=lambda candidate: leave_one_out(candidate, X, y).errors.item())
     return measure(model, published=(3.7, 3.3, 3.0)[SIDES.index(side)])
 
 
