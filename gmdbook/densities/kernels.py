@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from gmdbook.compute.jit import kernel
-from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.compute.threads import blocks, checkpoint, map_threads
 from gmdbook.densities.references import References
 from gmdbook.distances.base import Distance
 from gmdbook.distances.reduction import score_lists
@@ -27,6 +27,7 @@ def class_variances(training: TrainingSet, space: Space) -> tuple[np.ndarray, np
     def moments(parts: list[slice]) -> np.ndarray:
         sums = np.zeros((2, *anchors.shape))
         for part in parts:
+            checkpoint()
             points = np.ascontiguousarray(space.points(training.rows[part]))
             _add_moments(points, labels[part], weights[part], anchors, sums)
         return sums
@@ -103,7 +104,7 @@ def choose_alpha(references: References, training: TrainingSet, log_priors: np.n
     originals = training.originals()
     chosen = originals[even_sample(len(originals), _LEFT_OUT)]
     listed = references
-    if references.candidates is None and len(references) > 10 * _NEIGHBOURS:
+    if references.candidates is None and len(references) > 2 * _NEIGHBOURS:
         listed = dataclasses.replace(references, candidates=_NEIGHBOURS)
     count = min(listed.candidates or len(references), len(references))
     distances, numbers = listed.nearest(training.rows[chosen], count, training.origins[chosen])
@@ -132,6 +133,11 @@ def choose_alpha(references: References, training: TrainingSet, log_priors: np.n
         misses = ((odds / odds.sum(axis=1, keepdims=True) - truth) ** 2).sum(axis=1)
         return float(np.average(misses, weights=weights))
 
-    losses = np.array(map_threads(brier_score, alphas.tolist()))
-    # Among near ties the widest kernel claims the least certainty.
-    return float(alphas[losses <= np.nanmin(losses) + 0.01 / judged.sum()][-1])
+    def best_of(places: np.ndarray) -> int:
+        losses = np.array(map_threads(brier_score, alphas[places].tolist()))
+        # Among near ties the widest kernel claims the least certainty.
+        return int(places[losses <= np.nanmin(losses) + 0.01 / judged.sum()][-1])
+
+    places = np.arange(len(alphas))
+    rough = best_of(places[::3])
+    return float(alphas[best_of(places[abs(places - rough) < 3])])

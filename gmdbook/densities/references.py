@@ -83,13 +83,19 @@ class References(Record):
 
         `exclude` (n,) hides from each row the centres of that origin.
         """
-        kernels, parts = kernels or self.kernels, []
+        kernels = kernels or self.kernels
+        if len(self.searches) == 1:
+            return self.searches[0][1].class_scores(rows, kernels, self.n_classes, exclude)
+        total = ClassScores.empty(len(rows), self.n_classes)
         for members, search in self.searches:
-            own = kernels if len(members) == len(self) else kernels.take(members)
-            scores = search.class_scores(rows, own, self.n_classes, exclude)
+            own = kernels.take(members)
+            classes, labels = np.unique(own.labels, return_inverse=True)
+            scores = search.class_scores(rows, own._replace(labels=labels), len(classes), exclude)
             scores.reference[:] = np.where(scores.reference < 0, -1, members[scores.reference])
-            parts = [parts[0].merged(scores) if parts else scores]
-        return parts[0]
+            earlier = ClassScores(*(array[:, classes] for array in total))
+            for array, merged in zip(total, earlier.merged(scores), strict=True):
+                array[:, classes] = merged
+        return total
 
     def nearest(
         self, rows: np.ndarray, count: int, exclude: np.ndarray | None = None

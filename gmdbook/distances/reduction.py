@@ -17,6 +17,8 @@ from gmdbook.compute.simd import (
 )
 
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
+#: A term this far below a class's largest, in the log, changes no float32 sum.
+_NEGLIGIBLE = -30.0
 
 
 class Kernels(NamedTuple):
@@ -110,7 +112,7 @@ def _add_runs(
                         places = where_less(peaks, term, columns, places)
                         peaks = where_less(peaks, term, term, peaks)
                 peak = lane_maximum(peaks)
-                if not peak + base > log_max[n, label] - 30:
+                if not peak + base > log_max[n, label] + _NEGLIGIBLE:
                     break
             else:
                 run_sum = np.float64(np.log(lane_sum(total))) + peak + base
@@ -163,8 +165,9 @@ def _add_lists(
         sums = np.zeros(log_sum.shape[1])
         for place, m in enumerate(numbers[n]):
             if m >= 0:
-                term = offsets[m] - sharpness[m] * distances[n, place]
-                sums[labels[m]] += np.exp(term - log_max[n, labels[m]])
+                gap = offsets[m] - sharpness[m] * distances[n, place] - log_max[n, labels[m]]
+                if gap > _NEGLIGIBLE:
+                    sums[labels[m]] += np.exp(gap)
         for m in stand_ins:
             label = labels[m]
             if reference[n, label] >= 0:

@@ -22,8 +22,8 @@ _STEP_COST = 4e9
 
 def prepare_all(prepare: Callable[[np.ndarray], np.ndarray], rows: Rows) -> np.ndarray:
     """``prepare(rows[:])``, in blocks that stay in cache, on all threads."""
-    first = prepare(rows[:16])
-    if len(rows) <= 16:
+    first = prepare(rows[: 1 + 4096 // rows.shape[1]])
+    if len(first) == len(rows):
         return first
     out = aligned_empty((len(rows), *first.shape[1:]))
 
@@ -50,7 +50,9 @@ class Store:
         # Packing on demand pays only if many observations share it.
         self.tile_height = 16 * ROWS if self.fits else min(self.batch, 128 * ROWS)
         width = min(4096, _SHELF_BYTES // self._bytes, _STEP_COST / metric.cost / self.tile_height)
-        width = max(COLUMNS, int(width) // COLUMNS * COLUMNS)
+        # Packing pads a shelf to whole panels, which images of megapixels cannot afford.
+        least = COLUMNS if COLUMNS * self._bytes <= 4 * _SHELF_BYTES else 1
+        width = max(least, int(width) // least * least)
         self.tile_height = max(1, min(self.tile_height, int(8 * _STEP_COST / metric.cost / width)))
         order = np.arange(len(rows)) if order is None else order
         self.shelves = [order[part] for part in blocks(len(rows), width)]

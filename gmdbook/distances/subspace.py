@@ -18,6 +18,8 @@ from gmdbook.distances.subspace_kernels import (
 
 #: A direction that keeps less of its length beside the earlier ones adds nothing but rounding.
 _DEPENDENT = 1e-4
+#: A few stacks of more values than this are measured pair by pair, and not padded to panels.
+_LARGE_STACK = 1 << 14
 
 
 class SubspaceMetric(Metric):
@@ -60,6 +62,8 @@ class SubspaceMetric(Metric):
 
     def pack(self, references: np.ndarray) -> Any:
         count, height = references.shape[:2]
+        if count < LANES and references[0].size > _LARGE_STACK:
+            return references
         own = np.zeros((padded(count, COLUMNS), height), np.float32)
         own[:count] = own_products(references)
         by_lane = np.ascontiguousarray(own.reshape(-1, LANES, height).transpose(0, 2, 1))
@@ -68,7 +72,10 @@ class SubspaceMetric(Metric):
     def tile(
         self, observations: np.ndarray, packed: Any, limits: np.ndarray, out: np.ndarray
     ) -> None:
-        subspace_tile(observations, *packed, out)
+        if isinstance(packed, tuple):
+            subspace_tile(observations, *packed, out)
+        else:
+            super().tile(observations, packed, limits, out)
 
     def rounding(self, observations: np.ndarray) -> np.ndarray:
         return np.float32(1e-5) * own_products(observations)[:, 0]

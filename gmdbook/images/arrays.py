@@ -51,6 +51,8 @@ def as_samples(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.nda
         raise GmdbookError(f"{name} is sparse, and sparse input is not supported: use .toarray().")
     if hasattr(X, "data_vars"):
         raise GmdbookError(f"{name} is a whole Dataset: pass its images, as in data.image.")
+    if set(getattr(X, "dims", ())) == {"sample", "row", "col"}:
+        X = X.transpose("sample", "row", "col")
     if np.ma.is_masked(X):
         raise GmdbookError(f"{name} has masked values: fill them first, with .filled(background).")
     try:

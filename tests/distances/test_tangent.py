@@ -1,6 +1,9 @@
+import tracemalloc
+
 import naive
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import ndimage
 
 import gmdbook as gb
@@ -125,3 +128,19 @@ def test_settings_without_meaning_are_named(options, word):
 def test_own_vectors_of_another_size_are_refused():
     with pytest.raises(gb.GmdbookError, match="tangents"):
         gb.Tangent(tangents=np.ones((2, 5)))(np.ones((1, 6)), np.ones((1, 6)))
+
+
+def test_large_images_are_not_padded_to_whole_panels():
+    images = smooth_images(3, (400, 500))
+    tracemalloc.start()
+    found = gb.pairwise_distances(images[:1], images[1:], gb.Tangent("both"), background=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found[0, 1] == pytest.approx(naive.tangent_distance(*images[::2], "both"), rel=1e-3)
+    assert peak < 80 * images[0].nbytes
+
+
+def test_named_dimensions_may_come_in_any_order(digits):
+    images = xr.DataArray(digits[0][:16], dims=("sample", "row", "col"))
+    turned = images.transpose("col", "sample", "row")
+    np.testing.assert_array_equal(gb.Tangent()(turned, images), gb.Tangent()(images, images))
