@@ -1,5 +1,7 @@
 """The ``gmdbook`` command."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -19,6 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     words = list(sys.argv[1:] if arguments is None else arguments)
+    # This spares the search for garbage among the imported libraries' objects at exit.
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
         try:

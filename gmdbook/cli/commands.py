@@ -1,7 +1,10 @@
 """The commands and their arguments. Each imports what it needs when it runs, so help is quick."""
 
 import contextlib
+import gc
+import itertools
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -49,7 +52,7 @@ def gmdbook(
 
 @app.command(context_settings={"ignore_unknown_options": True})
 def lab(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[FOLDER] [JUPYTER OPTIONS]")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="FOLDER, OPTIONS")] = None,
 ) -> int:
     """Open the book in JupyterLab.
 
@@ -64,7 +67,7 @@ def lab(
 
 
 @app.command()
-def html(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]")] = Path("site")) -> None:
+def html(folder: Annotated[Path, typer.Argument(metavar="FOLDER")] = Path("site")) -> None:
     """Write the book as static pages into FOLDER."""
     from gmdbook.book.site import build_site
 
@@ -72,7 +75,7 @@ def html(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]")] = Path("sit
 
 
 @app.command()
-def fetch(names: Annotated[list[str], typer.Argument(metavar="NAME...")]) -> None:
+def fetch(names: Annotated[list[str], typer.Argument(metavar="NAME")]) -> None:
     """Download corpora: usps, mnist, orl or coil20.
 
     They go into the folder that GMDBOOK_DATA names, or else into your cache. For radiographs,
@@ -104,15 +107,17 @@ def fit(
 @app.command()
 def predict(
     model: Model,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images or folders.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Images or folders.")],
     scheduler: Scheduler = None,
 ) -> None:
     """Classify images, and print CSV: file, label, confidence."""
-    from gmdbook.classifiers.files import classify_files
-
-    classifier = gb.load(model)
     with _cluster(scheduler):
-        rows = ((*row[:2], f"{row.confidence:.4f}") for row in classify_files(classifier, paths))
+        with _starting_up():
+            predictions = gb.classify_files(gb.load(model), paths)
+            first = next(predictions)
+        rows = (
+            (*row[:2], f"{row.confidence:.4f}") for row in itertools.chain([first], predictions)
+        )
         write_table(sys.stdout, ("file", "label", "confidence"), rows)
 
 
@@ -157,7 +162,7 @@ def evaluate(
 @app.command()
 def detect(
     model: Model,
-    scenes: Annotated[list[Path], typer.Argument(metavar="SCENE...", help="Images or folders.")],
+    scenes: Annotated[list[Path], typer.Argument(metavar="SCENE", help="Images or folders.")],
     pictures: Annotated[
         Path | None,
         typer.Option("--pictures", "-o", metavar="FOLDER", help="Draw the objects on each scene."),
@@ -193,7 +198,7 @@ def detect(
 
 @app.command()
 def reproduce(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME")] = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FOLDER", help="Instead of data/results."),
@@ -227,6 +232,17 @@ def reproduce(
         for result in reproduce_each(chosen, output):
             table = gb.experiments.result_table(result, output)
             print(f"{result}: {table.attrs['title']}\n\n{markdown_table(table)}", flush=True)
+
+
+@contextlib.contextmanager
+def _starting_up() -> Iterator[None]:
+    """Pause the garbage collector, which would go through each library again as the next loads."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _cluster(address: str | None) -> contextlib.AbstractContextManager[None]:
