@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmdbook.compute.threads import blocks
-from gmdbook.compute.workers import spread
+from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError
 from gmdbook.images.arrays import Shape
 from gmdbook.images.folders import expand_folders, read_images
@@ -43,7 +42,7 @@ def classify_files(model: Any, paths: PathLike | Iterable[PathLike]) -> Iterator
     ['day']
     """
     shape, files = input_shape(model), expand_folders(paths)
-    parts = blocks(len(files), min(_BATCH_FILES, _BATCH_PIXELS // (shape[0] * shape[1])))
+    parts = portions(len(files), min(_BATCH_FILES, _BATCH_PIXELS // (shape[0] * shape[1])))
     batches = (in_model_grey(model, read_images(files[part], shape)) for part in parts)
     results = spread(_decide, model, batches, len(parts), "Classifying")
     return (

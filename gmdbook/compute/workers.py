@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -13,10 +14,13 @@ from joblib.externals.loky.backend import reduction
 from joblib.parallel import LokyBackend, get_active_backend
 
 from gmdbook.compute.progress import progress
+from gmdbook.compute.threads import blocks
 
 _Shared = TypeVar("_Shared")
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+
+_LEAST_PORTION = 32
 
 
 def spread(
@@ -32,18 +36,28 @@ def spread(
     ``joblib.parallel_config`` they go to that backend's workers, each of which gets `shared` once.
     Only a few items are taken ahead, and work inside an item is not spread again.
     """
-    backend, _ = get_active_backend()
-    if total < 2 or backend.nesting_level or joblib.effective_n_jobs(None) == 1:
+    if total < 2 or _worker_count() == 1:
         results: Iterable[_Result] = (function(shared, item) for item in items)
     else:
-        results = _on_workers(backend, function, shared, items)
+        results = _on_workers(function, shared, items)
     return progress(results, description, total)
 
 
+def portions(count: int, most: int) -> list[slice]:
+    """Cut `count` images into slices of at most `most` for `spread`: a few for every worker."""
+    if count > _LEAST_PORTION and (workers := _worker_count()) > 1:
+        most = min(most, max(_LEAST_PORTION, math.ceil(count / (3 * workers))))
+    return blocks(count, most)
+
+
+def _worker_count() -> int:
+    return 1 if get_active_backend()[0].nesting_level else joblib.effective_n_jobs(None)
+
+
 def _on_workers(
-    backend: Any, function: Callable[[Any, Any], _Result], shared: Any, items: Iterable[Any]
+    function: Callable[[Any, Any], _Result], shared: Any, items: Iterable[Any]
 ) -> Iterator[_Result]:
-    with _delivered(backend, shared) as collect:
+    with _delivered(get_active_backend()[0], shared) as collect:
         calls = (joblib.delayed(_Task(function, collect, item))() for item in items)
         yield from joblib.Parallel(return_as="generator", batch_size=1)(calls)
 

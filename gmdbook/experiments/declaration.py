@@ -73,7 +73,8 @@ class Cell:
         count = check_count("the number of values", len(repeats), 2)
         mean, deviation = repeats.mean(), repeats.std(ddof=1)
         margin = stats.t.ppf(0.975, count - 1) * deviation / np.sqrt(count)
-        return cls(mean, unit, low=mean - margin, high=mean + margin, deviation=deviation, **fields)
+        low = max(mean - margin, 0) if unit == ERROR else mean - margin
+        return cls(mean, unit, low=low, high=mean + margin, deviation=deviation, **fields)
 
     def at(self, **coords: Any) -> Self:
         """This cell with further coordinates, which are text or numbers."""

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from gmdbook.atomic import write_text
-from gmdbook.experiments.declaration import ERROR
 from gmdbook.experiments.results import checkout, result_names, result_table
 
 _OPENING = """\
@@ -72,7 +71,7 @@ def _row(cell: dict[Any, Any], units: set[str], notes: list[str]) -> dict[str, s
     def shown(pattern: str, *names: str) -> str:
         return "" if pd.isna(cell[names[0]]) else pattern.format(*(cell[name] for name in names))
 
-    number = "{:.2f}" if cell["unit"] == ERROR else "{:.4g}"
+    number = "{:.2f}" if cell["unit"].startswith("%") else "{:.4g}"
     remarks = ["reconstruction"] if cell["reconstruction"] else []
     remarks += [f"note {notes.index(cell['note']) + 1}"] if cell["note"] else []
     return {

@@ -14,6 +14,7 @@ from gmdbook.images.reading import PathLike
 
 PACKAGE = Path(__file__).parents[1]
 
+_BEGINNINGS = (b'{"about": ', b"# Results\n\n`gmdbook reproduce`")
 _NUMBERS = ("value", "low", "high", "errors", "total", "deviation", "published", "seconds")
 #: Each variable of a result, with what stands where a cell has none.
 VARIABLES: dict[str, Any] = {
@@ -37,8 +38,17 @@ def output_folder() -> Path:
 def result_files(folder: PathLike | None = None) -> dict[str, Path]:
     """The results in `folder`. By default: the package's, replaced by those measured here."""
     folders = [PACKAGE / "bundled/results", output_folder()] if folder is None else [Path(folder)]
-    files = {path.stem: path for each in folders for path in each.glob("[a-z0-9]*.json")}
+    paths = (path for each in folders for path in each.glob("[a-z0-9]*.json"))
+    files = {path.stem: path for path in paths if not is_foreign(path)}
     return dict(sorted(files.items()))
+
+
+def is_foreign(path: Path) -> bool:
+    """Whether there is a file at `path` that is neither a result nor the page of results."""
+    if not path.exists():
+        return False
+    with path.open("rb") as file:
+        return not file.read(100).replace(b"\r", b"").startswith(_BEGINNINGS)
 
 
 def result_names(folder: PathLike | None = None) -> list[str]:

@@ -21,6 +21,7 @@ from gmdbook.experiments.report import write_report
 from gmdbook.experiments.results import (
     PACKAGE,
     VARIABLES,
+    is_foreign,
     load_result,
     output_folder,
     read_cells,
@@ -54,6 +55,9 @@ def reproduce_each(recipes: Sequence[Recipe], folder: PathLike | None = None) ->
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise GmdbookError(f"Cannot write to {folder}: {error.strerror}.") from error
+    for path in [folder / "results.md", *(folder / f"{recipe.name}.json" for recipe in recipes)]:
+        if is_foreign(path):
+            raise GmdbookError(f"gmdbook did not write {path}: move it, or name another folder.")
     journals = [folder / f".{recipe.name}.unfinished" for recipe in recipes]
     for recipe, journal in zip(recipes, journals, strict=True):
         cells = _carry_on(recipe, journal)

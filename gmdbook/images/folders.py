@@ -80,10 +80,20 @@ def labelled_files(
     """The files that `read_folder` reads, and their ``label`` and ``group``."""
     files = find_images(folder)
     if labels is not None:
-        return _table_columns(labels, files, label_column, group_column)
-    if label_column is not None or group_column is not None:
+        files, columns = _table_columns(labels, files, label_column, group_column)
+    elif label_column is not None or group_column is not None:
         raise GmdbookError("A label column or group column needs a table of labels.")
-    return files, {"label": _folder_labels(folder, files)}
+    else:
+        columns = {"label": _folder_labels(folder, files)}
+    spellings: dict[str, str] = {}
+    for label in sorted(set(columns["label"])):
+        # Single letters often are different classes in upper and lower case.
+        if len(label) > 1 and (other := spellings.setdefault(label.casefold(), label)) != label:
+            message = (
+                f"The labels {other!r} and {label!r} differ only in case, but are two classes."
+            )
+            warnings.warn(message, stacklevel=3)
+    return files, columns
 
 
 def image_dataset(

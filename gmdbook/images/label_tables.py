@@ -74,6 +74,10 @@ class LabelTable:
             if not cells[index]:
                 wanted = self.headings[index] or "label"
                 raise GmdbookError(f"{self.path}, line {line}: {file} has no {wanted}.")
+            if "\n" in cells[index]:
+                raise GmdbookError(
+                    f"{self.path}: a double quote is left open in the row of {file}."
+                )
         # A no-break space or a doubled one must not make a class of its own.
         return {file: " ".join(cells[index].split()) for file, (_, cells) in self.rows.items()}
 
@@ -179,7 +183,7 @@ def _split(text: str, separator: str, most: int | None = None) -> list[_Row]:
 
 def _file_columns(text: str, finder: _FileFinder) -> list[tuple[tuple[int, ...], str, int]]:
     """(merit, separator, column) for each way to read the table."""
-    choices = [((0,), ",", 0)]
+    choices: list[tuple[tuple[int, ...], str, int]] = [((0,), ",", 0)]
     for separator in _SEPARATORS:
         rows = [cells for _, cells in _split(text, separator, _ROWS_TO_JUDGE)]
         for column in range(max(map(len, rows), default=0)):

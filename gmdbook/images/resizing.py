@@ -68,7 +68,7 @@ def resize(images: Any, size: Size) -> np.ndarray:
     filters = *_triangle_filter(old[0], new[0]), *_triangle_filter(old[1], new[1])
 
     def resize_block(part: slice) -> None:
-        _resample(np.require(stack[part], np.float32, "CWAE"), *filters, result[part])
+        _resample(np.require(stack[part], np.float32, ["C", "W", "A"]), *filters, result[part])
 
     map_threads(resize_block, blocks(len(stack), _BLOCK_PIXELS // (old[0] * old[1])), "Resizing")
     return result.reshape(*array.shape[:-2], *new)

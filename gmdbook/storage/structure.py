@@ -115,7 +115,7 @@ class Describer:
 
 def _state(value: Estimator | Record) -> dict[str, Any]:
     if isinstance(value, Record):
-        return value.__getstate__()
+        return Record.__getstate__(value)
     return {
         name: item
         for name, item in vars(value).items()
@@ -173,6 +173,7 @@ class Builder:
                 "If a newer one wrote it, upgrade gmdbook"
             )
         state = {name: self.build(item) for name, item in node["state"].items()}
+        value: Any
         if issubclass(kind, Value):
             value = kind(**state)  # This checks the settings.
         else:

@@ -2,6 +2,7 @@ import csv
 import io
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -219,3 +220,12 @@ def test_a_cluster_gives_the_local_output(run, monkeypatch):
             before = cluster.scheduler.n_tasks
             assert run(f"{line} --scheduler {cluster.scheduler_address}") == run(line)
             assert cluster.scheduler.n_tasks > before
+
+
+def test_a_scheduler_that_does_not_answer_gets_one_line(run, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("gmdbook.compute.cluster._CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        assert address in run(f"predict model.nc new --scheduler {address}", fails=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gmdbook as gb
-from gmdbook.compute.workers import spread
+from gmdbook.compute.workers import portions, spread
 
 
 def journeys(folder):
@@ -52,6 +52,13 @@ def test_items_are_taken_only_as_results_are_used():
     taken = []
     results = spread(pow, 2, (taken.append(n) or n for n in range(9)), 9, "Powers")
     assert (next(results), next(results), taken) == (1, 2, [0, 1])
+
+
+def test_portions_are_smaller_only_where_there_are_workers():
+    assert portions(600, 500) == [slice(0, 500), slice(500, 600)]
+    with joblib.parallel_config("threading", n_jobs=2):
+        assert portions(600, 500) == [slice(start, start + 100) for start in range(0, 600, 100)]
+        assert portions(20, 500) == [slice(0, 20)]
 
 
 def test_each_worker_receives_the_shared_value_once(processes, tmp_path):

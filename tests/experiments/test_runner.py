@@ -79,6 +79,7 @@ def test_cells_of_other_kinds_and_coordinates_share_a_table(tmp_path):
     assert int(result.value.notnull().sum()) == 2
     repeats = result_table("mixed", tmp_path).iloc[1]
     assert (repeats.value, repeats.deviation, repeats.reconstruction) == (2, 1, True)
+    assert repeats.low == 0
     assert repeats.high == pytest.approx(2 + 4.3027 / 3**0.5, abs=1e-3)
 
 
@@ -132,3 +133,15 @@ def test_an_interrupted_run_of_several_recipes_repeats_no_finished_one(tmp_path)
     assert list(runner.reproduce_each(recipes, tmp_path)) == ["first", "counts"]
     assert calls == ["first"]
     assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("name", ["results.md", "counts.json"])
+def test_a_users_own_files_are_neither_read_nor_replaced(tmp_path, name):
+    (tmp_path / "mine.json").write_text("[1, 2]")
+    (tmp_path / name).write_text("Mine")
+    with pytest.raises(gb.GmdbookError, match=name):
+        reproduce(counting_recipe([]), tmp_path)
+    assert (tmp_path / name).read_text() == "Mine"
+    (tmp_path / name).unlink()
+    reproduce(counting_recipe([]), tmp_path)
+    assert gb.experiments.result_names(tmp_path) == ["counts"]

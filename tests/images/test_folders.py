@@ -109,6 +109,7 @@ def test_tables_as_people_save_them(tmp_path, table):
         ("file,label\n1.png,a\n1.png,b\n", r"lines 2 and 3 differ"),
         ("file,label\n1.png,cat, black\n", r"line 2 has more entries"),
         ("file,age,kind\n1.png,3,a\n", r"several columns.*'age', 'kind'"),
+        ('file,label\n1.png,"a\n2.png,b\n', r"quote is left open in the row of 1.png"),
         ("file\n1.png\n", r"no column of labels"),
         ("file,label\nx.png,a\n", r"No column"),
         ("", r"No column"),
@@ -133,6 +134,11 @@ def test_a_table_may_choose_images_and_give_groups(tmp_path):
         data = read_with(tmp_path, table, label_column="kind", group_column="patient")
     assert labelled(data) == {"1.png": "a", "2.png": "b"}
     assert data.group.values.tolist() == ["04", "03"]
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="'Cat' and 'cat'"):
+        read_with(tmp_path, "1.png,cat\n2.png,Cat\né.png,dog\n")
 
 
 def test_kinds_of_space_make_no_new_class(tmp_path):
