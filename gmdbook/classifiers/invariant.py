@@ -1,6 +1,8 @@
 """The classifier to use when you don't want to choose one."""
 
 import dataclasses
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +20,7 @@ from gmdbook.compute.blas import serial_blas
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.estimator import all_or_nothing
 from gmdbook.features.base import GreyCoding
-from gmdbook.images.arrays import Shape, to_rows
+from gmdbook.images.arrays import Shape, as_samples, to_rows
 from gmdbook.images.resizing import resize
 from gmdbook.images.training import TrainingSet, check_training
 
@@ -105,9 +107,10 @@ class InvariantClassifier(Classifier):
         check_is_fitted(self)
         count, array = check_count("n_references", n_references), np.asarray(image)
         one = array.ndim == 3 or (array.ndim == 2 and len(array) == 1 and not self.image_shape_)
-        rows = to_rows(self._check_like_training(array if one else array[None]), "image")
-        if len(rows) != 1:
-            raise GmdbookError(f"image must be one image, (height, width); got {array.shape}.")
+        if (one and len(array) != 1) or array.ndim > 3:
+            raise GmdbookError(f"image must be one grey image, (height, width); got {array.shape}.")
+        samples = self._check_like_training(array if one else array[None])
+        rows = self._resized(to_rows(samples, "image"), samples.shape[1:])
         shown = show_references(self.ensemble_, self.training_, self._working(rows), count)
         shown["typicality"] = _typicality(self, rows)[0]
         return with_decision(shown, self.log_posteriors(rows)[0])
@@ -157,10 +160,23 @@ class InvariantClassifier(Classifier):
         return check_training(images, y, weights, shape, self.background)
 
     def _check_like_training(self, X: Any) -> np.ndarray:
+        """A stack of images stays at its own size here, to be resized a chunk at a time."""
         check_is_fitted(self)
-        if self.image_shape_ is not None:
-            X = as_one_size(X, self.image_shape, self.image_shape_)
-        return super()._check_like_training(X)
+        if self.image_shape_ is None:
+            return super()._check_like_training(X)
+        if getattr(X, "ndim", None) == 3:
+            return as_samples(X)[0]
+        return super()._check_like_training(as_one_size(X, self.image_shape, self.image_shape_))
+
+    def _streamed(self, function: Callable[[Any, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
+        samples = self._check_like_training(X)
+        return super()._streamed(partial(_on_resized, function, samples.shape[1:]), samples)
+
+    def _resized(self, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """Checked `rows` of samples of `shape`, as rows at the size of the training images."""
+        if self.image_shape_ is None or len(shape) == 1 or shape == self.image_shape_:
+            return rows
+        return resize(rows.reshape(-1, *shape), self.image_shape_).reshape(len(rows), -1)
 
     def _working(self, rows: np.ndarray) -> np.ndarray:
         """Checked rows as images at the working size. Plain features make images of one row."""
@@ -173,6 +189,15 @@ class InvariantClassifier(Classifier):
         if shape is not None and self.working_shape_ not in (None, shape):
             rows = resize(rows.reshape(-1, *shape), self.working_shape_).reshape(len(rows), -1)
         return dataclasses.replace(training, rows=rows, image_shape=self.working_shape_)
+
+
+def _on_resized(
+    function: Callable[[Any, np.ndarray], np.ndarray],
+    shape: tuple[int, ...],
+    classifier: InvariantClassifier,
+    rows: np.ndarray,
+) -> np.ndarray:
+    return function(classifier, classifier._resized(rows, shape))
 
 
 def _typicality(classifier: InvariantClassifier, rows: np.ndarray) -> np.ndarray:

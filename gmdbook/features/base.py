@@ -58,6 +58,7 @@ class ImageTransformer(TransformerMixin, Estimator):
 
     image_shape: Any = None
     background: Any = None
+    image_shape_: Shape | None
     #: Whether flat input is refused.
     needs_pixels: ClassVar[bool] = True
     #: Whether the output is images, laid out as the input is.
@@ -84,7 +85,7 @@ class ImageTransformer(TransformerMixin, Estimator):
     def fit_checked(self, images: np.ndarray, coding: GreyCoding) -> Self:
         """Learn from float32 `images` (n, height, width) whose coding is known."""
         self.n_features_in_ = images[0].size
-        self.image_shape_: Shape | None = images.shape[1:]
+        self.image_shape_ = images.shape[1:]
         self.coding_ = coding
         self._fit(images)
         return self

@@ -107,8 +107,11 @@ class FourierMellin(ImageTransformer):
         half = np.abs(fft.rfft2(ink, (side, side))) ** self.exponent
         half = fft.fftshift(half, axes=1)[:, 1:, :-1]
         spectra = np.concatenate([half[:, ::-1, :0:-1], half], axis=2)
-        radii = np.geomspace(1.5, side / 2 - 1, 2 * self.n_radial)
-        return spectra, sample(spectra, polar_grid(radii, 4 * self.n_angular, np.pi))
+        radii = np.geomspace(2, side / 3, 2 * self.n_radial)
+        log_polar = sample(spectra, polar_grid(radii, 4 * self.n_angular, np.pi))
+        # A power of the radius levels the spectrum's fall. Scaling changes it only by a factor.
+        log_polar *= (radii[:, None] / side) ** self.exponent
+        return spectra, log_polar
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         second = fft.rfft2(self._stages(images)[1], norm="forward")

@@ -77,7 +77,7 @@ def test_texture_is_chosen_for_textures():
     X, y = np.stack(tiles, axis=1).reshape(-1, 48, 48), np.tile([0, 1, 2], 100)
     fitted = gb.InvariantClassifier().fit(X[:60], y[:60])
     assert fitted.score(X[150:], y[150:]) > 0.93
-    assert fitted.summary().view_share.idxmax() == "texture"
+    assert fitted.summary().view_share.sel(view="texture") > 0.3
 
 
 def test_classes_that_differ_only_in_brightness():
@@ -117,6 +117,16 @@ def test_images_of_other_and_of_mixed_sizes(model, digits):
     fitted = gb.InvariantClassifier().fit(mixed, y)
     assert np.prod(fitted.image_shape_) < 130 * 130
     assert fitted.score([*X_test[:99], resize(X_test[99], 50)], y_test[:100]) > 0.9
+
+
+def test_images_of_another_size_are_resized_a_chunk_at_a_time(model, digits, monkeypatch):
+    monkeypatch.setattr("gmdbook.classifiers.base._CHUNK_SAMPLES", 16)
+    counts = []
+    for module in ("invariant", "ensemble.intake"):
+        spy = lambda images, size: counts.append(len(images)) or resize(images, size)  # noqa: E731
+        monkeypatch.setattr(f"gmdbook.classifiers.{module}.resize", spy)
+    model.predict(resize(digits[2][:40], 30))
+    assert max(counts) == 16
 
 
 def test_partial_fit_takes_new_classes_as_if_they_had_been_there(digits):

@@ -20,7 +20,7 @@ def distortion_for(shape: Shape) -> Distance:
     """The gradient-context distortion model, with a reach that grows with the image."""
     side = (shape[0] * shape[1]) ** 0.5
     reach = int(np.clip(round(side / 12), 2, 4))
-    return Distortion(reach, context=reach // 2, gradients=True, normalize=True)
+    return Distortion(reach, context=2 * reach - 3, gradients=True, normalize=True)
 
 
 def match(

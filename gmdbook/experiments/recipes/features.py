@@ -76,16 +76,16 @@ digit_features = Recipe(
     "usps-invariant-features",
     "§9.1.2: Fourier and moment features gain nothing on USPS",
     corpora=("usps",),
-    note="Each kind of feature goes through LDA with 4 pseudoclasses a digit, and into mixtures of "
-    "up to 8 densities a class, without virtual data. The thesis names no figures. Gradient "
-    "orientations, which forgive only small changes, are there for contrast.",
+    note="Each kind of feature goes through LDA with 4 pseudoclasses a digit, and into mixtures "
+    "whose size is chosen on a validation fifth, without virtual data. The thesis names no "
+    "figures. Gradient orientations, which forgive only small changes, are there for contrast.",
 )
 
 
 @digit_features.step(features=_DIGIT_FEATURES)
 def digit_chain(features: str) -> Cell:
     X, y, X_test, y_test = datasets.arrays("usps")
-    model: Any = MixtureClassifier(projection=LDA(pseudoclasses=4))
+    model: Any = MixtureClassifier("auto", projection=LDA(pseudoclasses=4))
     if (transformer := _DIGIT_FEATURES[features]) is not None:
         model = make_pipeline(clone(transformer), model)
     return Cell.of_labels(y_test, model.fit(X, y).predict(X_test), settings=model)

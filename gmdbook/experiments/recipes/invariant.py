@@ -1,5 +1,6 @@
 """`InvariantClassifier` with its defaults on seven tasks. Peers are measured on the same splits."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -96,6 +97,7 @@ def measure(task: str, model: Any, most_splits: int | None = None) -> Iterator[C
     )
     if len(results) >= _FEWEST_REPEATS:
         error = Cell.of_repeats([result.error.item() for result in results], **about)
+        error = dataclasses.replace(error, low=max(error.low or 0.0, 0.0))
     else:
         error = Cell.of_labels(pooled.true, pooled.predicted, **about)
     yield error.at(measure="error")
