@@ -21,6 +21,7 @@ from .detection.detector import Detector as Detector
 from .distances.distortion import Distortion as Distortion
 from .distances.euclidean import Cosine as Cosine
 from .distances.euclidean import Euclidean as Euclidean
+from .distances.learned_costs import learn_distortion_costs as learn_distortion_costs
 from .distances.pairwise import align as align
 from .distances.pairwise import paired_distances as paired_distances
 from .distances.pairwise import pairwise_distances as pairwise_distances

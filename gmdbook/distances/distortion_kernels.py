@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import intrinsic
 
-from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.jit import inner, kernel
 from gmdbook.compute.simd import (
     LANES,
     emit_shuffle,
@@ -70,7 +70,7 @@ class Moves(NamedTuple):
     threshold: np.float32
 
 
-@inlined
+@inner
 def _frame(source: Any, layout: Layout, outside: float, target: np.ndarray, start: int) -> None:
     """Copy ``(array, offset, stride)`` to a plane, with `outside` around it, or its edge if NaN."""
     array, offset, stride = source
@@ -87,7 +87,7 @@ def _frame(source: Any, layout: Layout, outside: float, target: np.ndarray, star
         store(target, at + layout.width, splat(last if repeat else outside))
 
 
-@inlined
+@inner
 def _stretch(pixels: np.ndarray, count: int, background: float) -> float:
     """Spread the grey values over 0 to 1, in place. Return the background on that scale."""
     store(pixels, count, splat(pixels[0]))
@@ -147,7 +147,7 @@ def _with_neighbours(_: Any, before: Any, here: Any, after: Any) -> Any:
     return vector(vector, vector, vector), emit
 
 
-@inlined
+@inner
 def _interpolate(
     source: np.ndarray, start: int, layout: Layout, phases: np.ndarray, copies: np.ndarray
 ) -> None:
@@ -162,7 +162,7 @@ def _interpolate(
             store(copies, copy * size + at, upper + (lower - upper) * down)
 
 
-@inlined
+@inner
 def _match_pixels(images: Any, moves: Moves, start: int, stop: int, best: np.ndarray) -> None:
     """The least cost of each single grey value from `start` to `stop` (5.17)."""
     seeker, x, sought, mu = images
@@ -180,7 +180,7 @@ def _match_pixels(images: Any, moves: Moves, start: int, stop: int, best: np.nda
         store(best, at + LANES, least_two * load(moves.weights, at + LANES))
 
 
-@inlined
+@inner
 def _match_patches(
     images: Any, layout: Layout, moves: Moves, start: int, stop: int, work: np.ndarray
 ) -> None:
@@ -218,7 +218,7 @@ def _match_patches(
             store(work, at, minimum(load(work, at), _column(work, columns + at, 1, context)))
 
 
-@inlined
+@inner
 def _column(values: np.ndarray, at: int, step: int, reach: int) -> Any:
     total = load(values, at)
     for k in range(1, reach + 1):

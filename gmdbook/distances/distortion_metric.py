@@ -10,6 +10,7 @@ from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import blocks
 from gmdbook.distances.base import Alignment, Metric
 from gmdbook.distances.distortion_kernels import Layout, Moves, describe, match, work_size
+from gmdbook.distances.orientation_guide import OrientationGuide
 from gmdbook.distances.registration import register
 from gmdbook.distances.space import Space
 from gmdbook.images.arrays import need_pixels
@@ -64,24 +65,32 @@ class DistortionMetric(Metric):
         i, j = np.tile(np.arange(count), width), np.arange(width).repeat(count)
         out[:, :width] = self.pairs(observations, packed, i, j, limits).reshape(width, count).T
 
+    def guides(self, sample: np.ndarray) -> tuple[Metric, ...]:
+        if not (self.distance.gradients or self.distance.normalize):
+            return ()
+        return (OrientationGuide.fitted(self.space, sample, self.distance.normalize),)
+
     def align(self, observation: np.ndarray, reference: np.ndarray) -> Alignment:
-        chosen = self.displacements[self.move_costs(observation, reference).argmin(axis=0)]
+        chosen = self.displacements[
+            self.move_costs(observation[None], reference[None])[0].argmin(axis=0)
+        ]
         own = np.indices(self.shape).reshape(2, -1)
         places = np.clip(own + chosen.T, 0, np.array(self.shape)[:, None] - 1)
         warped = ndimage.map_coordinates(reference.reshape(self.shape), places, order=1)
         return Alignment(warped, (places - own).astype(np.float32))
 
-    def move_costs(self, observation: np.ndarray, reference: np.ndarray) -> np.ndarray:
-        """What each of `displacements` would cost each of the observation's pixels: (moves, D)."""
-        planes, room = self._planes(np.stack([observation, reference])), self._room()
-        pair = np.array([0]), np.array([1]), np.full(1, np.inf, np.float32)
+    def move_costs(self, observations: np.ndarray, references: np.ndarray) -> np.ndarray:
+        """For n pairs of rows, what each of `displacements` costs each pixel: (n, moves, D)."""
+        planes, room = (self._planes(observations), self._planes(references)), self._room()
         offsets, costs = self.moves.offsets[:, None], self.moves.costs[:, None]
-        found = np.empty((len(costs), *self.shape), np.float32)
+        found = np.empty((len(observations), len(costs), *self.shape), np.float32)
+        no_limit, last_costs = np.full(1, np.inf, np.float32), self._pixels(room[1])
         for move in range(len(costs)):
             one = self.moves._replace(offsets=offsets[move], costs=costs[move])
-            match(planes, planes, *pair, self.layout, one, *room)
-            found[move] = self._pixels(room[1])
-        return found.reshape(len(costs), -1)
+            for pair in np.arange(len(observations))[:, None]:
+                match(*planes, pair, pair, no_limit, self.layout, one, *room)
+                found[pair[0], move] = last_costs
+        return found.reshape(*found.shape[:2], -1)
 
     def _planes(self, rows: np.ndarray, spare: int = 0) -> np.ndarray:
         out = _zeros(len(rows), self.layout.channels * self.layout.plane + spare)

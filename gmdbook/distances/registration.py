@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.jit import inner, kernel
 from gmdbook.compute.products import dots_1_by_8, dots_4_by_4
 from gmdbook.compute.simd import LANES, load, store
 
@@ -10,7 +10,7 @@ from gmdbook.compute.simd import LANES, load, store
 _SHARED = 1e-5
 
 
-@inlined
+@inner
 def _solve(cross: np.ndarray, steps: np.ndarray, left: int, factor: np.ndarray) -> None:
     """Turn the projections on two orthonormal sets into least-squares `steps` along both (5.4).
 

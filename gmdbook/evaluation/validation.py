@@ -12,6 +12,7 @@ from gmdbook.classifiers.base import Classifier
 from gmdbook.classifiers.combination import Combination
 from gmdbook.classifiers.kernel_density import KernelDensityClassifier
 from gmdbook.classifiers.neighbors import NeighborsClassifier
+from gmdbook.classifiers.variable_width import VariableWidthClassifier
 from gmdbook.classifiers.virtual import VirtualData
 from gmdbook.classifiers.wrapping import as_input
 from gmdbook.compute.threads import blocks
@@ -176,7 +177,7 @@ def _can_hide_images(classifier: Any) -> bool:
         return isinstance(members, list | tuple) and all(map(_can_hide_images, members))
     if isinstance(classifier, NeighborsClassifier | KernelDensityClassifier):
         return classifier.projection is None and getattr(classifier, "variance_from", None) is None
-    return False
+    return isinstance(classifier, VariableWidthClassifier)
 
 
 def _in_one_search(
