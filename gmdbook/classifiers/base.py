@@ -8,8 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.compute.mapped import pieces
-from gmdbook.compute.threads import blocks
-from gmdbook.compute.workers import spread
+from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import Estimator, all_or_nothing
 from gmdbook.images.arrays import check_like, even_sample, to_rows
@@ -95,7 +94,7 @@ class Classifier(ClassifierMixin, Estimator):
         """Apply ``function(self, rows)`` in chunks, so that X is never converted whole."""
         samples = self._check_like_training(X)
         size = min(_CHUNK_SAMPLES, _CHUNK_BYTES // (4 * samples[0].size))
-        parts = blocks(len(samples), size)
+        parts = portions(len(samples), size)
         chunks = (to_rows(piece, first=part.start) for part, piece in pieces(samples, parts))
         return np.concatenate(list(spread(function, self, chunks, len(parts), "Classifying")))
 

@@ -18,6 +18,7 @@ _SHELF_BYTES = 16 << 20
 _OBSERVATION_BYTES = 48 << 20
 #: Multiply-adds between two chances to notice Ctrl-C.
 _STEP_COST = 4e9
+_LEAST_TILE_COST = 1.5e8
 
 
 def prepare_all(prepare: Callable[[np.ndarray], np.ndarray], rows: Rows) -> np.ndarray:
@@ -48,12 +49,15 @@ class Store:
         #: How many observations may be prepared at once.
         self.batch = max(1, _OBSERVATION_BYTES // metric.observations(rows[:1]).nbytes)
         # Packing on demand pays only if many observations share it.
-        self.tile_height = 16 * ROWS if self.fits else min(self.batch, 128 * ROWS)
-        width = min(4096, _SHELF_BYTES // self._bytes, _STEP_COST / metric.cost / self.tile_height)
+        height = min(self.batch, 16 * ROWS if self.fits else 128 * ROWS)
+        width = min(4096, _SHELF_BYTES // self._bytes, _STEP_COST / metric.cost / height)
         # Packing pads a shelf to whole panels, which images of megapixels cannot afford.
         least = COLUMNS if COLUMNS * self._bytes <= 4 * _SHELF_BYTES else 1
         width = max(least, int(width) // least * least)
-        self.tile_height = max(1, min(self.tile_height, int(8 * _STEP_COST / metric.cost / width)))
+        # Python's share of a tile holds the GIL, so cheap tiles are made taller.
+        row_cost = metric.cost * min(width, len(rows))
+        height = max(height, min(self.batch, 64 * ROWS, int(_LEAST_TILE_COST / row_cost)))
+        self.tile_height = max(1, min(height, int(8 * _STEP_COST / row_cost)))
         order = np.arange(len(rows)) if order is None else order
         self.shelves = [order[part] for part in blocks(len(rows), width)]
         self._listed: np.ndarray | None = None
