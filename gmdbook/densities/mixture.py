@@ -1,6 +1,5 @@
 """One Gaussian mixture, without classes (§4.2.1)."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -19,8 +18,6 @@ from gmdbook.estimator import all_or_nothing
 from gmdbook.images.arrays import Shape, check_like, to_rows
 from gmdbook.images.training import TrainingSet, validation_split
 from gmdbook.images.unlabelled import check_unlabelled
-
-_CHUNK_BYTES = 32 << 20
 
 
 class GaussianMixture(DensityMixin, FittedMixture):
@@ -123,10 +120,7 @@ class GaussianMixture(DensityMixin, FittedMixture):
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable component of each sample, (n,)."""
-        scorer = self._fitted().scorer
-        return np.concatenate(
-            [scorer.reduce_rows(rows, False)[1][:, 0] for rows in self._chunks(X)]
-        )
+        return self._fitted().scorer.reduce_samples(self._check_like_training(X), False)[1][:, 0]
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """`fit`, then `predict`."""
@@ -135,20 +129,19 @@ class GaussianMixture(DensityMixin, FittedMixture):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The responsibilities p(i|x) of (4.8): float32 (n, components)."""
         density, samples = self._fitted(), self._check_like_training(X)
-        scorer, out = density.scorer, np.zeros((len(samples), len(density.components)), np.float32)
+        scorer, out = density.scorer, np.empty((len(samples), len(density.components)), np.float32)
 
         def fill(part: slice) -> None:
             points = to_points(to_rows(samples[part], first=part.start), scorer.space)
-            listed = scorer.assign(points, hard=not density.summed)[1]
-            out[part][listed.samples(), listed.chosen] = listed.shares
+            out[part] = scorer.assign(points, hard=not density.summed)[1][:, : out.shape[1]]
 
         map_threads(fill, blocks(len(samples), scorer.height), "Scoring")
         return out
 
     def score_samples(self, X: Any) -> np.ndarray:
         """log p(x) of each sample, (n,)."""
-        density = self._fitted()
-        return np.concatenate([density.log_densities(rows)[:, 0] for rows in self._chunks(X)])
+        density, samples = self._fitted(), self._check_like_training(X)
+        return density.scorer.reduce_samples(samples, density.summed)[0][:, 0]
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of log p(x)."""
@@ -164,11 +157,6 @@ class GaussianMixture(DensityMixin, FittedMixture):
     def _check_like_training(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
-
-    def _chunks(self, X: Any) -> Iterator[np.ndarray]:
-        samples = self._check_like_training(X)
-        for part in blocks(len(samples), _CHUNK_BYTES // (4 * self.n_features_in_)):
-            yield to_rows(samples[part], first=part.start)
 
     def _validated_limit(self, training: TrainingSet, space: Space, plan: Plan) -> int:
         kept, held = validation_split(training)

@@ -32,7 +32,7 @@ class LDA(Projection):
     ----------
     n_components : how many, or None for all: one less than the number of pseudoclasses.
     pseudoclasses : the clusters that each class is cut into. The thesis's "LDA-39" is
-        ``LDA(39, pseudoclasses=4)`` on ten digits. Virtual copies stay with their original.
+        ``LDA(39, pseudoclasses=4)`` on ten digits.
     shrinkage : what is added to each within-class variance, as a multiple of their mean. "auto"
         takes the value under which a validation fifth lies nearest its own classes.
 
@@ -130,19 +130,16 @@ class _Scatter:
 
 
 def _pseudoclasses(training: TrainingSet, each: int) -> tuple[np.ndarray, np.ndarray]:
-    """The cluster of each row and the class of each cluster, from the unchanged images."""
+    """The cluster of each row, and the class of each cluster."""
     if each == 1:
         return training.labels, np.arange(len(training.classes))
-    originals = training.subset(training.originals())
-    plan = Plan("spherical", n_split=2, maximum_approximation=True, max_iter=20, tol=1e-2)
-    trainer = Trainer(originals, Space.around(originals.rows, None, 0.0), plan)
+    plan = Plan("spherical", n_split=2, maximum_approximation=True, max_iter=10, tol=1e-2)
+    trainer = Trainer(training, Space.around(training.rows, None, 0.0), plan)
     *_, last = trainer.stages(each)
-    best = np.empty(len(originals.labels), np.intp)
+    best = np.empty(len(training.labels), np.intp)
     best[trainer.samples.order] = best_components(trainer.samples, last.components)
     used, clusters = np.unique(best, return_inverse=True)
-    return clusters[np.searchsorted(originals.origins, training.origins)], last.components.labels[
-        used
-    ]
+    return clusters, last.components.labels[used]
 
 
 def _validated_shrinkage(training: TrainingSet, clusters: np.ndarray, count: int) -> float:
@@ -169,4 +166,6 @@ def _validated_shrinkage(training: TrainingSet, clusters: np.ndarray, count: int
         ratios = distances[own] / np.where(own, np.inf, distances).min(axis=1)
         return float(np.average(expit(8 * np.log(ratios)), weights=held.weights))
 
-    return min(_SHRINKAGES, key=loss)
+    losses = np.array([loss(shrinkage) for shrinkage in _SHRINKAGES])
+    # Among near ties the least shrinkage leaves the features least correlated.
+    return _SHRINKAGES[int(np.argmax(losses <= 1.05 * losses.min()))]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gmdbook.densities.mixtures.components import Components
-from gmdbook.densities.mixtures.moments import Moments
+from gmdbook.densities.mixtures.moments import Sums
 from gmdbook.densities.mixtures.neighbourhoods import NEIGHBOURHOODS, structured_covariance
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_choice
@@ -60,7 +60,7 @@ class CovarianceModel:
         variances = np.maximum(variances, self.floor)
         return variances[:, None] * np.eye(variances.shape[1]) if self.full else variances
 
-    def maximise(self, components: Components, moments: Moments) -> Components:
+    def maximise(self, components: Components, moments: Sums) -> Components:
         """The components under which the moments are most likely, without the empty ones."""
         labels, counts = components.labels, np.maximum(moments.counts, 1e-300)
         class_counts = np.bincount(labels, counts)

@@ -6,7 +6,7 @@ Points, means and precisions are float32 rows of whole vectors.
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.jit import inner, kernel
 from gmdbook.compute.products import multiply
 from gmdbook.compute.simd import (
     LANES,
@@ -26,10 +26,52 @@ NEGLIGIBLE = 17.0
 #: Scores that rounding may have moved by more are computed again.
 TOLERATED = 4e-3
 _STRIP = 48
+_DEPTH = 128
+#: Squares of farther points, over the least variance, overflow float32.
+_FARTHEST = np.float32(1e12)
 
 
 @kernel
-def finish_tile(
+def scale_rows(rows: np.ndarray, centre: np.ndarray, gain: float, out: np.ndarray) -> None:
+    """Write ``gain * (rows - centre)`` to the first columns of `out`, and zeros to the others."""
+    for n in range(len(rows)):
+        row, point = rows[n], out[n]
+        for d in range(len(centre)):
+            point[d] = min(max((row[d] - centre[d]) * gain, -_FARTHEST), _FARTHEST)
+        point[len(centre) :] = 0
+
+
+@kernel
+def diagonal_tile(
+    points: np.ndarray,
+    panels: np.ndarray,
+    means: np.ndarray,
+    precisions: np.ndarray,
+    terms: np.ndarray,
+    doubtful: bool,
+    tile: np.ndarray,
+) -> None:
+    """Fill `tile` from the products of `panels` with x, or with x and x² if variances differ."""
+    length, dimensions = means.shape[1], panels.shape[1] // 2
+    step = 2 * length
+    factors = np.empty((_STRIP, step), np.float32)
+    for first in range(0, len(points), _STRIP):
+        strip, scores = points[first : first + _STRIP], tile[first : first + _STRIP]
+        if len(precisions) == 1:
+            multiply(strip, panels, scores)
+        else:
+            for n in range(len(strip)):
+                for at in range(0, length, LANES):
+                    store(factors, n * step + at, load(strip, n * length + at))
+                for at in range(0, length, LANES):
+                    x = load(strip, n * length + at)
+                    store(factors, n * step + dimensions + at, x * x)
+            multiply(factors[: len(strip)], panels, scores)
+        _finish(strip, means, precisions, terms, doubtful, scores)
+
+
+@inner
+def _finish(
     points: np.ndarray,
     means: np.ndarray,
     precisions: np.ndarray,
@@ -98,7 +140,7 @@ def full_tile(
                 tile[first + n, column] = peaks[i] - 0.5 * lane_sum(total)  # (4.5)
 
 
-@inlined
+@inner
 def _largest(tile: np.ndarray, start: int, stop: int) -> float:
     peaks = load(tile, start)
     for at in range(start + LANES, stop, LANES):
@@ -129,33 +171,67 @@ def reduce_tile(
 
 
 @kernel
-def list_responsibilities(
-    tile: np.ndarray, scores: np.ndarray, starts: np.ndarray, chosen: np.ndarray, shares: np.ndarray
-) -> None:
-    """List the p(i|x) of (4.8) that matter, and write each sample's log sum to `scores`.
+def normalise_tile(tile: np.ndarray, scores: np.ndarray) -> int:
+    """Turn `tile` into p(i|x) of (4.8), with each log sum in `scores`. Count those above zero."""
+    width, counts = tile.shape[1], splat(0.0)
+    for n in range(len(tile)):
+        start, stop = n * width, (n + 1) * width
+        peak, total = _largest(tile, start, stop), splat(0.0)
+        for at in range(start, stop, LANES):
+            relative, odds = load(tile, at) - peak, splat(0.0)
+            if less_bits(-NEGLIGIBLE, relative):
+                odds = where_less(-NEGLIGIBLE, relative, exp(relative), 0.0)
+                counts += where_less(0.0, odds, 1.0, 0.0)
+                total += odds
+            store(tile, at, odds)
+        scale = np.float32(1) / lane_sum(total)
+        for at in range(start, stop, LANES):
+            store(tile, at, load(tile, at) * scale)
+        scores[n] = np.float64(peak) - np.log(scale)
+    return int(lane_sum(counts))
 
-    Those of sample n are ``shares[starts[n]:starts[n + 1]]``, for the `chosen` components.
-    """
+
+@kernel
+def list_tile(tile: np.ndarray, starts: np.ndarray, chosen: np.ndarray, shares: np.ndarray) -> None:
+    """List the positive entries of row n as ``shares[starts[n]:starts[n + 1]]``, at `chosen`."""
     width, count = tile.shape[1], 0
     for n in range(len(tile)):
-        peak, total = _largest(tile, n * width, (n + 1) * width), splat(0.0)
         starts[n] = count
-        for at in range(0, width, LANES):
-            relative = load(tile, n * width + at) - peak
-            bits = less_bits(-NEGLIGIBLE, relative)
-            if bits:
-                odds = where_less(-NEGLIGIBLE, relative, exp(relative), 0.0)
-                store(tile, n * width + at, odds)
-                total += odds
-                while bits:
-                    column = at + trailing_zeros(bits)
-                    chosen[count], shares[count] = column, tile[n, column]
-                    bits, count = bits & (bits - 1), count + 1
-        scale = np.float32(1) / lane_sum(total)
-        for place in range(starts[n], count):
-            shares[place] *= scale
-        scores[n] = np.float64(peak) - np.log(scale)
+        for first in range(0, width, 4 * LANES):
+            bits = 0
+            for at in range(0, 4 * LANES, LANES):
+                bits |= less_bits(0.0, load(tile, n * width + first + at)) << at
+            while bits:
+                column = first + trailing_zeros(bits)
+                chosen[count], shares[count] = column, tile[n, column]
+                bits, count = bits & (bits - 1), count + 1
     starts[len(tile)] = count
+
+
+@kernel
+def raw_moments(
+    points: np.ndarray, weights: np.ndarray, tile: np.ndarray, dimensions: int
+) -> np.ndarray:
+    """The sums of 1, x and x² under each column of `tile`: (1 + 2 dimensions, columns)."""
+    width, height = tile.shape[1], 1 + 2 * dimensions
+    sums, part = np.zeros((height, width), np.float32), np.empty((height, width), np.float32)
+    for first in range(0, len(points), _DEPTH):
+        depth = min(_DEPTH, len(points) - first)
+        powers = np.empty((height, depth), np.float32)
+        panels = np.empty((width // LANES, depth, LANES), np.float32)
+        for n in range(depth):
+            for at in range(0, width, LANES):
+                shares = load(tile, (first + n) * width + at) * weights[first + n]
+                store(panels, at * depth + n * LANES, shares)
+        powers[0] = 1
+        for d in range(dimensions):
+            for n in range(depth):
+                x = points[first + n, d]
+                powers[1 + d, n], powers[1 + dimensions + d, n] = x, x * x
+        multiply(powers, panels, part)
+        for at in range(0, sums.size, LANES):
+            store(sums, at, load(sums, at) + load(part, at))
+    return sums
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from gmdbook.compute.progress import progress
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.covariances import CovarianceModel
-from gmdbook.densities.mixtures.moments import Moments
+from gmdbook.densities.mixtures.moments import Moments, Sums
 from gmdbook.densities.mixtures.samples import Samples
 from gmdbook.densities.mixtures.scoring import Scorer, Shares, make_scorer
 
@@ -44,7 +44,7 @@ def train_mmi(
 
 def discriminative_moments(
     samples: Samples, components: Components, log_priors: np.ndarray
-) -> tuple[float, Moments]:
+) -> tuple[float, Sums]:
     """F / N of (4.15), and the averages Γ of (4.19), taken about each mean."""
     scorer = make_scorer(components)
     firsts = np.array([span.start for span in components.spans])
@@ -61,13 +61,11 @@ def discriminative_moments(
             moments.flush()
         return criterion, moments
 
-    criterion, total = 0.0, Moments(components.means, 1)
-    for _, (gain, moments) in samples.by_class(gather, scorer.cost):
-        criterion += gain
-        total.counts += moments.counts
-        total.first += moments.first
-        total.second += moments.second
-    return criterion / samples.weights.sum(), total
+    gains, (total, *others) = zip(
+        *(found for _, found in samples.by_class(gather, scorer.cost)), strict=True
+    )
+    total.merge(others)
+    return sum(gains) / samples.weights.sum(), total.sums
 
 
 def doubts(samples: Samples, components: Components, log_priors: np.ndarray) -> np.ndarray:
@@ -83,7 +81,7 @@ def doubts(samples: Samples, components: Components, log_priors: np.ndarray) -> 
 
 
 def least_step_constant(
-    components: Components, moments: Moments, model: CovarianceModel, one_sample: float
+    components: Components, moments: Sums, model: CovarianceModel, one_sample: float
 ) -> float:
     """The least step constant that keeps weights and variances positive: (4.21) without h."""
     starts = [span.start for span in components.spans]
@@ -98,7 +96,7 @@ def least_step_constant(
 
 
 def reestimate(
-    components: Components, moments: Moments, model: CovarianceModel, constant: float
+    components: Components, moments: Sums, model: CovarianceModel, constant: float
 ) -> Components:
     """One extended Baum-Welch step, written in offsets from the means so that nothing cancels."""
     labels, counts = components.labels, moments.counts + constant * components.weights

@@ -1,10 +1,14 @@
 """The E-step: each component's share of the samples, and their moments about its mean."""
 
-from collections.abc import Iterator
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gmdbook.compute.products import pack, product
+from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import blocks, checkpoint
 from gmdbook.densities.mixtures import kernels
 from gmdbook.densities.mixtures.components import Components
@@ -14,9 +18,12 @@ from gmdbook.distances.base import Distance
 
 _SUMS_BYTES = 128 << 20
 _OFFSETS_BYTES = 1 << 20
+_DENSE = 0.12
+#: Raw moments lose about two digits at this many standard deviations from the origin.
+_FAR = 12
 
 
-class Moments:
+class Sums(NamedTuple):
     """Float64 sums over samples, each weighted by its share in a component.
 
     Attributes
@@ -27,13 +34,34 @@ class Moments:
         outer products. There is a group for each component, one for all, or none.
     """
 
-    def __init__(self, means: np.ndarray, groups: int, full: bool = False) -> None:
+    counts: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+
+
+class Moments:
+    """Gathers `Sums` about `means`, with that many `groups` of second moments.
+
+    Where many responsibilities matter, a product is quicker than a list. Its raw moments would
+    cancel for components that are `far` from the origin for their width, so those are listed.
+    """
+
+    def __init__(
+        self, means: np.ndarray, groups: int, full: bool = False, far: np.ndarray | None = None
+    ) -> None:
         count, dimensions = means.shape
         self.counts, self.first = np.zeros(count), np.zeros((count, dimensions))
         self.second = np.zeros((groups, *[dimensions] * (1 + full)))
         self._means = as_vectors(means)
-        self._first = as_vectors(self.first)
-        self._second = as_vectors(np.zeros((0 if full else groups, dimensions)))
+        self._raw: list[np.ndarray] = []
+        self._far = np.ones(count, bool) if far is None or full else far
+        self._first = _zero_vectors(count, dimensions)
+        self._second = _zero_vectors(0 if full else groups, dimensions)
+
+    @property
+    def sums(self) -> Sums:
+        """What has been flushed and merged."""
+        return Sums(self.counts, self.first, self.second)
 
     def add(self, points: np.ndarray, weights: np.ndarray, shares: Shares) -> None:
         """Add some samples. They show after `flush`, which should come every thousand or two."""
@@ -43,12 +71,45 @@ class Moments:
         if self.second.ndim == 3:
             self._add_outer_products(points, weights, shares)
 
+    def add_tile(
+        self, points: np.ndarray, weights: np.ndarray, tile: np.ndarray, count: int
+    ) -> None:
+        """`add` for a tile of responsibilities, of which `count` are not zero."""
+        far = self._far
+        if count > _DENSE * tile.size and not far.all():
+            dimensions = self.first.shape[1]
+            sums = kernels.raw_moments(points, weights.astype(np.float32), tile, dimensions)
+            self._raw.append(sums)
+            if not far.any():
+                return
+            tile *= np.pad(far, (0, tile.shape[1] - len(far))).astype(np.float32)
+        self.add(points, weights, Shares.of_tile(tile, count))
+
     def flush(self) -> None:
         """Move the float32 sums of the latest samples to the float64 ones."""
         self.first += self._first[:, : self.first.shape[1]]
         if self.second.ndim == 2:
             self.second += self._second[:, : self.first.shape[1]]
         self._first[:] = self._second[:] = 0
+        if len(self._raw) > 1:
+            self._raw = [_total(self._raw)]
+
+    def merge(self, others: "Sequence[Moments]") -> None:
+        """Add the flushed sums of `others`, and bring all raw moments about the means."""
+        for other in others:
+            self.counts += other.counts
+            self.first += other.first
+            self.second += other.second
+            self._raw += other._raw
+        if self._raw:
+            raw = _total(self._raw)[:, : len(self.counts)]
+            means = self._means[:, : self.first.shape[1]].astype(np.float64)
+            counts, first, second = np.split((raw * ~self._far).T, [1, 1 + means.shape[1]], axis=1)
+            second = second - means * (2 * first - counts * means)
+            self.counts += counts[:, 0]
+            self.first += first - counts * means
+            self.second += second if len(self.second) > 1 else second.sum(axis=0)
+            self._raw = []
 
     def _add_outer_products(self, points: np.ndarray, weights: np.ndarray, shares: Shares) -> None:
         samples, chosen, dimensions = shares.samples(), shares.chosen, self.first.shape[1]
@@ -65,39 +126,58 @@ class Moments:
                 total += product(by_feature, pack(by_feature))[:, :dimensions]
 
 
+def _total(arrays: list[np.ndarray]) -> np.ndarray:
+    total = arrays[0].astype(np.float64)
+    for array in arrays[1:]:
+        total += array
+    return total
+
+
+def _zero_vectors(count: int, dimensions: int) -> np.ndarray:
+    zeros = aligned_empty((count, padded(dimensions)))
+    zeros.fill(0)
+    return zeros
+
+
 def expect(
     samples: Samples, components: Components, hard: bool, distance: Distance | None = None
-) -> tuple[float, Moments]:
+) -> tuple[float, Sums]:
     """The mean log-likelihood of a sample under its own class, and the moments for the M-step.
 
     The second moments are one for each component if nothing is pooled, and else for each class.
     """
     full, pooled = components.covariances.ndim == 3, components.pooling != "none"
     scorers = [make_scorer(components, span, distance) for span in components.spans]
+    variances = components.covariances
+    variances = np.einsum("gdd->gd", variances) if full else variances
+    far = (components.means**2 > _FAR**2 * variances[components.owners]).any(axis=1)
 
     def gather(label: int, spans: Iterator[slice]) -> tuple[float, Moments]:
-        means, scorer = components.means[components.spans[label]], scorers[label]
-        likelihood, moments = 0.0, Moments(means, 1 if pooled else len(means), full)
+        own, scorer = components.spans[label], scorers[label]
+        means = components.means[own]
+        likelihood, moments = 0.0, Moments(means, 1 if pooled else len(means), full, far[own])
         for span in spans:
             points, weights = samples.points(span), samples.weights[span]
             scored = samples.rows(span) if scorer.reads_rows else points
             for part in blocks(len(points), scorer.height):
                 checkpoint()
-                scores, shares = scorer.assign(scored[part], hard)
-                moments.add(points[part], weights[part], shares)
+                scores, tile, count = scorer.assign(scored[part], hard)
+                moments.add_tile(points[part], weights[part], tile, count)
                 likelihood += (scores * weights[part]).sum()
             moments.flush()
         return likelihood, moments
 
-    total = Moments(components.means, len(scorers) if pooled else len(components), full)
-    likelihood, pieces = 0.0, int(np.clip(_SUMS_BYTES // total.second.nbytes, 2, 16))
-    for label, (gain, moments) in samples.by_class(gather, scorers[0].cost, pieces):
-        span = components.spans[label]
-        likelihood += gain
-        total.counts[span] += moments.counts
-        total.first[span] += moments.first
-        total.second[slice(label, label + 1) if pooled else span] += moments.second
-    return likelihood / samples.weights.sum(), total
+    sums_bytes = components.covariances[0].nbytes * (len(scorers) if pooled else len(components))
+    pieces = int(np.clip(_SUMS_BYTES // sums_bytes, 2, 16))
+    gathered = samples.by_class(gather, scorers[0].cost, pieces)
+    by_class = []
+    for _, own_pieces in itertools.groupby(gathered, operator.itemgetter(0)):
+        first, *others = (moments for _, (_, moments) in own_pieces)
+        first.merge(others)
+        by_class.append(first)
+    likelihood = sum(gain for _, (gain, _) in gathered) / samples.weights.sum()
+    sums = (np.concatenate(each) for each in zip(*(m.sums for m in by_class), strict=True))
+    return likelihood, Sums(*sums)
 
 
 def best_components(
@@ -128,7 +208,7 @@ def with_images(samples: Samples, components: Components) -> Components:
         moments = Moments(np.zeros((components.sizes[label], features)), 0)
         for span in spans:
             for part in within(span, scorer.height):
-                shares = scorer.assign(samples.points(part), hard=False)[1]
+                shares = Shares.of_tile(*scorer.assign(samples.points(part), hard=False)[1:])
                 rows = as_vectors(samples.rows(part) - components.space.centre)
                 moments.add(rows, samples.weights[part], shares)
             moments.flush()

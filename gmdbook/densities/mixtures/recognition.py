@@ -57,6 +57,6 @@ class MixtureDensity(Record):
         components = self.components
         class_matrices = components.pooling == "class" and components.covariances.ndim == 3
         if self.distances == (Euclidean(),) and self.candidates is None and not class_matrices:
-            return self.scorer.reduce_rows(rows, self.summed)[0]
+            return self.scorer.reduce_samples(rows, self.summed)[0]
         scores = self.references.class_scores(rows)
         return scores.log_sum if self.summed else scores.log_max

@@ -7,6 +7,7 @@ import numpy as np
 
 from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import blocks, checkpoint, map_threads
+from gmdbook.densities.mixtures.kernels import scale_rows
 from gmdbook.distances.space import Space
 from gmdbook.images.training import TrainingSet
 
@@ -18,15 +19,18 @@ _BLOCK_BYTES = 4 << 20
 _BLOCK_SAMPLES = 1536
 #: Work below this many multiply-adds is done before a thread has started.
 _WORTH_A_THREAD = 3e7
-#: Squares of farther points, over the least variance, overflow float32.
-_FARTHEST = 1e12
 
 
 def to_points(rows: np.ndarray, space: Space) -> np.ndarray:
-    """Map checked `rows` to float32 (n, dimensions padded with zeros)."""
-    with np.errstate(over="ignore"):
-        points = space.directions(rows - space.centre)
-    return np.clip(points, -_FARTHEST, _FARTHEST, out=points)
+    """Map checked `rows` into a `space` of one weight: float32 (n, dimensions padded)."""
+    assert space.weights is not None
+    centre = space.centre
+    if space.matrix is not None:
+        rows, centre = space.directions(rows - centre), np.zeros(space.dimensions, np.float32)
+    gain = space.weights[0] if space.matrix is None else np.float32(1)
+    points = aligned_empty((len(rows), padded(space.dimensions)))
+    scale_rows(rows, np.require(centre, np.float32, "CW"), gain, points)
+    return points
 
 
 def as_vectors(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from gmdbook.compute.products import COLUMNS, ROWS, multiply, pack, product
+from gmdbook.compute.products import COLUMNS, ROWS, pack, product
 from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import blocks, checkpoint, map_threads
 from gmdbook.densities.mixtures import kernels
@@ -14,6 +14,7 @@ from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.samples import as_vectors, to_points
 from gmdbook.distances.base import Distance
 from gmdbook.distances.search import Search
+from gmdbook.images.arrays import to_rows
 
 _TILE_ENTRIES = 3 << 16
 #: Multiply-adds between two chances to notice Ctrl-C.
@@ -32,6 +33,14 @@ class Shares(NamedTuple):
         """From arrays (n, count) with as many components for each sample."""
         starts = np.arange(len(chosen) + 1) * chosen.shape[1]
         return cls(starts, chosen.astype(np.int32).ravel(), shares.astype(np.float32).ravel())
+
+    @classmethod
+    def of_tile(cls, tile: np.ndarray, count: int) -> "Shares":
+        """From the up to `count` positive entries of a tile of responsibilities."""
+        starts = np.empty(len(tile) + 1, np.intp)
+        chosen, shares = np.empty(count, np.int32), np.empty(count, np.float32)
+        kernels.list_tile(tile, starts, chosen, shares)
+        return cls(starts, chosen[: starts[-1]], shares[: starts[-1]])
 
     def samples(self) -> np.ndarray:
         """The sample of each entry."""
@@ -78,26 +87,28 @@ class Scorer:
             )
         return scores + self.space.log_gain, best
 
-    def assign(self, points: np.ndarray, hard: bool) -> tuple[np.ndarray, Shares]:
-        """The scores (n,) of one tile of `points` under one class, and their responsibilities."""
+    def assign(self, points: np.ndarray, hard: bool) -> tuple[np.ndarray, np.ndarray, int]:
+        """For one tile of `points` and one class: the scores, p(i|x), and how many are not zero."""
+        scores, tile = np.empty((len(points), 1)), self.tile(points)
         if hard:
-            scores, best = self.reduce(points, summed=False)
-            return scores[:, 0], Shares.of_table(best, np.ones(best.shape))  # (4.14)
-        room = len(points) * len(self.columns)
-        scores, starts = np.empty(len(points)), np.empty(len(points) + 1, np.intp)
-        chosen, shares = np.empty(room, np.int32), np.empty(room, np.float32)
-        kernels.list_responsibilities(self.tile(points), scores, starts, chosen, shares)
-        listed = Shares(starts, chosen[: starts[-1]], shares[: starts[-1]])
-        return scores + self.space.log_gain, listed
+            best, count = np.empty(scores.shape, np.intp), len(points)
+            kernels.reduce_tile(tile, self.edges, False, scores, best)
+            tile[:] = 0
+            np.put_along_axis(tile, best, 1, axis=1)  # (4.14)
+        else:
+            count = kernels.normalise_tile(tile, scores[:, 0])
+        return scores[:, 0] + self.space.log_gain, tile, count
 
-    def reduce_rows(self, rows: np.ndarray, summed: bool) -> tuple[np.ndarray, np.ndarray]:
-        """`reduce` for checked inputs, on all threads."""
+    def reduce_samples(self, samples: np.ndarray, summed: bool) -> tuple[np.ndarray, np.ndarray]:
+        """`reduce` for inputs whose layout is checked, on all threads."""
 
         def reduced(part: slice) -> tuple[np.ndarray, np.ndarray]:
-            return self.reduce(to_points(rows[part], self.space), summed)
+            rows = to_rows(samples[part], first=part.start)
+            return self.reduce(to_points(rows, self.space), summed)
 
-        size = min(1024, max(self.height, len(rows) // 16), (1 << 20) // rows.shape[1])
-        scores, best = zip(*map_threads(reduced, blocks(len(rows), size), "Scoring"), strict=True)
+        size = min(max(self.height, len(samples) // 16), (1 << 18) // samples[0].size)
+        parts = blocks(len(samples), padded(size + 1, ROWS))
+        scores, best = zip(*map_threads(reduced, parts, "Scoring"), strict=True)
         return np.concatenate(scores), np.concatenate(best)
 
     def _in_columns(self, values: np.ndarray, rest: float = 0.0) -> np.ndarray:
@@ -135,15 +146,9 @@ class _DiagonalScorer(Scorer):
     def tile(self, points: np.ndarray) -> np.ndarray:
         if self._whitener is not None:
             points = product(points, self._whitener)
-        factors = points
-        if len(self._precisions) > 1:
-            plain = points[:, : self.space.dimensions]
-            factors = np.hstack([plain, plain * plain])
         tile = aligned_empty((len(points), self.width))
-        multiply(factors, self._panels, tile)
-        kernels.finish_tile(
-            points, self._means, self._precisions, self._terms, self._doubtful, tile
-        )
+        prepared = self._panels, self._means, self._precisions, self._terms, self._doubtful
+        kernels.diagonal_tile(points, *prepared, tile)
         return tile
 
 

@@ -98,7 +98,7 @@ class LocalTangents(TangentSource):
     X: Any
     y: Any
     n_tangents: int = 7
-    n_neighbors: int = 20
+    n_neighbors: int = 40
 
     def __post_init__(self) -> None:
         check_count("n_neighbors", self.n_neighbors, check_count("n_tangents", self.n_tangents))

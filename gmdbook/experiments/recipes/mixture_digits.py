@@ -1,0 +1,251 @@
+"""Gaussian mixtures and LDA on USPS (§9.1.2.1, Appendix C.1)."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import AdaBoostClassifier
+
+from gmdbook import datasets
+from gmdbook.classifiers.kernel_density import KernelDensityClassifier
+from gmdbook.classifiers.mixture import MixtureClassifier
+from gmdbook.classifiers.neighbors import NeighborsClassifier
+from gmdbook.classifiers.virtual import VirtualData
+from gmdbook.experiments.declaration import Cell, Recipe
+from gmdbook.experiments.recipes.tangent_digits import COPIES, table_9_2
+from gmdbook.features.lda import LDA
+from gmdbook.images.transformations import Shifts
+
+#: The densities a class, for one and for nine copies of each image: about seven images a density.
+DENSITIES = {"1": 128, "9": 1024}
+CHOSEN = (
+    "The mixtures' settings were chosen by training on the first 2,400 training images and "
+    "validating on the others. LDA's shrinkage is 1 where there are few densities, chosen on the "
+    "last 2,491 training images, and otherwise its own choice on a validation fifth."
+)
+#: The densities in all, and the thesis's errors: ML on training and test data, then MMI on both.
+_TABLE_9_5 = {
+    10: (17.0, 13.1, 11.4, 10.2),
+    20: (13.1, 12.0, 6.4, 8.1),
+    40: (10.3, 9.9, 3.9, 6.8),
+    80: (8.2, 9.2, 2.2, 5.8),
+    160: (6.4, 8.5, 1.2, 6.3),
+    320: (4.6, 6.8, 0.34, 5.9),
+    640: (3.3, 6.2, 0.02, 5.7),
+    1280: (2.2, 5.6, 0.02, 5.4),
+    4965: (0.66, 5.2, 0.01, 4.7),
+    8266: (0.38, 4.5, 0.01, 4.5),
+    10360: (0.38, 4.6, 0.01, 4.6),
+}
+
+
+def usps_recipe(name: str, title: str, note: str) -> Recipe:
+    """A recipe for mixtures on USPS."""
+    return Recipe(name, title, corpora=("usps",), note=f"{note} {CHOSEN}")
+
+
+table_9_3 = usps_recipe(
+    "table-9-3",
+    "Table 9.3: 39 LDA features of USPS, with and without virtual data",
+    "Four pseudoclasses a digit. The mixtures have up to 128 "
+    "densities a class, or 1,024 with nine copies. Kernel densities take α from leave-one-out.",
+)
+table_9_4 = usps_recipe(
+    "table-9-4",
+    "Table 9.4: virtual training data for the LDA, the mixtures, both or neither",
+    "39 LDA features and no virtual test samples. The 18×18 images have a blank margin.",
+)
+table_9_5 = usps_recipe(
+    "table-9-5",
+    "Table 9.5: maximum likelihood against MMI, USPS, LDA-39, 9-1",
+    "Fifty MMI steps with h = 5. Each class may have a tenth of the densities. Training errors "
+    "count all nine copies.",
+)
+figure_9_2 = usps_recipe(
+    "figure-9-2",
+    "Figure 9.2: error against densities, with and without virtual test samples",
+    "The stages of one splitting run on 39 LDA features; densities are the most allowed in all.",
+)
+figure_9_4 = usps_recipe(
+    "figure-9-4",
+    "Figure 9.4: kernel densities against α, USPS, LDA-39, 9-1",
+    "α multiplies the variances of a mixture of about 10,000 densities, trained without a floor.",
+)
+figure_c_1 = usps_recipe(
+    "figure-c-1",
+    "Figure C.1: a diagonal against a full pooled covariance, USPS, LDA-39, 9-1",
+    "Densities are the most allowed in all.",
+)
+boosting = usps_recipe(
+    "adaboost",
+    "§9.1.2: AdaBoost against virtual test samples, USPS, LDA-39",
+    "Ten rounds of scikit-learn's AdaBoost, which trains the mixtures through sample weights.",
+)
+splitting = usps_recipe(
+    "discriminative-splitting",
+    "Chapter 11: splitting the densities that make the errors, USPS, LDA-39, 9-1",
+    "Both are trained by maximum likelihood; densities are the most allowed in all.",
+)
+
+
+def mixture(n_densities: int, **settings: Any) -> MixtureClassifier:
+    """The baseline system: uniform priors, and variances pooled over everything."""
+    return MixtureClassifier(n_densities, priors="uniform", **{"variance_floor": 0.5, **settings})
+
+
+def lda_39(shrinkage: float | str = "auto") -> LDA:
+    """The thesis's feature reduction."""
+    return LDA(39, pseudoclasses=4, shrinkage=shrinkage)
+
+
+def fit_virtual(classifier: Any, train: str, pad: bool = False) -> VirtualData:
+    """`classifier` on `train` ("1" or "9") copies of USPS, ready for nine of each test image."""
+    X, y, _, _ = datasets.arrays("usps")
+    return VirtualData(classifier, Shifts(1) if train == "9" else None, pad=pad).fit(X, y)
+
+
+def adjusted(model: VirtualData, **settings: Any) -> VirtualData:
+    """A fitted `model` whose mixture has other settings, without training again."""
+    other = copy.copy(model)
+    other.classifier = other.classifier_ = model.classifier_.with_settings(**settings)
+    return other
+
+
+def tested(model: Any, **fields: Any) -> Cell:
+    """The errors of a fitted `model` on the USPS test images."""
+    _, _, X_test, y_test = datasets.arrays("usps")
+    return Cell.of_labels(y_test, model.predict(X_test), settings=model, **fields)
+
+
+def both_tests(model: VirtualData, train: str, published: Any, **fields: Any) -> Iterator[Cell]:
+    """A cell without virtual test samples and one with. `published` follows `COPIES`."""
+    for test, judge in (("1", model.classifier_), ("9", model)):
+        copies = f"{train}-{test}"
+        figure = published and published[COPIES.index(copies)]
+        yield tested(judge, published=figure, **fields).at(copies=copies)
+
+
+def along_stages(model: MixtureClassifier) -> Iterator[Cell]:
+    """A cell for each stage of a fitted mixture."""
+    for size in model.stage_sizes_:
+        yield tested(model.with_settings(n_densities=size)).at(densities=10 * size)
+
+
+def lda_features(
+    lda_train: str = "9", train: str = "9", pad: bool = False, shrinkage: float | str = "auto"
+) -> tuple[Any, ...]:
+    """The training and test features and labels, with that many copies for LDA and for training."""
+    X, y, X_test, y_test = datasets.arrays("usps")
+    fitted = fit_virtual(mixture(1, projection=lda_39(shrinkage)), lda_train, pad)
+    margin = [(0, 0), (int(pad), int(pad)), (int(pad), int(pad))]
+    X, X_test = (np.pad(part, margin, constant_values=fitted.background_) for part in (X, X_test))
+    if train == "9":
+        X, y = np.concatenate(Shifts(1)(X)), np.tile(y, 9)
+    lda = fitted.classifier_.projection_
+    return lda.transform(X), y, lda.transform(X_test), y_test
+
+
+@table_9_2.step(method=["single densities", "mixture densities"])
+def mixtures_on_pixels(method: str) -> Iterator[Cell]:
+    single = method == "single densities"
+    published = (19.5, 18.3, 22.3, 21.5) if single else (8.0, 6.6, 6.4, 6.0)
+    for train, size in DENSITIES.items():
+        yield from both_tests(fit_virtual(mixture(1 if single else size), train), train, published)
+
+
+@table_9_3.step(method=["single densities", "mixture densities"])
+def mixtures_on_lda(method: str) -> Iterator[Cell]:
+    single = method == "single densities"
+    published = (12.8, 12.4, 13.1, 11.7) if single else (6.7, 5.9, 4.5, 3.4)
+    for train, size in DENSITIES.items():
+        model = mixture(1, projection=lda_39(1)) if single else mixture(size, projection=lda_39())
+        yield from both_tests(fit_virtual(model, train), train, published)
+
+
+@table_9_3.step(method=["kernel densities", "nearest neighbour"])
+def references_on_lda(method: str) -> Iterator[Cell]:
+    kernels = KernelDensityClassifier(priors="uniform", projection=lda_39())
+    model, published = {
+        "kernel densities": (kernels, (6.3, 5.3, 4.2, 3.4)),
+        "nearest neighbour": (NeighborsClassifier(projection=lda_39()), (7.0, 5.9, 4.9, 3.6)),
+    }[method]
+    for train in DENSITIES:
+        yield from both_tests(fit_virtual(model, train), train, published)
+
+
+@table_9_4.step(size=["16×16", "18×18"], virtual=["neither", "mixtures", "LDA", "both"])
+def where_copies_help(size: str, virtual: str) -> Cell:
+    lda_train, train, published = {
+        "neither": ("1", "1", (6.7, 7.4)),
+        "mixtures": ("1", "9", (6.3, 5.5)),
+        "LDA": ("9", "1", (5.4, 5.9)),
+        "both": ("9", "9", (5.0, 4.5)),
+    }[virtual]
+    pad = size == "18×18"
+    X, y, X_test, y_test = lda_features(lda_train, train, pad)
+    model = mixture(DENSITIES[train]).fit(X, y)
+    return Cell.of_labels(y_test, model.predict(X_test), published=published[pad], settings=model)
+
+
+@table_9_5.step()
+def likelihood_and_mmi() -> Iterator[Cell]:
+    X, y, X_test, y_test = lda_features(shrinkage=1)
+    for total, figures in _TABLE_9_5.items():
+        model, published = mixture(round(total / 10), warm_start=True), iter(figures)
+        for criterion, settings in (("ML", {}), ("MMI", {"training": "mmi", "max_iter": 0})):
+            model.set_params(**settings).fit(X, y)
+            for part, features, labels in (("training", X, y), ("test", X_test, y_test)):
+                fields = {"published": next(published), "settings": model}
+                cell = Cell.of_labels(labels, model.predict(features), **fields)
+                yield cell.at(criterion=criterion, part=part, densities=total)
+
+
+@figure_9_2.step()
+def density_count() -> Iterator[Cell]:
+    model = fit_virtual(mixture(2048, projection=lda_39(1)), "9")
+    published = {1: (None, None, 13.1, 11.7), 1024: (None, None, 4.5, 3.4)}
+    for size in model.classifier_.stage_sizes_:
+        for cell in both_tests(adjusted(model, n_densities=size), "9", published.get(size)):
+            yield cell.at(densities=10 * size)
+
+
+@figure_9_4.step()
+def kernel_width() -> Iterator[Cell]:
+    X, y, X_test, y_test = lda_features()
+    variances = mixture(DENSITIES["9"], variance_floor=1e-6)
+    model = KernelDensityClassifier(alpha=1, priors="uniform", variance_from=variances).fit(X, y)
+    references = model.references_
+    for alpha in (0.25, 0.5, 1, 2, 3, 4, 5.1, 7, 10, 14, 20):
+        widened = references.reweighted(variance_factors=alpha * references.variance_factors)
+        predicted = model.classes_[widened.class_scores(X_test).log_sum.argmax(axis=1)]
+        cell = Cell.of_labels(y_test, predicted, published=4.2 if alpha == 5.1 else None)
+        yield cell.at(method="kernel densities", alpha=alpha)
+    nearest = model.classes_[references.labels[references.nearest(X_test, 1)[1][:, 0]]]
+    yield Cell.of_labels(y_test, nearest, published=4.9).at(method="nearest neighbour")
+
+
+@figure_c_1.step(covariance=["diag", "full"])
+def diagonal_or_full(covariance: str) -> Iterator[Cell]:
+    # The floor is added to a whole matrix, so it is kept small for both.
+    model = mixture(DENSITIES["9"], covariance=covariance, variance_floor=0.1, projection=lda_39())
+    return along_stages(fit_virtual(model, "9").classifier_)
+
+
+@boosting.step()
+def boosted() -> Iterator[Cell]:
+    plain = fit_virtual(mixture(DENSITIES["9"], projection=lda_39()), "9")
+    yield tested(plain.classifier_, published=4.5).at(method="mixtures, 9-1")
+    X, y, X_test, y_test = lda_features()
+    model = AdaBoostClassifier(mixture(DENSITIES["9"]), n_estimators=10, random_state=0)
+    fields = {"published": 4.2, "settings": model, "reconstruction": True}
+    yield Cell.of_labels(y_test, model.fit(X, y).predict(X_test), **fields).at(
+        method="AdaBoost, 9-1"
+    )
+    yield tested(plain, published=3.4).at(method="virtual test samples, 9-9")
+
+
+@splitting.step(splitting=["likelihood", "discriminative"])
+def which_to_split(splitting: str) -> Iterator[Cell]:
+    model = mixture(128, splitting=splitting, projection=lda_39(1))
+    return along_stages(fit_virtual(model, "9").classifier_)
