@@ -5,6 +5,7 @@
 """
 
 from gmdbook.evaluation.confidence import calibration, reject, reject_curve
+from gmdbook.evaluation.invariance import distance_against_shift
 from gmdbook.evaluation.outcomes import confusion_matrix, error_interval, outcome
 from gmdbook.evaluation.splits import assign_folds, split
 from gmdbook.evaluation.sweeps import sweep
@@ -15,6 +16,7 @@ __all__ = [
     "assign_folds",
     "calibration",
     "confusion_matrix",
+    "distance_against_shift",
     "error_interval",
     "hold_out",
     "k_fold",

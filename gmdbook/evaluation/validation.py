@@ -15,8 +15,7 @@ from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.classifiers.variable_width import VariableWidthClassifier
 from gmdbook.classifiers.virtual import VirtualData
 from gmdbook.classifiers.wrapping import as_input
-from gmdbook.compute.threads import blocks
-from gmdbook.compute.workers import spread
+from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.outcomes import outcome
 from gmdbook.evaluation.splits import assign_folds, number_groups, split
@@ -185,7 +184,7 @@ def _in_one_search(
 ) -> xr.Dataset:
     training = dataclasses.replace(model.training_set(samples, labels), origins=units)
     model.fit_checked(training)
-    parts = blocks(len(labels), _CHUNK)
+    parts = portions(len(labels), _CHUNK)
     chunks = ((training.rows[part], units[part]) for part in parts)
     logs = np.concatenate(list(spread(_judge_hidden, model, chunks, len(parts), "Validating")))
     result = outcome(labels, logs, model.classes_)
