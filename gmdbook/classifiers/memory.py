@@ -23,7 +23,7 @@ from gmdbook.images.arrays import Shape, even_sample
 from gmdbook.images.training import TrainingSet
 
 #: q times the median distance to a neighbour. At the usual value most images keep their own well.
-#: "auto" takes another only if it is better by more than chance, and stops widening at a worse one.
+#: "auto" takes another only if it wins by two standard errors, and stops widening at a worse one.
 _USUAL, _OTHERS = 16.0, (64, 8, 4, 2, 1, 1 / 4, 1 / 16)
 _TRIAL_SAMPLES = 1000
 #: The lead in log posterior that the settled class is given where another was ahead.
@@ -192,7 +192,7 @@ class AssociativeMemoryClassifier(ReferenceClassifier):
         for sharpness in _OTHERS if fewest.any() else ():
             made = mistakes(sharpness)
             saved, chance = (fewest - made).sum(), np.linalg.norm(fewest - made)
-            if saved > chance:
+            if saved > 2 * chance:
                 best, fewest = sharpness, made
             elif saved < -chance and sharpness < _USUAL:
                 break

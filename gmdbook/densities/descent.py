@@ -22,6 +22,7 @@ from gmdbook.distances.store import Store, prepare_all
 from gmdbook.distances.subspace_kernels import orthonormalise
 from gmdbook.distances.tangent import Tangent
 from gmdbook.errors import GmdbookError
+from gmdbook.images.arrays import Rows
 
 #: A well whose term is smaller than the largest by this, in logarithms, is left out.
 NEGLIGIBLE = 18.0
@@ -80,7 +81,7 @@ class Descent:
         self._stacks = prepare_all(self.metric.references, store.rows) if store.fits else None
         store.keep_for_tiles()
 
-    def states(self, rows: np.ndarray) -> np.ndarray:
+    def states(self, rows: Rows) -> np.ndarray:
         """The states (n, 1 + L, dimensions padded) of checked `rows`."""
         return prepare_all(self.metric.observations, rows)
 

@@ -21,7 +21,7 @@ from gmdbook.distances.search import Search
 from gmdbook.distances.space import Space
 from gmdbook.distances.tangent import Tangent
 from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.images.arrays import Shape, as_samples, check_like, to_rows
+from gmdbook.images.arrays import Rows, Shape, as_samples, check_like, to_rows
 from gmdbook.images.training import TrainingSet, check_training
 from gmdbook.values import Record
 
@@ -200,12 +200,12 @@ class GradientSystem(Record):
         """Whether the wells are flat along tangents, so that equilibria are not single points."""
         return isinstance(self.references.distances[0], Tangent)
 
-    def states(self, rows: np.ndarray) -> np.ndarray:
+    def states(self, rows: Rows) -> np.ndarray:
         """The starting states of checked `rows`."""
         return self._descent.states(rows)
 
     def settle(
-        self, rows: np.ndarray, exclude: np.ndarray | None = None, warn: bool = True
+        self, rows: Rows, exclude: np.ndarray | None = None, warn: bool = True
     ) -> tuple[np.ndarray, Ending]:
         """Run from checked `rows`, each without the patterns of its origin in `exclude`."""
         states = self.states(rows)

@@ -152,7 +152,7 @@ def _add_rows(rows: np.ndarray, slots: np.ndarray, factors: np.ndarray, sums: np
 
 
 @inner
-def _place_of_peak(peaks: Any, places: Any) -> int:
+def _place_of_peak(peaks: Any, places: Any) -> np.int64:
     return np.int64(lane_minimum(where_less(peaks, lane_maximum(peaks), np.inf, places)))
 
 
@@ -210,7 +210,7 @@ def _improve(
 
 @inner
 def _gather(
-    row: np.ndarray, chosen: np.ndarray, block: np.ndarray, gathered: np.ndarray, n: int
+    row: np.ndarray, chosen: np.ndarray, block: np.ndarray, gathered: np.ndarray, n: np.int64
 ) -> None:
     if not gathered[n]:
         gathered[n], target = True, block[n]

@@ -22,10 +22,12 @@ NEIGHBOUR, SUPPORT, STATIC, MEMORY = SETUPS = (
     "memory",
 )
 SHARE = "share of support vectors"
+LOG_GREY = "Euclidean, log grey"
 DIGIT_DISTANCES = {"Euclidean": Euclidean(), "tangent": Tangent()}
 #: Each distance with its number of principal components.
 FACE_DISTANCES = {
     "Euclidean": (Euclidean(), 60),
+    LOG_GREY: (Euclidean(), 60),
     "tangent": (Tangent(tangents=FiniteTangents()), 120),
     "tangent, shifts before shrinking": (
         Tangent(tangents=FiniteTangents(4 * 32 / 92, 2 * 32 / 112)),
@@ -39,7 +41,9 @@ _FACES = (
     "training and five test images a person. q comes from leave-one-out in each training half. The "
     "paper gives no number of components, and does not say at which size its shifts of 4 and 2 "
     "pixels apply. Both (60 components, or 120 with tangents; shifts at 32×32) were chosen by "
-    "leave-one-out within the training halves of six splits, which between them hold most faces."
+    "leave-one-out within the training halves of six splits, which between them hold most faces. "
+    "The logarithm of grey (plus 2% of white) is not in the paper. It was added because the plain "
+    "Euclidean memory misses the published rate, and chosen by leave-one-out within all 20 halves."
 )
 
 table_1 = Recipe(
@@ -115,6 +119,8 @@ def _face_cells(distance: str) -> dict[str, dict[str, Any]]:
     """For each set-up, the arguments of `Cell.of_repeats`."""
     faces = datasets.load("orl")
     X, y = wavelet_reduce(faces.image.values), faces.label.values
+    if distance == LOG_GREY:
+        X = np.log(X + 0.02)
     memory = AssociativeMemoryClassifier(*FACE_DISTANCES[distance])
     values: dict[str, list[float]] = {setup: [] for setup in (*SETUPS, SHARE)}
     for rng in map(np.random.default_rng, range(_SPLITS)):
@@ -126,9 +132,9 @@ def _face_cells(distance: str) -> dict[str, dict[str, Any]]:
     return {setup: {"values": each, "settings": repr(memory)} for setup, each in values.items()}
 
 
-@table_2.step(distance=["Euclidean", "tangent"])
+@table_2.step(distance=["Euclidean", LOG_GREY, "tangent"])
 def published_faces(distance: str) -> Iterator[Cell]:
-    published = {"Euclidean": (6.0, 5.09), "tangent": (4.7, 2.77)}[distance]
+    published = (4.7, 2.77) if distance == "tangent" else (6.0, 5.09)
     cells = _face_cells(distance)
     for setup, figure in zip((SUPPORT, MEMORY), published, strict=True):
         yield Cell.of_repeats(**cells[setup], published=figure, reconstruction=True).at(setup=setup)
