@@ -8,8 +8,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.compute.mapped import pieces
-from gmdbook.compute.threads import blocks
-from gmdbook.compute.workers import spread
+from gmdbook.compute.workers import portions, spread
 from gmdbook.densities.gradient_system import GradientSystem
 from gmdbook.densities.spheres import GaussianKernel, check_price, check_q
 from gmdbook.distances.base import Distance
@@ -102,7 +101,7 @@ class SVDD(OutlierMixin, Estimator):
         """2 Σ βₙ κ(x, xₙ) for each image, (n,). The lower, the stranger the image."""
         check_is_fitted(self)
         samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
-        parts = blocks(len(samples), _CHUNK_VALUES // self.n_features_in_)
+        parts = portions(len(samples), _CHUNK_VALUES // self.n_features_in_)
         chunks = (to_rows(piece, first=part.start) for part, piece in pieces(samples, parts))
         return np.concatenate(list(spread(_scores, self.system_, chunks, len(parts), "Scoring")))
 
