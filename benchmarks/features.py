@@ -1,6 +1,5 @@
 """Features"""
 
-import cv2
 import numpy as np
 from skimage import feature, measure
 
@@ -12,6 +11,8 @@ _PEER_IMAGES = 500
 
 def numpy_orientations(images):
     """The same features by vectorised NumPy and OpenCV's Sobel operator."""
+    import cv2
+
     count, height, width = images.shape
     strip = np.pad(images, ((0, 0), (1, 1), (0, 0))).reshape(-1, width)
     across, down = (
@@ -30,6 +31,8 @@ def scikit_hog(images):
 
 
 def opencv_hu(images):
+    import cv2
+
     return [cv2.HuMoments(cv2.moments(image)) for image in images]
 
 

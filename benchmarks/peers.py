@@ -7,11 +7,12 @@ other results. That takes a quarter of an hour; ``python -m benchmarks.peers mni
 import sys
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
+from gmdbook.estimator import Estimator
 from gmdbook.experiments import Recipe, reproduce
 from gmdbook.experiments.recipes.invariant import SPLITS, TASKS, measure
 from gmdbook.images.resizing import resize, shrunk_shape
@@ -28,7 +29,7 @@ def small_rows(images):
     return small(images).reshape(len(images), -1)
 
 
-class PixelSVC(ClassifierMixin, BaseEstimator):
+class PixelSVC(ClassifierMixin, Estimator):
     """scikit-learn's SVC with a Gaussian kernel, on the pixels."""
 
     def __init__(self, C=10):
@@ -44,7 +45,7 @@ class PixelSVC(ClassifierMixin, BaseEstimator):
         return self.pipeline_.predict(X)
 
 
-class SmallCNN(ClassifierMixin, BaseEstimator):
+class SmallCNN(ClassifierMixin, Estimator):
     """Four convolutions and two dense layers, trained on random affine copies."""
 
     def __init__(self, epochs=30, fewest_steps=800, most_steps=5000, batch=64):

@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 
 from gmdbook.classifiers.ensemble.committee import KernelSettings, has_classmates
-from gmdbook.classifiers.ensemble.copies import rows_an_image, with_copies
+from gmdbook.classifiers.ensemble.copies import describe_copies, rows_an_image
 from gmdbook.classifiers.ensemble.ridge import lower_distances
 from gmdbook.classifiers.ensemble.stacking import stack
-from gmdbook.classifiers.ensemble.views import USUAL_SIDE, View, at_most, candidate_views, describe
+from gmdbook.classifiers.ensemble.views import USUAL_SIDE, View, at_most, candidate_views
 from gmdbook.compute.threads import map_threads
 from gmdbook.features.base import GreyCoding
 from gmdbook.images.arrays import Shape
@@ -92,8 +92,9 @@ def audition(images: np.ndarray, labels: np.ndarray, coding: GreyCoding, pixels:
         return plan
 
     def loss_with_a_copy(mirror: bool) -> float:
-        copies = with_copies(sized[plan.working_shape(shape)], 2, mirror, coding, 0)[1::2].copy()
-        sides = zip(features, describe(views, copies), strict=True)
+        working = sized[plan.working_shape(shape)]
+        copies = describe_copies(views, working, 2, mirror, coding, kept=slice(1, 2))
+        sides = zip(features, copies, strict=True)
         pairs = [np.stack(both, axis=1).reshape(2 * len(images), -1) for both in sides]
         return loss(kernel, kernel.joint(map_threads(lower_distances, pairs)))
 

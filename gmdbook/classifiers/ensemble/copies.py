@@ -1,8 +1,12 @@
 """Virtual copies (§6.1) for small training sets: mirrored, and slightly moved and bent."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gmdbook.classifiers.ensemble.committee import MOST_ROWS
+from gmdbook.classifiers.ensemble.views import BLOCK, View, describe
+from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.features.base import GreyCoding
 from gmdbook.features.sampling import centred_grid, sample
 
@@ -18,10 +22,29 @@ def rows_an_image(count: int) -> int:
     return max(1, min(wanted, MOST_ROWS // count))
 
 
-def with_copies(
+def describe_copies(
+    views: Sequence[View],
+    images: np.ndarray,
+    count: int,
+    mirror: bool,
+    coding: GreyCoding,
+    kept: slice = slice(None),
+) -> list[np.ndarray]:
+    """The features in each view of the `kept` ones among each image's `count` rows."""
+
+    def describe_block(part: slice) -> list[np.ndarray]:
+        rows = _with_copies(images[part], count, mirror, coding, part.start)[:, kept]
+        return describe(views, np.ascontiguousarray(rows).reshape(-1, *images.shape[1:]))
+
+    parts = blocks(len(images), BLOCK // len(range(count)[kept]))
+    found = map_threads(describe_block, parts, "Describing")
+    return [np.concatenate(pieces) for pieces in zip(*found, strict=True)]
+
+
+def _with_copies(
     images: np.ndarray, count: int, mirror: bool, coding: GreyCoding, seed: int
 ) -> np.ndarray:
-    """Follow each of `images` (n, height, width) with its copies: `count` rows an image.
+    """Follow each of `images` with its copies: (n, count, height, width).
 
     With `mirror`, every second row is mirrored, and the first of those is otherwise unchanged.
     """
@@ -33,7 +56,7 @@ def with_copies(
         flat = warped.reshape(-1, *images.shape[1:]) - np.float32(coding.background)
         moved = _warp(flat, coding.plain, np.random.default_rng(seed))
         warped[:] = moved.reshape(warped.shape) + np.float32(coding.background)
-    return result.reshape(-1, *images.shape[1:])
+    return result
 
 
 def _warp(ink: np.ndarray, plain: bool, rng: np.random.Generator) -> np.ndarray:

@@ -8,10 +8,10 @@ from scipy.special import ndtr, ndtri
 
 from gmdbook.classifiers.ensemble.audition import Plan, representatives
 from gmdbook.classifiers.ensemble.committee import MOST_ROWS, Committee, has_classmates
-from gmdbook.classifiers.ensemble.copies import rows_an_image, with_copies
+from gmdbook.classifiers.ensemble.copies import describe_copies, rows_an_image
 from gmdbook.classifiers.ensemble.neighbourhood import Embedding, Neighbourhoods
 from gmdbook.classifiers.ensemble.review import Cases, Review, unsure
-from gmdbook.classifiers.ensemble.views import BLOCK, View
+from gmdbook.classifiers.ensemble.views import BLOCK, describe
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.features.base import GreyCoding
 from gmdbook.images.arrays import even_sample
@@ -58,13 +58,7 @@ class Ensemble(Record):
         # A committee that cannot know every image only has to sort out the easy ones.
         seated = representatives(labels, count if count <= MOST_ROWS else MOST_ROWS * 2 // 3)
         copies = rows_an_image(count) if pixels else 1
-
-        def describe_copies(part: slice) -> list[np.ndarray]:
-            rows = with_copies(images[seated[part]], copies, plan.mirror, coding, part.start)
-            return _describe(plan.views, rows)
-
-        found = map_threads(describe_copies, blocks(len(seated), BLOCK // copies), "Describing")
-        features = [np.concatenate(parts) for parts in zip(*found, strict=True)]
+        features = describe_copies(plan.views, images[seated], copies, plan.mirror, coding)
         committee, left_out = Committee.fit(
             plan.kernel, features, labels[seated], weights[seated], n_classes
         )
@@ -78,7 +72,7 @@ class Ensemble(Record):
         rest = np.setdiff1d(others, checked)
 
         def place(positions: np.ndarray, score: bool) -> np.ndarray | None:
-            features = _describe(plan.views, images[positions])
+            features = describe(plan.views, images[positions])
             points[positions] = embedding.place(features)
             return committee.scores(features) if score else None
 
@@ -112,7 +106,7 @@ class Ensemble(Record):
         """Log probabilities up to a constant, (n, classes). `references` is as for `Review`."""
 
         def first_look(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            features = _describe(self.plan.views, images[part])
+            features = describe(self.plan.views, images[part])
             scores = self.committee.scores(features)
             doubtful = unsure(scores)
             points = self.embedding.place([rows[doubtful] for rows in features])
@@ -126,7 +120,7 @@ class Ensemble(Record):
 
     def place(self, images: np.ndarray) -> np.ndarray:
         """The points of a block of `images` in the embedding."""
-        return self.embedding.place(_describe(self.plan.views, images))
+        return self.embedding.place(describe(self.plan.views, images))
 
     def typicality(self, images: np.ndarray) -> np.ndarray:
         """The share of training images that lie farther from their neighbours: (n,)."""
@@ -149,10 +143,6 @@ def _share_above(usual: np.ndarray, values: np.ndarray) -> np.ndarray:
     rise = (usual[kept - 1] - usual[middle]) / max(deviates[-1] - deviates[middle], 0.5)
     beyond = np.maximum(values - usual[kept - 1], 0) / max(rise, _LEAST_RISE)
     return ndtr(-np.interp(values, usual[:kept], deviates) - beyond)
-
-
-def _describe(views: tuple[View, ...], images: np.ndarray) -> list[np.ndarray]:
-    return [view.describe(images) for view in views]
 
 
 def _usual(neighbourhoods: Neighbourhoods) -> np.ndarray:

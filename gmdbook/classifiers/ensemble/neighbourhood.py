@@ -173,7 +173,7 @@ def _fit_locally(
             votes[n, labels[near[i]]] += solution[i]
 
         for first in range(count):
-            label, found = labels[near[first]], 0
+            label, found = labels[near[first]], np.int64(0)
             if residuals[n, label] < np.inf:
                 continue
             for i in range(first, count):

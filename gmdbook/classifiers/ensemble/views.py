@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gmdbook.classifiers.ensemble.ridge import squared_lengths
-from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.compute.threads import blocks
 from gmdbook.features.base import GreyCoding, ImageTransformer
 from gmdbook.features.normalisation import MomentNormalizer
 from gmdbook.features.orientations import GradientOrientations
@@ -82,10 +82,8 @@ class View(Record):
 
 
 def describe(views: Sequence[View], images: np.ndarray) -> list[np.ndarray]:
-    """The features of `images` in each of `views`, computed on all threads."""
-    parts = blocks(len(images), BLOCK)
-    found = map_threads(lambda part: [view.describe(images[part]) for view in views], parts)
-    return [np.concatenate(pieces) for pieces in zip(*found, strict=True)]
+    """The features of a block of `images` in each of `views`, on the calling thread."""
+    return [view.describe(images) for view in views]
 
 
 def with_area(shape: Shape, side: float) -> Shape:
