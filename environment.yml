@@ -6,12 +6,14 @@ channels:
 dependencies:
   - python>=3.11
   - anywidget>=0.9
+  - contourpy>=1.2
   - h5netcdf>=1.3
   - h5py>=3.10
   - ipywidgets>=8.1
   - joblib>=1.4
   - jupyterlab>=4.2
   - lazy-loader>=0.4
+  - llvmlite>=0.44
   - matplotlib-base>=3.9
   - nbconvert>=7.16
   - numba>=0.61

@@ -91,7 +91,8 @@ class KernelDensityClassifier(ReferenceClassifier):
         factors = np.ones(len(training.classes))
         if self.covariance == "spherical":
             # Variances that differ only by a factor share one search.
-            factors, variances = factors * variances[:, 0] / variances.mean(), [variances.mean()]
+            factors *= variances[:, 0] / variances.mean()
+            variances = variances.mean(keepdims=True)
         spaces = tuple(map(space.whitened, variances))
         references = sample_references(training, spaces, self.distance, self.candidates)
         return references.reweighted(variance_factors=factors[training.labels])

@@ -120,7 +120,7 @@ class VirtualData(Classifier):
         if len(self.test_variants_) > 1:
             need_pixels(training.image_shape, "VirtualData")
         copies = self._copies(training.rows[:], variants)
-        repeated = {
+        repeated: dict[str, Any] = {
             name: np.tile(getattr(training, name), len(variants))
             for name in ("labels", "weights", "origins")
         }

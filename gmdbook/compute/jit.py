@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 # Sums may be reordered and fused, but infinity and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -12,6 +13,12 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz"},
     "no_cfunc_wrapper": True,
 }
+
+
+def kernel_input(array: Any) -> np.ndarray:
+    """`array` as the one kind that kernels are compiled for: float32, C-ordered and writeable."""
+    converted = np.ascontiguousarray(array, np.float32)
+    return converted if converted.flags.writeable and converted.flags.aligned else converted.copy()
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,7 +15,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from gmdbook.compute import simd
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import kernel, kernel_input
 from gmdbook.compute.simd import LANES
 
 #: Packed columns come in multiples of this.
@@ -134,7 +134,7 @@ def pack(columns: np.ndarray, depth: int | None = None) -> np.ndarray:
     Stacks (m, s, d) give s panels in a row for each sixteen stacks, one for each level.
     Only the first `depth` features are kept.
     """
-    stacks = np.require(columns, np.float32, "CW")
+    stacks = kernel_input(columns)
     if stacks.ndim == 2:
         stacks = stacks[:, None]
     count, height = stacks.shape[:2]
@@ -146,7 +146,7 @@ def pack(columns: np.ndarray, depth: int | None = None) -> np.ndarray:
 
 def product(rows: np.ndarray, panels: np.ndarray) -> np.ndarray:
     """Return ``rows @ columns.T`` as (n, 16 p), on the calling thread, for packed columns."""
-    rows = np.require(rows, np.float32, "CW")
+    rows = kernel_input(rows)
     out = simd.aligned_empty((len(rows), len(panels) * LANES))
     step = 32 * ROWS
     for start in range(0, len(rows), step):

@@ -8,7 +8,7 @@ import numpy as np
 from gmdbook.compute.products import ROWS
 from gmdbook.compute.simd import padded
 from gmdbook.compute.threads import blocks, map_threads, thread_count
-from gmdbook.distances.base import Distance, check_distance
+from gmdbook.distances.base import Distance, Metric, check_distance
 from gmdbook.distances.reduction import ClassScores, Kernels, add_tile, score_lists
 from gmdbook.distances.selection import Nearest, entries_below, hide_own_copies
 from gmdbook.distances.space import Space
@@ -136,7 +136,7 @@ class Search:
     def warm(self) -> list[Store]:
         """Prepare what `nearest` needs, and return the stores of its bound or its guides."""
         if self._helpers is None:
-            metrics = []
+            metrics: list[Metric] = []
             if self.candidates is not None:
                 sample = self._sample()
                 plain = SubspaceMetric(self.metric.space)

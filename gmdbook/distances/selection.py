@@ -56,9 +56,9 @@ def _keep_half(keys: np.ndarray, filled: int) -> Any:
             split += np.uint64(key < pivot)
         keys[high], keys[split] = keys[split], pivot
         if np.int64(split) >= wanted:
-            high = np.int64(split) - 1
+            high = int(np.int64(split)) - 1
         if np.int64(split) <= wanted:
-            low = np.int64(split) + 1
+            low = int(np.int64(split)) + 1
     return keys[wanted]
 
 

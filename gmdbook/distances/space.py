@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import kernel, kernel_input
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.simd import LANES, aligned_empty, load, padded, store
 from gmdbook.errors import GmdbookError
@@ -79,7 +79,7 @@ class Space(Record):
 
         Float32 `vectors` that are already padded may be overwritten.
         """
-        source = np.require(vectors, np.float32, "CW")
+        source = kernel_input(vectors)
         out = source
         if self.matrix is not None:
             source = product(source, self._panels)

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
+from gmdbook.compute.jit import kernel_input
 from gmdbook.errors import GmdbookError, check_count
 
 Shape = tuple[int, int]
@@ -87,7 +88,7 @@ def to_rows(samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
     position of these samples in the user's array.
     """
     with np.errstate(over="ignore"):
-        rows = np.require(samples, np.float32, "CWAE").reshape(len(samples), -1)
+        rows = kernel_input(samples).reshape(len(samples), -1)
     if not (rows.min() >= -LARGEST_VALUE and rows.max() <= LARGEST_VALUE):
         culprit = int(np.argmin((np.abs(rows) <= LARGEST_VALUE).all(axis=1)))
         values = np.asarray(samples[culprit], np.float64)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import kernel, kernel_input
 from gmdbook.compute.simd import LANES, aligned_empty, load, padded, store
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.images.arrays import Shape, check_rows, need_pixels
@@ -125,7 +125,7 @@ def write_tangents(
     """Fill the last levels of `out` (n, ≥ L, pixels padded) with the raw tangents of `images`."""
     codes = np.array([NAMES.index(name) for name in names])
     fields = affine_fields(images.shape[1:])
-    images = np.require(images, np.float32, "CW")
+    images = kernel_input(images)
     _write_tangents(images, np.float32(background), _DERIVATIVES[derivative], codes, fields, out)
 
 

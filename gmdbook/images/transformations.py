@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmdbook.compute.jit import inner, kernel
+from gmdbook.compute.jit import inner, kernel, kernel_input
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.images.arrays import Shape, check_rows, need_pixels
 from gmdbook.images.training import find_background
@@ -170,7 +170,7 @@ class VirtualRows(Record):
         chosen = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
         which, sources = np.divmod(np.ravel(chosen).astype(np.intp), len(self.images))
         out = np.empty((len(sources), *self.canvas), np.float32)
-        images = np.require(self.images, np.float32, "CW")
+        images = kernel_input(self.images)
         _draw(images, sources, self.variants[which], np.float32(self.background), out)
         return out.reshape(*np.shape(chosen), self.shape[1])
 
