@@ -1,4 +1,5 @@
 from .background import Background as Background
 from .detector import Detector as Detector
+from .joint import JointSearch as JointSearch
 from .scenes import make_scenes as make_scenes
 from .scoring import score_detections as score_detections

@@ -7,15 +7,13 @@ import numpy as np
 from scipy import ndimage
 
 from gmdbook.detection.objects import check_scene
+from gmdbook.detection.paper import cell_grid, estimate_paper, smoothed
 from gmdbook.detection.templates import Templates
 from gmdbook.errors import GmdbookError, check_number
-from gmdbook.images.arrays import Shape
 from gmdbook.images.resizing import resize
 from gmdbook.values import Record
 
-#: The paper is estimated on cells, this many to the side of the largest object.
-_CELLS = 8
-#: A stroke must rise this many standard deviations above the noise, and ends where it falls to that.
+#: A stroke starts and ends at these many standard deviations of the noise.
 _CERTAIN, _POSSIBLE = 5.5, 2.0
 #: Ink is strengthened, where the light is poor, by no more than this factor.
 _MOST_GAIN = 2.5
@@ -60,34 +58,50 @@ class Background(Record):
             # The mean of unrelated textures keeps 1 / count of their variance.
             if count == 1 or mean.var() > 1.5 / count * np.var(textures):
                 pattern, textures = mean, [each - mean for each in textures]
-        strongest = max(float(np.abs(_smoothed(each)).max()) for each in textures)
+        strongest = max(float(np.abs(smoothed(each)).max()) for each in textures)
         return cls(pattern, strongest / (_CERTAIN - 1))
 
     def paper(self, scene: Any, size: float = 32) -> np.ndarray:
         """The `scene` (height, width) without its objects, none of which is larger than `size`."""
         grey = check_scene(scene)
-        paper = _paper(self._without_pattern(grey), check_number("size", size, least=1))[0]
+        paper = estimate_paper(
+            self._without_pattern(grey), check_number("size", size, least=1)
+        ).grey
         return paper + (np.zeros_like(grey) if self.pattern is None else self.pattern)
 
-    def ink(self, scene: np.ndarray, templates: Templates, size: float) -> np.ndarray:
-        """A checked `scene` as the ink of `templates`: paper at zero, and strokes near one."""
+    def ink(
+        self, scene: np.ndarray, templates: Templates, sizes: tuple[float, float]
+    ) -> np.ndarray:
+        """A checked `scene` as the ink of `templates`: paper at zero, and strokes near one.
+
+        `sizes` are the height of the smallest object and the longer side of the largest.
+        """
+        smallest, size = sizes
         if not templates.plain:
             return _stretched(scene, templates)
         scene = self._without_pattern(scene)
-        paper, sign, noise = _paper(scene, size)
+        paper, sign, noise = estimate_paper(scene, size)
         ink = scene - paper
         ink *= np.float32(sign)
         strokes, noise = ink, max(noise, self.noise)
         if noise > 0:
-            smooth = _smoothed(ink)
+            smooth = smoothed(ink)
             patches, count = ndimage.label(smooth > _POSSIBLE * noise)
             certain = np.zeros(count + 1, bool)
-            certain[patches[smooth > _CERTAIN * noise]] = True
+            # Shading that the paper's surface missed is as strong as a stroke, but has no edge.
+            sharp = ndimage.uniform_filter(smooth, max(5, int(size / 3))) < 0.8 * smooth
+            certain[patches[sharp & (smooth > _CERTAIN * noise)]] = True
             ink *= certain[patches]
             # The noise would add to the strokes' peaks.
-            strokes = _smoothed(ink, 0.6) if noise > 0.01 * smooth.max() else ink
-        ink *= _gain(strokes, templates, size)
-        return np.clip(ink, 0, templates.extent[1], out=ink)
+            strokes = smoothed(ink, 0.6) if noise > 0.01 * smooth.max() else ink
+        # Thin strokes peak higher in a scene that has more detail than the references.
+        finer = smallest > 1.25 * templates.detail
+        if finer:
+            strokes = resize(strokes, cell_grid(ink.shape, smallest / templates.detail))
+            size *= templates.detail / smallest
+        gain = _gain(strokes, templates, size)
+        ink *= resize(gain, ink.shape) if gain.ndim else gain
+        return np.clip(ink, 0, np.inf if finer else templates.extent[1], out=ink)
 
     def _without_pattern(self, scene: np.ndarray) -> np.ndarray:
         if self.pattern is None:
@@ -101,12 +115,15 @@ class Background(Record):
 
 
 def as_ink(
-    scene: np.ndarray, background: Background | None, templates: Templates, size: float
+    scene: np.ndarray,
+    background: Background | None,
+    templates: Templates,
+    sizes: tuple[float, float],
 ) -> np.ndarray:
     """A checked `scene` as ink. With no `background` it must be coded like the training images."""
     if background is None:
-        return (scene - np.float32(templates.background)) / np.float32(templates.contrast)
-    return background.ink(scene, templates, size)
+        return templates.ink(scene)
+    return background.ink(scene, templates, sizes)
 
 
 def check_background(background: Any) -> None:
@@ -122,72 +139,26 @@ def _is_one(examples: Any) -> bool:
     return getattr(examples, "ndim", 3) == 2
 
 
-def _smoothed(image: np.ndarray, width: float = 1.0) -> np.ndarray:
-    # Mirrored noise would be stronger along the border.
-    return ndimage.gaussian_filter(image, width, mode="constant", truncate=2.5)
-
-
-def _cell_grid(shape: tuple[int, ...], side: float) -> Shape:
-    return max(1, round(shape[0] / side)), max(1, round(shape[1] / side))
-
-
-def _paper(scene: np.ndarray, size: float) -> tuple[Any, float, float]:
-    """The paper's grey (a number if it is even), the sign of the ink, and the smoothed noise."""
-    border = np.concatenate([scene[[0, -1]], scene[:, [0, -1]]], axis=None)
-    level = np.float32(np.median(border))
-    side = max(3.0, size / _CELLS)
-    cells = resize(scene - level, _cell_grid(scene.shape, side))
-    # Medians over twice an object's size see mostly paper. In a smaller scene the border does.
-    surface = np.zeros_like(cells)
-    if max(scene.shape) > 2 * size:
-        coarse = scene[:: int(side), :: int(side)] - level
-        coarse = ndimage.median_filter(coarse[::2, ::2], _CELLS + 1, mode="mirror")
-        surface = resize(coarse, cells.shape)
-    rest = (cells - surface).astype(np.float64)
-    sign = -1.0 if (rest**3).sum() < 0 else 1.0
-    # Even paper without noise needs no more. Clipped noise leaves single pixels at its level, too.
-    if not surface.any() and (border == level).mean() > 0.6 and (rest == 0).mean() > 0.1:
-        return level, sign, 0.0
-
-    for _ in range(8):
-        rest = sign * (cells - surface)
-        bare = (rest <= max(2.5 * _deviation(rest), 0.04 * rest.max())).astype(np.float32)
-        sums = ndimage.gaussian_filter(
-            [bare * rest, bare], (0, _CELLS / 2, _CELLS / 2), mode="constant"
-        )
-        surface += sign * sums[0] / (sums[1] + 1e-3)
-    paper = resize(surface, scene.shape) + level
-    # What the smooth surface cannot follow, and float32's rounding, count as noise.
-    least = 0.015 * float(np.ptp(surface)) + 1e-6 * float(np.abs(paper).max())
-    return paper, sign, max(_deviation(_smoothed(scene - paper)), least)
-
-
-def _deviation(values: np.ndarray) -> float:
-    """The standard deviation of Gaussian noise around zero, of which most may be hidden by ink."""
-    sample = values.ravel()[:: max(1, values.size // 50_000) | 1]
-    return float(np.quantile(np.abs(sample), 0.3)) / 0.385
-
-
 def _gain(strokes: np.ndarray, templates: Templates, size: float) -> Any:
-    """The factor, for the scene or for each pixel, that gives `strokes` the templates' contrast."""
+    """The factor, in all or for each part, that gives `strokes` the templates' contrast."""
     peak, (faint, strong) = float(strokes.max()), templates.peaks
     if peak <= 0:
         return np.float32(0)
-    if faint < 0.6 * strong:
-        # Contrast may tell these classes apart, so a scene that could be coded alike is left so.
-        alike = 0.7 * faint <= peak / abs(templates.contrast) <= 1.3 * strong
+    if templates.contrast_matters:
+        # A scene that could be coded like the references is left as it is.
+        alike = 0.7 * faint <= peak / abs(templates.contrast) <= 1.7 * strong
         return np.float32(1 / abs(templates.contrast) if alike else strong / peak)
     side = max(1, round(size / 2))
     peaks = strokes
     for axis in (1, 0):
         peaks = np.maximum.reduceat(peaks, np.arange(0, strokes.shape[axis], side), axis)
     peaks = np.maximum(ndimage.maximum_filter(peaks, 5), peak / _MOST_GAIN)
-    return 1 / peaks[0, 0] if np.ptp(peaks) == 0 else resize(1 / peaks, strokes.shape)
+    return 1 / peaks[0, 0] if np.ptp(peaks) == 0 else 1 / peaks
 
 
 def _stretched(scene: np.ndarray, templates: Templates) -> np.ndarray:
     """Ink for objects that have no plain background: only a scene coded otherwise is changed."""
-    ink, (least, most) = as_ink(scene, None, templates, 0), templates.extent
+    ink, (least, most) = templates.ink(scene), templates.extent
     low, high = float(ink.min()), float(ink.max())
     if low == high or 0.2 < (high - low) / (most - least) < 1.8:
         return ink

@@ -15,14 +15,14 @@ from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.compute.workers import spread
 from gmdbook.detection.background import Background, as_ink, check_background
 from gmdbook.detection.objects import check_scene, object_table
-from gmdbook.detection.peaks import box_energies, cut_windows, find_peaks, suppress, survivors
+from gmdbook.detection.peaks import cut_windows, find_peaks, suppress, survivors
 from gmdbook.detection.pyramid import BATCH, D_NORM_AT_THRESHOLD, REJECTORS, Scanner, confidence
 from gmdbook.detection.refinement import patch_around, refine
 from gmdbook.detection.saliency import Judge, saliency_maps
 from gmdbook.detection.templates import Templates, find_source
-from gmdbook.detection.windows import energy_table
+from gmdbook.detection.windows import box_energies, energy_table
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
-from gmdbook.images.resizing import shrunk_shape
+from gmdbook.images.resizing import resize, shrunk_shape
 from gmdbook.values import Value
 
 #: The side of a tile, in pixels of the finest level.
@@ -139,7 +139,7 @@ class Detector(Value):
         """Judge every window of a grey `scene` (height, width).
 
         ``scale`` is the window's height, and ``row`` and ``col`` are its centre, in scene pixels.
-        They lie `step` apart; by default as far as the windows of the finest scale do.
+        They lie `step` apart; by default as far as the finest scale's windows, and 1 at least.
 
         Returns
         -------
@@ -181,7 +181,7 @@ class Detector(Value):
         scanner = self._scanner
         grey = check_scene(scene, scanner.window(scanner.heights[0]))
         largest = max(scanner.window(scanner.fitting(grey.shape)[-1]))
-        return as_ink(grey, self.background, scanner.templates, largest)
+        return as_ink(grey, self.background, scanner.templates, (scanner.heights[0], largest))
 
     def _tiles(self, shape: tuple[int, ...]) -> list[tuple[Any, Any]]:
         """Slices of each tile with its surroundings, and of the part that it answers for."""
@@ -208,7 +208,7 @@ class Detector(Value):
 
         def examine(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             patches = [patch_around(scanner, ink, box) for box in peaks[part]]
-            boxes, misfits = refine(scanner, patches, peaks[part], table)
+            boxes, misfits = refine(scanner, patches, peaks[part], table[-1, -1])
             shape = self.classifier.image_shape_
             crops = [
                 patch.crops(box[None], shape) for patch, box in zip(patches, boxes, strict=True)
@@ -220,6 +220,8 @@ class Detector(Value):
             classes = len(self.classifier.classes_)
             return _Found(np.empty((0, 4)), np.empty(0), np.empty((0, classes)), np.zeros(1))
         boxes, misfits, crops = map(np.concatenate, zip(*parts, strict=True))
+        if self.background is not None and not scanner.templates.contrast_matters:
+            crops *= scanner.templates.gains(resize(crops, scanner.templates.shape))
         posteriors = self._judge.posteriors(crops)
         if self.normalisation == "references":
             worst = scanner.templates.tolerance / D_NORM_AT_THRESHOLD

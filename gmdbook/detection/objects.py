@@ -11,8 +11,8 @@ import xarray as xr
 from gmdbook.errors import GmdbookError
 from gmdbook.images.arrays import LARGEST_VALUE, Shape
 
-#: The most pixels in a scene: an A3 page at 600 dpi has 70 million.
-MOST_SCENE_PIXELS = 80_000_000
+#: The most pixels in a scene: an A4 page at 600 dpi has 35 million.
+MOST_SCENE_PIXELS = 50_000_000
 SIDES = ("top", "left", "height", "width")
 
 
@@ -36,7 +36,7 @@ def check_scene(scene: Any, window: Shape = (1, 1), most: int = MOST_SCENE_PIXEL
         raise GmdbookError(f"{size}, past the limit of {most:,}. Shrink it, or cut it into parts.")
     if not -LARGEST_VALUE <= float(array.min()) <= float(array.max()) <= LARGEST_VALUE:
         raise GmdbookError(f"scene contains NaN, infinity or values beyond ±{LARGEST_VALUE:g}.")
-    return np.require(array, np.float32, "CWAE")
+    return np.require(array, np.float32, ["C", "W", "A", "E"])
 
 
 def object_table(labels: np.ndarray, boxes: np.ndarray, **columns: np.ndarray) -> xr.Dataset:

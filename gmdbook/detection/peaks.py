@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.jit import inner, kernel
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.detection.pyramid import BATCH, Scanner, misfit
-from gmdbook.detection.windows import cut, energy_between
+from gmdbook.detection.windows import box_energies, cut, energy_between
 
 #: Two boxes show the same object if this share of either one's energy lies in both.
 _SHARED = 0.3
 #: A window with this misfit is no evidence of an object. If it were much higher, one large window
 #: that half explains two neighbours would beat each of their own.
 _HOPELESS = 0.62
+#: From this side on, every fourth window is tried at first; below it, every second.
+_COARSE_FROM = 24
 
 
 class Windows(NamedTuple):
@@ -33,7 +35,13 @@ def survivors(scanner: Scanner, ink: np.ndarray) -> tuple[list[np.ndarray], Wind
 
     def screen(scale: int) -> tuple[np.ndarray, Windows]:
         level = scanner.level(ink, heights[scale])
-        at = np.nonzero((scanner.first_verdicts(level) == 0) & (level.energy > 1e-6))
+        kept = (scanner.first_verdicts(level) == 0) & (level.energy > 1e-6)
+        rows, cols = np.nonzero(kept)
+        # Refinement fills the gaps, and neighbouring scales take different windows.
+        tried = (rows + cols + scale) % 2 == 0
+        if min(scanner.templates.shape) >= _COARSE_FROM:
+            tried &= (rows + scale // 2) % 2 == 0
+        at = rows[tried], cols[tried]
         scales, boxes = np.full(len(at[0]), scale), scanner.boxes(level, *at)
         return level.ink, Windows(scales, *at, boxes, level.energy[at], level.handicap[at])
 
@@ -72,8 +80,8 @@ def find_peaks(scanner: Scanner, ink: np.ndarray, table: np.ndarray) -> np.ndarr
 
     def measure(at: np.ndarray) -> np.ndarray:
         pixels = cut_windows(scanner, inks, windows, at)
-        unexplained = templates.unexplained(pixels, quick=True)
-        unexplained[scanner.fail_entropy(pixels)] = 1
+        unexplained, passed = np.ones(len(at), np.float32), ~scanner.fail_entropy(pixels)
+        unexplained[passed] = templates.unexplained(pixels[passed], quick=True)
         return evidence(at, unexplained)
 
     def not_done(at: np.ndarray, peaks: np.ndarray) -> np.ndarray:
@@ -98,17 +106,7 @@ def find_peaks(scanner: Scanner, ink: np.ndarray, table: np.ndarray) -> np.ndarr
     return windows.box[np.concatenate(peaks)]
 
 
-@kernel
-def box_energies(table: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """The energy inside each of `boxes` (n, 4), from an `energy_table`."""
-    out = np.empty(len(boxes))
-    for n in range(len(boxes)):
-        top, left = boxes[n, 0], boxes[n, 1]
-        out[n] = energy_between(table, top, left, top + boxes[n, 2], left + boxes[n, 3])
-    return out
-
-
-@inlined
+@inner
 def _meets_any(
     table: np.ndarray, boxes: np.ndarray, energies: np.ndarray, n: int, others: np.ndarray
 ) -> bool:

@@ -1,6 +1,7 @@
 """The sliding window over several scales (§8.1), with its handicap (8.6) and rejectors (§8.2)."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -58,7 +59,7 @@ class Scanner:
     handicap: str | None
     rejectors: tuple[str, ...]
 
-    @property
+    @functools.cached_property
     def margin(self) -> int:
         """The reach of the local handicap: the thesis's 3 pixels for a window of 16."""
         return max(1, round(3 / 16 * math.sqrt(math.prod(self.templates.shape))))
@@ -87,19 +88,20 @@ class Scanner:
 
     def boxes(self, level: Level, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         """Where windows of a level lie in the scene: (n, 4)."""
-        boxes = np.empty((len(rows), 4))
-        boxes[:, 0], boxes[:, 1] = rows - self.margin, cols - self.margin
-        boxes[:, 2:] = self.templates.shape
-        boxes *= np.tile(level.pitch, 2)
+        boxes, (down, across) = np.empty((len(rows), 4)), level.pitch
+        boxes[:, 0], boxes[:, 1] = (rows - self.margin) * down, (cols - self.margin) * across
+        boxes[:, 2:] = level.pitch * self.templates.shape
         return boxes
 
     def first_verdicts(self, level: Level) -> np.ndarray:
         """For every window, the code of the rejector that needs only sums to drop it, or 0."""
         verdicts = np.zeros(level.energy.shape, np.int8)
         if "handicap" in self.rejectors:
-            verdicts[level.handicap > _MOST_HANDICAP * level.energy] = VERDICTS.index("handicap")
+            partial = level.handicap > _MOST_HANDICAP * level.energy
+            verdicts = partial * np.int8(VERDICTS.index("handicap"))
         if "energy" in self.rejectors:
-            verdicts[level.energy < self.templates.least_energy] = VERDICTS.index("energy")
+            faint = level.energy < self.templates.least_energy
+            verdicts = verdicts * ~faint + faint * np.int8(VERDICTS.index("energy"))
         return verdicts
 
     def fail_entropy(self, windows: np.ndarray) -> np.ndarray:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from gmdbook.detection.peaks import box_energies
 from gmdbook.detection.pyramid import Scanner, misfit
-from gmdbook.detection.windows import resample
+from gmdbook.detection.windows import box_energies, energy_table, resample
 
 #: Each round tries these moves: down and right in window pixels, and growth.
 _MOVES = np.array(list(itertools.product((0, -1, 1), repeat=3)), np.float64)
@@ -32,7 +31,7 @@ class Patch(NamedTuple):
 
 
 def patch_around(scanner: Scanner, ink: np.ndarray, box: np.ndarray) -> Patch:
-    """The surroundings of `box`. A local handicap should not count neighbours, so they are erased."""
+    """The surroundings of `box`. Neighbours are erased, so that a local handicap ignores them."""
     reach = 0.5 * box[2:].max() + 1
     top, left = np.maximum(box[:2] - reach, 0).astype(int)
     bottom, right = (box[:2] + box[2:] + reach).astype(int)
@@ -54,29 +53,27 @@ def patch_around(scanner: Scanner, ink: np.ndarray, box: np.ndarray) -> Patch:
 
 
 def refine(
-    scanner: Scanner, patches: list[Patch], boxes: np.ndarray, table: np.ndarray
+    scanner: Scanner, patches: list[Patch], boxes: np.ndarray, total_energy: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Better `boxes` (n, 4) and their misfits (n,). `table` is the scene's `energy_table`."""
-    window, margin = np.array(scanner.templates.shape), scanner.margin
-    framed = (window[0] + 2 * margin, window[1] + 2 * margin)
-    smallest, largest = scanner.heights[[0, -1]]
-    each = np.arange(len(boxes))
+    """Better `boxes` (n, 4), and their misfits (n,) against all templates.
+
+    The local handicap is now all ink that is left in a patch, so it follows a cut stroke further.
+    """
+    window, each = scanner.templates.shape, np.arange(len(boxes))
+    tables = [energy_table(patch.ink) for patch in patches]
+    totals = np.array([[table[-1, -1]] for table in tables])
+    if scanner.handicap == "global":
+        totals[:] = total_energy
     for step in _STEPS:
-        heights = np.clip(boxes[:, 2:3] * np.exp(step * _GROWTH * _MOVES[:, 2]), smallest, largest)
-        pitch = heights[..., None] / window[0]
+        heights = boxes[:, 2:3] * np.exp(step * _GROWTH * _MOVES[:, 2])
+        pitch = heights.clip(*scanner.heights[[0, -1]])[..., None] / window[0]
         centres = (boxes[:, :2] + boxes[:, 2:] / 2)[:, None] + step * pitch * _MOVES[:, :2]
-        frames = np.concatenate([centres - pitch * framed / 2, pitch * framed], axis=2)
-        crops = np.concatenate(list(map(Patch.crops, patches, frames, itertools.repeat(framed))))
-        inner = np.ascontiguousarray(crops[:, margin:-margin, margin:-margin])
-        energy = np.einsum("nij,nij->n", inner, inner)
-        handicap = np.zeros_like(energy)
+        tried = np.concatenate([centres - pitch * window / 2, pitch * window], axis=2)
+        crops = np.concatenate([patches[n].crops(tried[n], window) for n in each])
+        misfits = scanner.templates.unexplained(crops).reshape(len(boxes), -1)
         if scanner.handicap is not None:
-            handicap = np.einsum("nij,nij->n", crops, crops) - energy
-        if scanner.handicap == "global":
-            beyond = table[-1, -1] - box_energies(table, frames.reshape(-1, 4))
-            handicap += beyond / pitch.ravel() ** 2
-        misfits = misfit(scanner.templates.unexplained(inner), energy, handicap)
-        misfits = misfits.reshape(len(boxes), -1)
+            inside = np.array([box_energies(tables[n], tried[n] - patches[n].origin) for n in each])
+            misfits = misfit(misfits, inside, totals - inside)
         best = each, misfits.argmin(axis=1)
-        boxes = np.hstack([centres[best] - pitch[best] * window / 2, pitch[best] * window])
+        boxes = tried[best]
     return boxes, misfits[best]

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from gmdbook.classifiers.base import normalise_logs
+from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.classifiers.reference_based import ReferenceClassifier
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.detection.pyramid import (
@@ -19,8 +20,9 @@ from gmdbook.detection.pyramid import (
     confidence,
     misfit,
 )
-from gmdbook.detection.templates import Source, Templates, find_source
+from gmdbook.detection.templates import Source, Templates, find_source, squared_sines
 from gmdbook.detection.windows import cut, resample
+from gmdbook.distances.euclidean import Cosine
 from gmdbook.distances.reduction import ClassScores, Kernels
 from gmdbook.errors import GmdbookError
 from gmdbook.images.resizing import resize
@@ -28,6 +30,8 @@ from gmdbook.images.resizing import resize
 _MOST_BYTES = 2 << 30
 _BATCH_PIXELS = 1 << 19
 _MAP = ("scale", "row", "col")
+#: What the maps hold, other than zero, where a window would leave the scene.
+_OUTSIDE = {"distance": np.inf, "misfit": 1, "reason": VERDICTS.index("outside")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,16 +55,24 @@ class Judge:
         """The distance to each class's best reference: (n, classes)."""
         return self._scores(crops).distance
 
-    def both(self, crops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`posteriors` and `distances`, from one search where that gives both."""
+    def assess(self, crops: np.ndarray, windows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """`posteriors`, `distances`, and the unexplained share of the crops' `windows`.
+
+        Where one search gives several of these, it is not repeated.
+        """
         scores, model = self._scores(crops), self.classifier
-        if isinstance(model, ReferenceClassifier):
-            if type(model)._log_scores is ReferenceClassifier._log_scores:
-                return np.exp(normalise_logs(scores.log_sum + model.log_priors_)), scores.distance
-            if getattr(model, "n_neighbors", None) == 1:
-                nearest = scores.distance.argmin(axis=1)
-                return nearest[:, None] == np.arange(len(model.classes_)), scores.distance
-        return self.posteriors(crops), scores.distance
+        nearest = scores.distance.min(axis=1)
+        if not isinstance(model, ReferenceClassifier):
+            posteriors = self.posteriors(crops)
+        elif type(model)._log_scores is ReferenceClassifier._log_scores:
+            posteriors = np.exp(normalise_logs(scores.log_sum + model.log_priors_))
+        elif isinstance(model, NeighborsClassifier) and model.n_neighbors == 1:
+            posteriors = scores.distance.argmin(axis=1)[:, None] == np.arange(len(model.classes_))
+        else:
+            posteriors = self.posteriors(crops)
+        if self._measures_angles:
+            return posteriors, scores.distance, squared_sines(nearest)
+        return posteriors, scores.distance, self.templates.unexplained(windows)
 
     def decide(self, maps: xr.Dataset, normalisation: str, threshold: float) -> xr.Dataset:
         """Add the confidence (8.3) and the reject decision (8.5) to `maps`."""
@@ -78,6 +90,20 @@ class Judge:
     @functools.cached_property
     def _source(self) -> Source:
         return find_source(self.classifier)
+
+    @functools.cached_property
+    def _measures_angles(self) -> bool:
+        """Whether the classifier's own search is the templates' search."""
+        references, templates = self._source.references, self.templates
+        return (
+            isinstance(self.classifier, NeighborsClassifier)
+            and references is not None
+            and references.distances == (Cosine(),)
+            and references.spaces[0].matrix is references.spaces[0].weights is None
+            and references.centres.shape == (len(templates.labels), templates.images[0].size)
+            and references.candidates is None
+            and templates.plain
+        )
 
     def _scores(self, crops: np.ndarray) -> ClassScores:
         references, margin, inner = self._source
@@ -97,40 +123,42 @@ class Judge:
 def saliency_maps(scanner: Scanner, judge: Judge, ink: np.ndarray, step: int | None) -> xr.Dataset:
     """The maps of `Detector.saliency`, still without the confidence."""
     heights, window = scanner.fitting(ink.shape), scanner.templates.shape
-    step = step or max(1, int(heights[0] / window[0]))
-    centres = [np.arange(0, side, step) for side in ink.shape]
+    spacing = step or max(1, heights[0] / window[0])
+    centres = [np.arange(0, side, spacing, dtype=float) for side in ink.shape]
     classes = judge.classifier.classes_
     shape = (len(heights), *map(len, centres))
     if (size := math.prod(shape) * (8 * len(classes) + 18)) > _MOST_BYTES:
         raise GmdbookError(
             f"These maps would take {size / 2**30:.1f} GB, past the limit of 2 GB. Pass "
-            f"step={math.ceil(step * math.sqrt(size / _MOST_BYTES)) + 1}, or use detect()."
+            f"step={math.ceil(spacing * math.sqrt(size / _MOST_BYTES)) + 1}, or use detect()."
         )
     maps = {
-        name: np.empty((*shape, len(classes)), np.float32) for name in ("posterior", "distance")
+        name: np.zeros((*shape, len(classes)), np.float32) for name in ("posterior", "distance")
     }
-    maps |= {name: np.empty(shape, np.float32) for name in ("energy", "handicap", "misfit")}
-    maps["reason"] = np.empty(shape, np.int8)
+    maps |= {name: np.zeros(shape, np.float32) for name in ("energy", "handicap", "misfit")}
+    maps["reason"] = np.zeros(shape, np.int8)
     edges = [np.empty((len(heights), len(axis))) for axis in centres]
     sides = np.empty((2, len(heights)))
 
     def fill(scale: int) -> None:
         level = scanner.level(ink, heights[scale])
         sides[:, scale] = level.pitch * window
-        places, lookups = [], []
+        places, lookups, spans = [], [], []
         for axis, pitch in enumerate(level.pitch):
             nearest = np.floor(centres[axis] / pitch - window[axis] / 2 + 0.5).astype(np.intp)
             inside = (nearest >= 0) & (nearest < level.energy.shape[axis] - 2 * scanner.margin)
             edges[axis][scale] = nearest * pitch
-            used = np.unique(nearest[inside])
+            used, lookup = np.unique(nearest[inside], return_inverse=True)
             places.append(used + scanner.margin)
-            lookups.append(np.where(inside, np.searchsorted(used, nearest), -1))
+            lookups.append(lookup)
+            spans.append(slice(inside.argmax(), inside.argmax() + len(lookup)))
         rows, cols = (grid.ravel() for grid in np.meshgrid(*places, indexing="ij"))
         tables = _judge_windows(scanner, judge, ink, level, rows, cols)
-        down, across = lookups[0][:, None], lookups[1]
-        lookup = np.where((down < 0) | (across < 0), len(rows), down * len(places[1]) + across)
+        for name, outside in _OUTSIDE.items():
+            maps[name][scale] = outside
+        entries = np.add.outer(lookups[0] * len(places[1]), lookups[1])
         for name, table in tables.items():
-            np.take(table, lookup, axis=0, out=maps[name][scale], mode="clip")
+            maps[name][scale, spans[0], spans[1]] = table.take(entries, axis=0)
 
     map_threads(fill, range(len(heights)), "Scanning")
     coords = {
@@ -155,15 +183,11 @@ def _judge_windows(
     rows: np.ndarray,
     cols: np.ndarray,
 ) -> dict[str, np.ndarray]:
-    """A table for each map, with an entry for each window and a last one for "outside"."""
-    templates, shape = scanner.templates, (len(rows) + 1, len(judge.classifier.classes_))
+    """A table for each map, with an entry for each of the windows at (`rows`, `cols`)."""
+    templates, shape = scanner.templates, (len(rows), len(judge.classifier.classes_))
     posterior, distance = np.zeros(shape, np.float32), np.full(shape, np.inf, np.float32)
-    energy, handicap = (
-        np.append(m[rows, cols], np.float32(0)) for m in (level.energy, level.handicap)
-    )
-    reason = np.append(
-        scanner.first_verdicts(level)[rows, cols], np.int8(VERDICTS.index("outside"))
-    )
+    energy, handicap = level.energy[rows, cols], level.handicap[rows, cols]
+    reason = scanner.first_verdicts(level)[rows, cols]
     unexplained = np.ones(len(reason), np.float32)
     # Blank windows are all alike, so the first answers for the others.
     blank = np.flatnonzero((reason == 0) & (energy == 0))
@@ -176,8 +200,7 @@ def _judge_windows(
             at, windows = at[~failed], windows[~failed]
         if len(at):
             crops = judge.at_own_size(ink, windows, scanner.boxes(level, rows[at], cols[at]))
-            posterior[at], distance[at] = judge.both(crops)
-            unexplained[at] = templates.unexplained(windows)
+            posterior[at], distance[at], unexplained[at] = judge.assess(crops, windows)
     for table in (posterior, distance, reason):
         table[blank] = table[blank[:1]]
     unit = np.float32(templates.contrast**2)

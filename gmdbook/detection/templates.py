@@ -72,6 +72,7 @@ class Templates(Record):
     plain : whether the objects lie on an even background, and are all lighter or all darker.
     peaks : the ink that faint and that strong references peak at.
     extent : the least and the most ink of any pixel.
+    detail : the height in pixels at which the references are kept, and those were measured.
     """
 
     images: np.ndarray
@@ -82,6 +83,7 @@ class Templates(Record):
     plain: bool
     peaks: tuple[float, float]
     extent: tuple[float, float]
+    detail: int
 
     @classmethod
     def of(cls, classifier: Any, shape: Shape) -> Self:
@@ -122,12 +124,32 @@ class Templates(Record):
             plain,
             (float(faint), float(strong)),
             (least, most),
+            ink.shape[1],
         )
 
     @property
     def shape(self) -> Shape:
         """The height and width of the window."""
         return self.images.shape[1], self.images.shape[2]
+
+    @functools.cached_property
+    def contrast_matters(self) -> bool:
+        """Whether contrast may tell classes apart: both peaks and lengths (2.1) vary."""
+        energies = np.square(self.images).sum(axis=(1, 2))
+        varied = self.peaks[0] < 0.5 * self.peaks[1] and energies.min() < 0.8 * energies.max()
+        return bool(varied or not self.plain)
+
+    def gains(self, windows: np.ndarray) -> np.ndarray:
+        """The factor that gives each of `windows` the energy of its best template: (n, 1, 1)."""
+        best = self.images[self.search.nearest(self.patterns(windows), 1)[1][:, 0]]
+        wanted, given = (
+            np.square(each).sum(axis=(1, 2), keepdims=True) for each in (best, windows)
+        )
+        return np.sqrt(wanted / np.maximum(given, np.float32(1e-9)))
+
+    def ink(self, grey: np.ndarray) -> np.ndarray:
+        """`grey`, in the classifier's coding, as ink."""
+        return (grey - np.float32(self.background)) / np.float32(self.contrast)
 
     def grey(self, ink: np.ndarray) -> np.ndarray:
         """`ink` in the classifier's coding of grey."""
@@ -138,10 +160,10 @@ class Templates(Record):
     def unexplained(self, windows: np.ndarray, quick: bool = False) -> np.ndarray:
         """The share of each window's energy that the best template, at its best contrast, leaves.
 
-        It is sin² of the angle (1.23), and one for a flat window. `quick` tries only a sample.
+        It is sin² of the angle (1.23). `quick` tries only a sample of the templates.
         """
         search = self._scouts if quick else self.search
-        return _squared_sines(search.nearest(self.patterns(windows), 1)[0][:, 0])
+        return squared_sines(search.nearest(self.patterns(windows), 1)[0][:, 0])
 
     def patterns(self, windows: np.ndarray) -> np.ndarray:
         """`windows` (n, ...) as rows. With no plain background, each is seen from its own mean."""
@@ -175,13 +197,13 @@ class Templates(Record):
         chosen = even_sample(len(self.labels), _CALIBRATION_SAMPLE)
         nearest = self.search.nearest(self.patterns(self.images[chosen]), 1, chosen)[0]
         # The allowance is for what a scene adds: resampling, noise, and writers never seen.
-        return float(np.clip(np.quantile(_squared_sines(nearest), 0.99) + 0.15, 0.2, 0.55))
+        return float(np.clip(np.quantile(squared_sines(nearest), 0.95) + 0.15, 0.2, 0.5))
 
     @functools.cached_property
     def least_energy(self) -> float:
         """The energy below which a window is rejected (§8.2)."""
         energies = (self.patterns(self._blurred()) ** 2).sum(axis=1)
-        return 0.7 * float(np.min(energies, where=energies > 0, initial=energies.max()))
+        return 0.6 * float(np.min(energies, where=energies > 0, initial=energies.max()))
 
     @functools.cached_property
     def entropy_range(self) -> tuple[float, float]:
@@ -196,9 +218,9 @@ class Templates(Record):
         return ndimage.gaussian_filter(self.images, (0, 0.7, 0.7), truncate=2)
 
 
-def _squared_sines(chords: np.ndarray) -> np.ndarray:
-    """sin² of the angles whose `Cosine` distances are `chords`; one from 60° on, as for a blank."""
-    return np.where(chords < 0.9999, chords * (1 - chords / 4), np.float32(1))
+def squared_sines(chords: np.ndarray) -> np.ndarray:
+    """sin² of the angles whose `Cosine` distances are `chords`; one from a right angle on."""
+    return 1 - np.maximum(1 - chords / 2, 0) ** 2
 
 
 def _spread_over_classes(labels: np.ndarray, most: int) -> np.ndarray:

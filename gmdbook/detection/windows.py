@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gmdbook.compute.jit import inlined, kernel
+from gmdbook.compute.jit import inlined, inner, kernel
 from gmdbook.images.arrays import Shape
 
 #: Bins of the entropy's histogram for each unit of ink. It covers ink from -2 to 2.
@@ -21,20 +21,34 @@ def energy_table(ink: np.ndarray) -> np.ndarray:
     return table
 
 
-@inlined
+@inner
+def _energy_before(table: np.ndarray, row: float, col: float) -> float:
+    """`table` between its entries, where a pixel counts by the part of it that is covered."""
+    height, width = table.shape[0] - 1, table.shape[1] - 1
+    row, col = min(max(row, 0.0), height), min(max(col, 0.0), width)
+    i, j = min(int(row), height - 1), min(int(col), width - 1)
+    upper = table[i, j] + (col - j) * (table[i, j + 1] - table[i, j])
+    lower = table[i + 1, j] + (col - j) * (table[i + 1, j + 1] - table[i + 1, j])
+    return upper + (row - i) * (lower - upper)
+
+
+@inner
 def energy_between(
     table: np.ndarray, top: float, left: float, bottom: float, right: float
 ) -> float:
-    """The energy between four edges, rounded to pixels. Outside the table there is none."""
-    height, width = table.shape[0] - 1, table.shape[1] - 1
-    upper, first = min(max(int(top + 0.5), 0), height), min(max(int(left + 0.5), 0), width)
-    lower, last = (
-        min(max(int(bottom + 0.5), upper), height),
-        min(max(int(right + 0.5), first), width),
-    )
-    return max(
-        0.0, (table[lower, last] - table[upper, last]) - (table[lower, first] - table[upper, first])
-    )
+    """The energy between four edges. Outside the table there is none."""
+    lower = _energy_before(table, bottom, right) - _energy_before(table, bottom, left)
+    return max(0.0, lower - _energy_before(table, top, right) + _energy_before(table, top, left))
+
+
+@kernel
+def box_energies(table: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The energy inside each of `boxes` (n, 4), from an `energy_table`."""
+    out = np.empty(len(boxes))
+    for n in range(len(boxes)):
+        top, left = boxes[n, 0], boxes[n, 1]
+        out[n] = energy_between(table, top, left, top + boxes[n, 2], left + boxes[n, 3])
+    return out
 
 
 @kernel
@@ -45,19 +59,35 @@ def window_energies(
     inside = np.empty((table.shape[0] - height, table.shape[1] - width), np.float32)
     around = np.empty_like(inside)
     for row in range(inside.shape[0]):
+        upper, lower = table[row], table[row + height]
+        above, below = (
+            table[max(row - margin, 0)],
+            table[min(row + height + margin, len(table) - 1)],
+        )
         for col in range(inside.shape[1]):
-            bottom, right = row + height, col + width
-            own = energy_between(table, row, col, bottom, right)
-            wider = energy_between(
-                table, row - margin, col - margin, bottom + margin, right + margin
-            )
-            inside[row, col], around[row, col] = own, max(0.0, wider - own)
+            first, last = max(col - margin, 0), min(col + width + margin, len(upper) - 1)
+            own = (lower[col + width] - upper[col + width]) - (lower[col] - upper[col])
+            wider = (below[last] - above[last]) - (below[first] - above[first])
+            # The sums' rounding must not give a blank window any energy.
+            inside[row, col] = own if own > 1e-13 * lower[col + width] else 0.0
+            around[row, col] = max(0.0, wider - own)
     return inside, around
 
 
 def cut(image: np.ndarray, shape: Shape, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
     """The windows of `shape` whose top left pixels are (`rows`, `cols`): (n, height, width)."""
-    return np.lib.stride_tricks.sliding_window_view(image, shape)[rows, cols]
+    out = np.empty((len(rows), *shape), np.float32)
+    _cut(image, rows, cols, out)
+    return out
+
+
+@kernel
+def _cut(image: np.ndarray, rows: np.ndarray, cols: np.ndarray, out: np.ndarray) -> None:
+    for n in range(len(out)):
+        for row in range(out.shape[1]):
+            source, target = image[rows[n] + row, cols[n] :], out[n, row]
+            for col in range(len(target)):
+                target[col] = source[col]
 
 
 def entropies(windows: np.ndarray) -> np.ndarray:
@@ -65,7 +95,7 @@ def entropies(windows: np.ndarray) -> np.ndarray:
     size = windows.shape[1] * windows.shape[2]
     shares = np.arange(1, size + 1) / size
     terms = np.append(0, -shares * np.log2(shares))
-    return _entropies(np.require(windows, np.float32, "CW").reshape(-1, size), terms)
+    return _entropies(np.require(windows, np.float32, ["C", "W"]).reshape(-1, size), terms)
 
 
 @kernel
@@ -90,7 +120,9 @@ def _entropies(rows: np.ndarray, terms: np.ndarray) -> np.ndarray:
 def resample(ink: np.ndarray, boxes: np.ndarray, shape: Shape) -> np.ndarray:
     """The `boxes` (n, 4) of `ink`, which need not lie on pixels or inside it, at `shape`."""
     out = np.empty((len(boxes), *shape), np.float32)
-    _resample(np.require(ink, np.float32, "CW"), np.require(boxes, np.float64, "CW"), out)
+    _resample(
+        np.require(ink, np.float32, ["C", "W"]), np.require(boxes, np.float64, ["C", "W"]), out
+    )
     return out
 
 

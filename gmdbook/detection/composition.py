@@ -1,0 +1,144 @@
+"""Painting references onto a scene by the maximum, and the cost (8.9) of what is painted."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gmdbook.compute.jit import kernel
+from gmdbook.compute.products import pack
+from gmdbook.compute.simd import LANES, aligned_empty, load, maximum, splat, store
+from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.detection.windows import cut, energy_table, window_energies
+
+#: Objects as (place, reference), sorted. Places count down each column, so labels read rightwards.
+Hypothesis = tuple[tuple[int, int], ...]
+
+#: Pixel comparisons in one block of work: a few milliseconds.
+_BLOCK_COST = 1 << 27
+
+
+class Stencils(NamedTuple):
+    """The references as ink, also packed. Using one costs its entry in ``prices``."""
+
+    images: np.ndarray
+    panels: np.ndarray
+    labels: np.ndarray
+    prices: np.ndarray
+    variance: float
+
+    @classmethod
+    def of(
+        cls, images: np.ndarray, labels: np.ndarray, prices: np.ndarray, variance: float
+    ) -> Self:
+        """Pack `images` (m, height, width). Under the maximum, ink below zero never shows."""
+        images = np.maximum(images, np.float32(0))
+        panels = pack(images.reshape(len(images), -1))
+        return cls(images, panels, labels, prices.astype(np.float32), variance)
+
+
+class Canvas:
+    """A scene of ink, and the places at which a reference lies wholly inside it."""
+
+    def __init__(self, ink: np.ndarray, stencils: Stencils, overlap: float) -> None:
+        self.ink, self.stencils = np.ascontiguousarray(ink), stencils
+        self.window = stencils.images.shape[1], stencils.images.shape[2]
+        self._most_shared = overlap * self.window[0] * self.window[1] + 1e-9
+        n_rows, n_cols = np.subtract(ink.shape, self.window) + 1
+        self.cols, self.rows = np.divmod(np.arange(n_rows * n_cols), n_rows)
+
+    def classes(self, objects: Hypothesis) -> tuple[int, ...]:
+        """The class of each object."""
+        return tuple(int(self.stencils.labels[reference]) for _, reference in objects)
+
+    def boxes(self, objects: Hypothesis) -> np.ndarray:
+        """The box of each object: (n, 4)."""
+        boxes = [(self.rows[place], self.cols[place], *self.window) for place, _ in objects]
+        return np.reshape(boxes, (-1, 4))
+
+    def paint(self, objects: Hypothesis) -> np.ndarray:
+        """The scene that `objects` predict: at each pixel the strongest ink, or the background."""
+        painted = np.zeros_like(self.ink)
+        for place, reference in objects:
+            region = painted[self._region(place)]
+            np.maximum(region, self.stencils.images[reference], out=region)
+        return painted
+
+    def cost(self, objects: Hypothesis) -> float:
+        """The negative logarithm of the product in (8.9), up to a constant, without the prior."""
+        squares = np.square(self.ink - self.paint(objects)).sum(dtype=np.float64)
+        prices = sum(float(self.stencils.prices[reference]) for _, reference in objects)
+        return float(squares) / (2 * self.stencils.variance) + prices
+
+    def misfits(self, objects: Hypothesis) -> np.ndarray:
+        """The share of the energy in each object's box that stays unexplained: (n,)."""
+        left, energy = np.square(self.ink - self.paint(objects)), np.square(self.ink)
+        regions = [self._region(place) for place, _ in objects]
+        return np.array(
+            [left[r].sum() / max(energy[r].sum(), left[r].sum(), 1e-9) for r in regions]
+        )
+
+    def shared(self, objects: Hypothesis) -> np.ndarray:
+        """The most pixels that the box at each place shares with one of `objects`: (places,)."""
+        most = np.zeros(len(self.rows), np.int64)
+        for place, _ in objects:
+            down = np.maximum(self.window[0] - np.abs(self.rows - self.rows[place]), 0)
+            across = np.maximum(self.window[1] - np.abs(self.cols - self.cols[place]), 0)
+            np.maximum(most, down * across, out=most)
+        return most
+
+    def allows(self, shared: np.ndarray) -> np.ndarray:
+        """Whether boxes that share so many pixels may both be there."""
+        return shared <= self._most_shared
+
+    def lowest_changes(self, painted: np.ndarray) -> np.ndarray:
+        """For each place, a bound below `changes`: ink can only be added to what is `painted`."""
+        missing = np.maximum(self.ink - painted, np.float32(0))
+        energy = window_energies(energy_table(missing), *self.window, 0)[0].T.ravel()
+        return self.stencils.prices.min() - energy / np.float32(2 * self.stencils.variance)
+
+    def changes(self, painted: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """How the cost changes if one reference is added at one place: (places, references)."""
+        stencils, at = self.stencils, (self.rows[places], self.cols[places])
+        size = stencils.images[0].size
+        wanted = cut(self.ink, self.window, *at).reshape(-1, size)
+        there = cut(painted, self.window, *at).reshape(-1, size)
+        out = aligned_empty((len(places), len(stencils.panels) * LANES))
+
+        def fill(part: slice) -> None:
+            _added_squares(wanted[part], there[part], stencils.panels, out[part])
+
+        map_threads(fill, blocks(len(places), _BLOCK_COST // stencils.panels.size), "Painting")
+        changes = out[:, : len(stencils.prices)]
+        changes *= np.float32(0.5 / stencils.variance)
+        changes += stencils.prices
+        return changes
+
+    def _region(self, place: int) -> tuple[slice, slice]:
+        top, left = self.rows[place], self.cols[place]
+        return slice(top, top + self.window[0]), slice(left, left + self.window[1])
+
+
+@kernel
+def _added_squares(
+    wanted: np.ndarray, there: np.ndarray, panels: np.ndarray, out: np.ndarray
+) -> None:
+    """Σ (x - max(r, μ))² - (x - r)² for each window x, painted as r, and each reference μ."""
+    size = panels.shape[1]
+    step = size * LANES
+    before = np.zeros(len(wanted), np.float32)
+    for n in range(len(wanted)):
+        for at in range(size):
+            before[n] += (wanted[n, at] - there[n, at]) ** 2
+    for panel in range(0, len(panels), 4):
+        for n in range(len(wanted)):
+            a = b = c = d = splat(-before[n])
+            for at in range(size):
+                x, r, first = wanted[n, at], there[n, at], panel * step + at * LANES
+                miss_a = maximum(load(panels, first), r) - x
+                miss_b = maximum(load(panels, first + step), r) - x
+                miss_c = maximum(load(panels, first + 2 * step), r) - x
+                miss_d = maximum(load(panels, first + 3 * step), r) - x
+                a, b = a + miss_a * miss_a, b + miss_b * miss_b
+                c, d = c + miss_c * miss_c, d + miss_d * miss_d
+            for k, total in enumerate((a, b, c, d)):
+                store(out, n * out.shape[1] + (panel + k) * LANES, total)
