@@ -135,16 +135,24 @@ def describe(
             _frame((slopes, channel + layout.first, stride), layout, np.nan, out, start + channel)
 
 
-@intrinsic
-def _with_neighbours(_: Any, before: Any, here: Any, after: Any) -> Any:
-    """Each lane of `here` plus the lanes on its two sides."""
+def _neighbours_at(reach: int) -> Any:
+    """Make an intrinsic that adds, for each lane of `here`, the two lanes `reach` away from it."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        left = emit_shuffle(builder, args[0], args[1], list(range(LANES - 1, 2 * LANES - 1)))
-        right = emit_shuffle(builder, args[1], args[2], list(range(1, LANES + 1)))
-        return builder.fadd(builder.fadd(left, right), args[1])
+    @intrinsic
+    def neighbours(_: Any, before: Any, here: Any, after: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            left = emit_shuffle(
+                builder, args[0], args[1], [LANES - reach + k for k in range(LANES)]
+            )
+            right = emit_shuffle(builder, args[1], args[2], [reach + k for k in range(LANES)])
+            return builder.fadd(left, right)
 
-    return vector(vector, vector, vector), emit
+        return vector(vector, vector, vector), emit
+
+    return neighbours
+
+
+_first_neighbours, _second_neighbours = _neighbours_at(1), _neighbours_at(2)
 
 
 @inner
@@ -204,18 +212,32 @@ def _match_patches(
                 gap = load(seeker, x + plane + at) - load(sought, place + plane + at)
                 total += gap * gap
             store(work, single + at, minimum(total, cap) * load(weights, at))
+        # Constants let the compiler unroll the usual contexts.
         if context == 1:
-            before = _column(work, single + start - LANES, stride, 1)
-            here = _column(work, single + start, stride, 1)
+            _keep_small_patches(work, single, start, stop, stride, 1)
+        elif context == 2:
+            _keep_small_patches(work, single, start, stop, stride, 2)
+        else:
+            for at in range(start - LANES, stop + LANES, LANES):
+                store(work, columns + at, _column(work, single + at, stride, context))
             for at in range(start, stop, LANES):
-                after = _column(work, single + at + LANES, stride, 1)
-                store(work, at, minimum(load(work, at), _with_neighbours(before, here, after)))
-                before, here = here, after
-            continue
-        for at in range(start - LANES, stop + LANES, LANES):
-            store(work, columns + at, _column(work, single + at, stride, context))
-        for at in range(start, stop, LANES):
-            store(work, at, minimum(load(work, at), _column(work, columns + at, 1, context)))
+                store(work, at, minimum(load(work, at), _column(work, columns + at, 1, context)))
+
+
+@inner
+def _keep_small_patches(
+    work: np.ndarray, single: int, start: int, stop: int, stride: int, context: int
+) -> None:
+    """Sum the costs at `single` over 3×3 or 5×5 patches, in registers, and keep the least."""
+    before = _column(work, single + start - LANES, stride, context)
+    here = _column(work, single + start, stride, context)
+    for at in range(start, stop, LANES):
+        after = _column(work, single + at + LANES, stride, context)
+        total = here + _first_neighbours(before, here, after)
+        if context == 2:
+            total += _second_neighbours(before, here, after)
+        store(work, at, minimum(load(work, at), total))
+        before, here = here, after
 
 
 @inner

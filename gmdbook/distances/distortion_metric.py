@@ -1,13 +1,14 @@
 """The image distortion model bound to a space, with and without tangent registration."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import ndimage
 
 from gmdbook.compute.simd import aligned_empty, padded
-from gmdbook.compute.threads import blocks
+from gmdbook.compute.threads import blocks, checkpoint
 from gmdbook.distances.base import Alignment, Metric
 from gmdbook.distances.distortion_kernels import Layout, Moves, describe, match, work_size
 from gmdbook.distances.orientation_guide import OrientationGuide
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 _LARGEST_COST = 1e32
 #: Pixels of registered references that are made at a time, so that they stay in cache.
 _REGISTERED_PIXELS = 1 << 17
+#: The most pairs, and multiply-adds, between two chances to notice Ctrl-C.
+_TILE_PAIRS, _STEP_COST = 1 << 15, 4e9
 
 
 class DistortionMetric(Metric):
@@ -61,9 +64,12 @@ class DistortionMetric(Metric):
         self, observations: np.ndarray, packed: Any, limits: np.ndarray, out: np.ndarray
     ) -> None:
         # Reference by reference, so that the few observations stay in cache.
-        count, width = len(observations), len(packed)
-        i, j = np.tile(np.arange(count), width), np.arange(width).repeat(count)
-        out[:, :width] = self.pairs(observations, packed, i, j, limits).reshape(width, count).T
+        count = len(observations)
+        for part in blocks(len(packed), min(_TILE_PAIRS, int(_STEP_COST / self.cost)) // count):
+            checkpoint()
+            columns = np.arange(part.start, part.stop)
+            i, j = np.tile(np.arange(count), len(columns)), columns.repeat(count)
+            out[:, part] = self.pairs(observations, packed, i, j, limits).reshape(-1, count).T
 
     def guides(self, sample: np.ndarray) -> tuple[Metric, ...]:
         if not (self.distance.gradients or self.distance.normalize):
@@ -71,30 +77,32 @@ class DistortionMetric(Metric):
         return (OrientationGuide.fitted(self.space, sample, self.distance.normalize),)
 
     def align(self, observation: np.ndarray, reference: np.ndarray) -> Alignment:
-        chosen = self.displacements[
-            self.move_costs(observation[None], reference[None])[0].argmin(axis=0)
-        ]
+        least, chosen = np.full(len(reference), np.inf), np.zeros((len(reference), 2))
+        each = self.move_costs(observation[None], reference[None])
+        for displacement, (costs,) in zip(self.displacements, each, strict=True):
+            chosen[costs < least], least = displacement, np.minimum(least, costs)
         own = np.indices(self.shape).reshape(2, -1)
         places = np.clip(own + chosen.T, 0, np.array(self.shape)[:, None] - 1)
         warped = ndimage.map_coordinates(reference.reshape(self.shape), places, order=1)
         return Alignment(warped, (places - own).astype(np.float32))
 
-    def move_costs(self, observations: np.ndarray, references: np.ndarray) -> np.ndarray:
-        """For n pairs of rows, what each of `displacements` costs each pixel: (n, moves, D)."""
+    def move_costs(self, observations: np.ndarray, references: np.ndarray) -> Iterator[np.ndarray]:
+        """For n pairs of rows, what each of `displacements` in turn costs each pixel: (n, D)."""
         planes, room = (self._planes(observations), self._planes(references)), self._room()
-        offsets, costs = self.moves.offsets[:, None], self.moves.costs[:, None]
-        found = np.empty((len(observations), len(costs), *self.shape), np.float32)
         no_limit, last_costs = np.full(1, np.inf, np.float32), self._pixels(room[1])
-        for move in range(len(costs)):
-            one = self.moves._replace(offsets=offsets[move], costs=costs[move])
+        for offset, cost in zip(
+            self.moves.offsets[:, None], self.moves.costs[:, None], strict=True
+        ):
+            move = self.moves._replace(offsets=offset, costs=cost)
+            found = np.empty((len(observations), *self.shape), np.float32)
             for pair in np.arange(len(observations))[:, None]:
-                match(*planes, pair, pair, no_limit, self.layout, one, *room)
-                found[pair[0], move] = last_costs
-        return found.reshape(*found.shape[:2], -1)
+                match(*planes, pair, pair, no_limit, self.layout, move, *room)
+                found[pair] = last_costs
+            yield found.reshape(len(found), -1)
 
     def _planes(self, rows: np.ndarray, spare: int = 0) -> np.ndarray:
         out = _zeros(len(rows), self.layout.channels * self.layout.plane + spare)
-        self._describe(np.require(rows, np.float32, "CW"), out)
+        self._describe(np.require(rows, np.float32, ["C", "W"]), out)
         return out
 
     def _describe(self, rows: np.ndarray, out: np.ndarray) -> None:

@@ -95,7 +95,7 @@ def _surprises(
                 zip(images[part], references, strict=True),
             )
             references = np.stack([tangent.align(*pair).aligned for pair in pairs])
-        misfits = metric.move_costs(images[part], references)
+        misfits = np.stack(list(metric.move_costs(images[part], references)), axis=1)
         # A pixel counts by what it gains, so blank background, where all moves tie, says nothing.
         gains = np.ptp(misfits, axis=1).astype(np.float64)
         best = misfits <= (misfits.min(axis=1) + 1e-4 * gains)[:, None]

@@ -150,7 +150,8 @@ class SlidingSearch(Record):
         rigid = pixelwise.replace(r=0, context=0, threshold=threshold, tangent=None, costs=None)
         blank = np.full(images[0].size, self.background, np.float32)
         metric = DistortionMetric(Space(blank, shape, self.background), rigid)
-        costs = metric.move_costs(images.reshape(len(images), -1), np.tile(blank, (len(images), 1)))
+        rows = images.reshape(len(images), -1)
+        (costs,) = metric.move_costs(rows, np.broadcast_to(blank, rows.shape))
         columns = costs.reshape(images.shape).sum(axis=1, dtype=np.float64)
         passes = 2 if rigid.direction == "sum" else 1
         return passes * np.pad(columns, ((0, 0), (1, 0))).cumsum(axis=1)

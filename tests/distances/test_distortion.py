@@ -15,12 +15,6 @@ def images(count, shape, seed=0):
     return np.random.default_rng(seed).random((count, *shape)).astype(np.float32)
 
 
-@pytest.fixture(scope="module")
-def digits():
-    X, y, X_test, y_test = gb.datasets.arrays("sample", 16)
-    return X[:600], y[:600], X_test[:200], y_test[:200]
-
-
 @pytest.mark.parametrize("shape", [(1, 1), (1, 7), (6, 1), (5, 9), (4, 19)])
 @pytest.mark.parametrize(("r", "delta"), [(1, 0.0), (2, 0.02), (16, 0.001)])
 def test_whole_r_is_the_equation_with_clipped_windows(shape, r, delta):
@@ -51,9 +45,9 @@ def test_any_settings_agree_with_the_literal_version(seed):
     np.testing.assert_allclose(found[0], wanted, rtol=2e-4)
 
 
-@pytest.mark.parametrize("context", [0, 1, 2])
+@pytest.mark.parametrize("context", [0, 1, 2, 3])
 def test_images_of_several_bands_agree_with_the_literal_version(context):
-    x, mu = images(2, (90, 17) if context < 2 else (85, 18))
+    x, mu = images(2, (400, 2))
     found = gb.Distortion(1, context=context)([x], [mu]).item()
     assert found == pytest.approx(naive.distortion_distance(x, mu, 1, context=context), rel=1e-4)
 
@@ -132,6 +126,7 @@ def test_the_displacement_field_finds_a_shift():
 @pytest.mark.parametrize(("gain", "offset"), [(255, 0), (2, -1), (-1, 1)])
 def test_the_coding_of_grey_changes_no_neighbour(digits, distance, gain, offset):
     X, y, X_test, _ = digits
+    X, y = X[:600], y[:600]
     model = gb.NeighborsClassifier(distance, candidates=20)
     wanted = model.fit(X, y).kneighbors(X_test[:40])
     found = model.fit(gain * X + offset, y).kneighbors(gain * X_test[:40] + offset)
@@ -150,6 +145,7 @@ def test_normalize_ignores_each_images_exposure():
 
 def test_gradients_with_context_beat_euclidean_and_survive_a_shortlist(digits):
     X, y, X_test, y_test = digits
+    X, y = X[:600], y[:600]
     exact = gb.NeighborsClassifier(MODERN).fit(X, y)
     plain = gb.NeighborsClassifier().fit(X, y)
     assert 1 - exact.score(X_test, y_test) < 0.6 * (1 - plain.score(X_test, y_test))
