@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
-from gmdbook.book.style import BLUE, COLOURS, MARKERS, RED, axes_or_new, plain
+from gmdbook.book.style import BLUE, COLOURS, MARKERS, PURPLE, RED, axes_or_new, plain
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.experiments import result_table
 from gmdbook.experiments.declaration import ERROR
@@ -20,6 +20,7 @@ _LEAST_CURVE_POINTS = 5
 def select(name: str, **where: Any) -> pd.DataFrame:
     """The cells of a stored result whose coordinates have the given value, or one of a list."""
     table = result_table(name)
+    table["stand_in"] = bool(table.attrs["stand_in_for"])
     for column, wanted in where.items():
         check_choice(f"A coordinate of {name}", column, [*table.attrs["dims"], "unit"])
         table = table[table[column].isin(wanted if isinstance(wanted, list) else [wanted])]
@@ -28,10 +29,23 @@ def select(name: str, **where: Any) -> pd.DataFrame:
     return table
 
 
+def stored(name: str, **where: Any) -> float:
+    """The value of the one cell that `where` picks.
+
+    >>> stored("sample", tangents="both") < stored("sample", tangents="none")
+    True
+    """
+    table = select(name, **where)
+    if len(table) > 1:
+        raise GmdbookError(f"{len(table)} cells of {name} have {where}: give more coordinates.")
+    return float(table["value"].item())
+
+
 def misses(table: pd.DataFrame) -> pd.Series:
-    """Which error rates are higher than the published one by more than chance explains."""
+    """Which error rates exceed one published for the same corpus by more than chance explains."""
+    # Published figures are rounded to a tenth.
     floor = table["low"].fillna(table["value"])
-    return (table["unit"] == ERROR) & (table["published"] < floor - 0.05)
+    return (table["unit"] == ERROR) & (table["published"] < floor - 0.05) & ~table["stand_in"]
 
 
 def cell_names(table: pd.DataFrame, dims: list[str]) -> list[str]:
@@ -48,8 +62,13 @@ def cell_names(table: pd.DataFrame, dims: list[str]) -> list[str]:
 def draw_cells(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
     """One line a cell: ours with its 95% interval, and the published figure."""
     places, missed = np.arange(len(table)), misses(table).to_numpy()
+    elsewhere = table["stand_in"].to_numpy()
     ours = "ours, with 95% interval" if table["low"].notna().any() else "ours"
-    kinds = (~missed, BLUE, "o", ours), (missed, RED, "s", "ours: a miss")
+    kinds = [
+        (~missed & ~elsewhere, BLUE, "o", ours),
+        (elsewhere, PURPLE, "D", "ours, on a stand-in corpus"),
+        (missed, RED, "s", "ours: a miss"),
+    ]
     for chosen, colour, marker, label in kinds:
         if chosen.any():
             cells = table[chosen]
@@ -69,6 +88,11 @@ def draw_cells(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
     figures.tick_params(length=0)
     figures.spines[:].set_visible(False)
     ax.grid(alpha=0.25)
+
+
+def add_key(fig: Figure) -> None:
+    """Explain the marks of `draw_cells` under the plot."""
+    fig.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
 
 
 def _figures(row: Any) -> str:
@@ -131,7 +155,7 @@ def plot_results(
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
     else:
         draw_cells(ax, table, cell_names(table, about["dims"]))
-        fig.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+        add_key(fig)
     title = textwrap.fill(about["title"], 95)
     if about["stand_in_for"]:
         title += (

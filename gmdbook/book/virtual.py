@@ -1,6 +1,7 @@
 """Pictures and panels for virtual data and classifier combination (chapter 6)."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.diagrams import draw_flow
 from gmdbook.book.panel import Panel, choice, log_slider, slider, toggle
-from gmdbook.book.style import BLUE, GREY, ORANGE, RED, figure, plain, shortened
+from gmdbook.book.style import AMOUNT_MAP, BLUE, GREY, ORANGE, RED, figure, plain, shortened
 from gmdbook.book.tangents import warp
 from gmdbook.book.tiles import Tiles, plot_images
 from gmdbook.classifiers.base import normalise_logs
@@ -112,3 +113,23 @@ def copies_panel(data: Corpus) -> Panel:
     }
     references(True)
     return Panel(fig, controls, compute, draw)
+
+
+def plot_priors(priors: Mapping[str, np.ndarray]) -> Figure:
+    """Each p(θ) over the nine copies of ``Shifts(1)``, laid out by shift."""
+    squares = {name: prior[_AS_A_SQUARE].reshape(3, 3) for name, prior in priors.items()}
+    return plot_move_tables(squares, "p(θ)")
+
+
+def plot_move_tables(tables: Mapping[str, np.ndarray], quantity: str) -> Figure:
+    """Square tables of a `quantity` over whole-pixel moves, with no move in the middle."""
+    fig, axes = figure(1, len(tables), size=(1 + 2.6 * len(tables), 2.6), squeeze=False)
+    most = max(table.max() for table in tables.values())
+    for ax, (name, table) in zip(axes[0], tables.items(), strict=True):
+        steps = np.arange(len(table)) - len(table) // 2
+        shown = ax.pcolormesh(steps, steps, table, cmap=AMOUNT_MAP, vmin=0, vmax=most)
+        ax.set(title=name, xlabel="pixels to the right", ylabel="pixels down", aspect="equal")
+        ax.set(xticks=steps, yticks=steps)
+        ax.invert_yaxis()
+    fig.colorbar(shown, ax=axes, label=quantity)
+    return fig
