@@ -9,7 +9,7 @@ from gmdbook.compute.products import COLUMNS, ROWS
 from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import blocks, checkpoint, map_threads
 from gmdbook.distances.base import Metric
-from gmdbook.images.arrays import Rows
+from gmdbook.images.arrays import Rows, RowSubset
 
 #: The most that one layout of prepared references may keep.
 KEPT_BYTES = 384 << 20
@@ -31,7 +31,9 @@ def prepare_all(prepare: Callable[[np.ndarray], np.ndarray], rows: Rows) -> np.n
     def fill(part: slice) -> None:
         out[part] = prepare(rows[part])
 
-    size = _CACHE_BYTES // max(first[0].nbytes, 4 * rows.shape[1])
+    # A stack that is projected to a few dimensions is first made at the images' full size.
+    levels = min(first.shape[1], 16) if first.ndim == 3 else 1
+    size = 2 * _CACHE_BYTES // max(first[0].nbytes, 4 * levels * rows.shape[1])
     map_threads(fill, blocks(len(rows), min(size, 512)), "Preparing")
     return out
 
@@ -122,6 +124,6 @@ class Store:
         return out
 
     def _pack(self, shelf: np.ndarray) -> Any:
-        listed = self._listed
-        prepared = self.metric.references(self.rows[shelf]) if listed is None else listed[shelf]
-        return self.metric.pack(prepared)
+        if self._listed is not None:
+            return self.metric.pack(self._listed[shelf])
+        return self.metric.pack(prepare_all(self.metric.references, RowSubset(self.rows, shelf)))

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.special import logsumexp
@@ -125,3 +127,14 @@ def test_selection_keeps_the_least_and_breaks_ties_by_number(count):
     for start in range(0, 640, 128):
         best.add_tile(values[:, start : start + 128].copy(), np.arange(start, start + 128))
     np.testing.assert_array_equal(best.result()[1], np.argsort(values, stable=True)[:, :count])
+
+
+def test_a_bound_is_prepared_without_holding_every_tangent(monkeypatch):
+    monkeypatch.setattr(store, "KEPT_BYTES", 20 << 20)
+    monkeypatch.setenv("GMDBOOK_THREADS", "2")
+    search = searching(np.random.default_rng(0).random((1500, 64, 64)), gb.Tangent())
+    tracemalloc.start()
+    search.warm()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * search.rows.nbytes
