@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 
 from gmdbook.classifiers.base import log_priors
 from gmdbook.classifiers.reference_based import ReferenceClassifier
+from gmdbook.compute.blas import serial_blas
 from gmdbook.densities.mixtures.components import Stage
 from gmdbook.densities.mixtures.em import MOST_TRIED, Plan, Trainer, best_limit, check_density_count
 from gmdbook.densities.mixtures.fitted import FittedMixture
@@ -163,6 +164,7 @@ class MixtureClassifier(ReferenceClassifier, FittedMixture):
             raise GmdbookError("A mixture cannot leave out one image: use cross-validation.")
         return self.density_.log_densities(rows) + self.log_priors_  # (4.1)
 
+    @serial_blas()
     def _fit(self, training: TrainingSet) -> None:
         plan = self._plan(pooling=self.pooling, distance=self.training_distance)
         limit = check_density_count(self.n_densities)

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gmdbook.compute.blas import serial_blas
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.densities.mixtures.components import Components, Stage
 from gmdbook.densities.mixtures.em import MOST_TRIED, Plan, Trainer, best_limit, check_density_count
@@ -94,6 +95,7 @@ class GaussianMixture(DensityMixin, FittedMixture):
         self.image_shape = image_shape
 
     @all_or_nothing
+    @serial_blas()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from `X`, (n, features) or (n, height, width)."""
         training = check_unlabelled(X, sample_weight, self.image_shape)

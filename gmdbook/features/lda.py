@@ -18,7 +18,7 @@ from gmdbook.features.projection import Projection, class_means, principal_axes
 from gmdbook.images.arrays import even_sample
 from gmdbook.images.training import TrainingSet, check_training, validation_split
 
-_SHRINKAGES = (1e-4, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+_SHRINKAGES = (0.0, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)
 _MOST_HELD = 2000
 _MOST_NUMBERS = 1 << 25
 

@@ -63,7 +63,7 @@ class PCA(Projection):
             count = 1 + int((np.cumsum(variances) < share * total * (1 - 1e-9)).sum())
             variances, axes = variances[:count], axes[:count]
         if self.whiten:
-            axes = axes / np.sqrt(np.where(variances > 1e-12 * total, variances, np.inf))[:, None]
+            axes = axes / np.sqrt(np.where(variances > 0, variances, np.inf))[:, None]
         self.mean_, self.components_ = means[0], axes
         self.explained_variance_ = variances
         self.explained_variance_ratio_ = variances / (total or 1.0)

@@ -1,6 +1,5 @@
 """What PCA and LDA share: a linear map, and the second moments that it is found from."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +7,8 @@ from scipy import linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.compute.blas import serial_blas
+from gmdbook.compute.threads import blocks, checkpoint, map_threads
 from gmdbook.densities.kernels import class_variances
 from gmdbook.densities.mixtures.covariances import check_matrices
 from gmdbook.distances.space import Space
@@ -17,7 +17,7 @@ from gmdbook.estimator import Estimator
 from gmdbook.images.arrays import check_like, check_rows, even_sample, to_rows
 from gmdbook.images.training import TrainingSet
 
-_BLOCK_NUMBERS = 1 << 21
+_BLOCK_NUMBERS = 1 << 19
 
 
 class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -26,6 +26,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     components_: np.ndarray
     mean_: np.ndarray
 
+    @serial_blas()
     def fit_checked(self, training: TrainingSet) -> Self:
         """Learn from a checked training set, as classifiers pass it."""
         self.n_features_in_, self.image_shape_ = training.rows.shape[1], training.image_shape
@@ -104,28 +105,43 @@ def principal_axes(
     size = min(n_samples, features)
     check_matrices(4, size)
     wanted = None if count is None or 4 * count > size else (size - count, size - 1)
+    roots = np.sqrt(training.weights / training.weights.mean())[:, None]
     if n_samples < features:
-        offsets = np.vstack(list(_weighted_offsets(training, means)))
-        moments = offsets @ offsets.T
+        offsets = (training.rows[:] - means[training.labels]) * roots
+        moments = offsets @ offsets.T / n_samples
     else:
-        moments = np.zeros((size, size))
-        for offsets in _weighted_offsets(training, means):
-            moments += offsets.T @ offsets
+        moments = _scatter(training, means.astype(np.float32), roots.astype(np.float32)) / n_samples
     variances, axes = linalg.eigh(
         moments, subset_by_index=wanted, driver="evr" if wanted else "evd"
     )
     variances, axes = variances[::-1][:count], axes[:, ::-1][:, :count]
+    # What lies within the rounding of the sums is no variance at all.
+    rounding = 0 if n_samples < features else 3e-7 * np.diag(moments) @ axes**2
+    variances = np.where(variances > rounding + 1e-14 * variances[0], variances, 0)
     if n_samples < features:
         # Unlike a division by the lengths, this also completes the axes that have no variance.
         axes = linalg.qr(offsets.T @ axes, mode="economic")[0]
-    return np.maximum(variances, 0), axes.T, float(np.trace(moments))
+    return variances, axes.T, float(np.trace(moments))
 
 
-def _weighted_offsets(training: TrainingSet, means: np.ndarray) -> Iterator[np.ndarray]:
-    """Blocks of float64 rows whose outer products sum to the covariance."""
-    roots = np.sqrt(training.weights / training.weights.sum())
-    for part in blocks(len(roots), max(256, _BLOCK_NUMBERS // training.rows.shape[1])):
-        offsets = means[training.labels[part]]
-        np.subtract(training.rows[part], offsets, out=offsets)
-        offsets *= roots[part, None]
-        yield offsets
+def _scatter(training: TrainingSet, means: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """The sum of the weighted offsets' outer products: float32 in a block, float64 across them."""
+    count, features = training.rows.shape
+
+    def summed(parts: list[slice]) -> np.ndarray:
+        total = np.zeros((features, features))
+        for part in parts:
+            checkpoint()
+            offsets = training.rows[part] - (
+                means[training.labels[part]] if len(means) > 1 else means
+            )
+            if (roots[part] != 1).any():
+                offsets *= roots[part]
+            total += offsets.T @ offsets
+        return total
+
+    parts = blocks(count, max(1024, _BLOCK_NUMBERS // features))
+    shares = 8 if features <= 1024 else 2
+    return sum(
+        map_threads(summed, [parts[first::shares] for first in range(min(shares, len(parts)))])
+    )

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
+from gmdbook.compute.jit import kernel
 from gmdbook.errors import check_choice
 from gmdbook.images.arrays import check_shape
 
@@ -55,9 +56,8 @@ def structured_covariance(
         return -np.inf if failed else 2 * np.log(np.diag(factor)).sum() - target @ entries, factor
 
     def curvature(step: np.ndarray) -> np.ndarray:
-        return np.einsum(
-            "ij,ij->i", by_row, np.ascontiguousarray((matrix(step) @ covariance).T)[cols]
-        )
+        halfway = np.ascontiguousarray((matrix(step) @ covariance).T)
+        return _listed_products(covariance, halfway, rows, cols)
 
     def rough_inverse(gap: np.ndarray) -> np.ndarray:
         return (precision @ matrix(gap) @ precision)[rows, cols]
@@ -68,7 +68,7 @@ def structured_covariance(
         gap = covariance[rows, cols] - target
         if np.abs(gap).max() < 1e-6:
             break
-        by_row, precision = covariance[rows], matrix(entries)
+        precision = matrix(entries)
         hessian, guide = (LinearOperator(shape, f, dtype=float) for f in (curvature, rough_inverse))
         step = cg(hessian, gap, rtol=0.05, maxiter=200, M=guide)[0]
         for length in 0.5 ** np.arange(40):
@@ -79,5 +79,19 @@ def structured_covariance(
             break
         entries, value = entries + length * step, tried
         lower = np.tril(lapack.dpotri(factor, lower=True)[0])
-        covariance = lower + np.tril(lower, -1).T
+        covariance = np.ascontiguousarray(lower + np.tril(lower, -1).T)
     return covariance * scales
+
+
+@kernel
+def _listed_products(
+    a: np.ndarray, b: np.ndarray, rows: np.ndarray, cols: np.ndarray
+) -> np.ndarray:
+    """The entries of ``a @ b.T`` at `rows` and `cols`."""
+    out = np.empty(len(rows))
+    for entry in range(len(rows)):
+        left, right, total = a[rows[entry]], b[cols[entry]], 0.0
+        for at in range(len(left)):
+            total += left[at] * right[at]
+        out[entry] = total
+    return out

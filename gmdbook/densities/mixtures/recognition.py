@@ -5,6 +5,7 @@ import functools
 
 import numpy as np
 
+from gmdbook.compute.blas import serial_blas
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.scoring import Scorer, make_scorer
 from gmdbook.densities.references import References
@@ -23,11 +24,13 @@ class MixtureDensity(Record):
     summed: bool = True
 
     @functools.cached_property
+    @serial_blas()
     def scorer(self) -> Scorer:
         """The scorer of all components, by the Mahalanobis distance."""
         return make_scorer(self.components)
 
     @functools.cached_property
+    @serial_blas()
     def references(self) -> References:
         """The components as references. Those that share a covariance share a search."""
         components, owners = self.components, self.components.owners

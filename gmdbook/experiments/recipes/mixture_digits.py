@@ -1,10 +1,12 @@
 """Gaussian mixtures and LDA on USPS (§9.1.2.1, Appendix C.1)."""
 
 import copy
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier
 
 from gmdbook import datasets
@@ -12,6 +14,7 @@ from gmdbook.classifiers.kernel_density import KernelDensityClassifier
 from gmdbook.classifiers.mixture import MixtureClassifier
 from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.classifiers.virtual import VirtualData
+from gmdbook.classifiers.wrapping import combine, soften
 from gmdbook.experiments.declaration import Cell, Recipe
 from gmdbook.experiments.recipes.tangent_digits import COPIES, table_9_2
 from gmdbook.features.lda import LDA
@@ -20,10 +23,14 @@ from gmdbook.images.transformations import Shifts
 #: The densities a class, for one and for nine copies of each image: about seven images a density.
 DENSITIES = {"1": 128, "9": 1024}
 CHOSEN = (
-    "The mixtures' settings were chosen by training on the first 2,400 training images and "
-    "validating on the others. LDA's shrinkage is 1 where there are few densities, chosen on the "
-    "last 2,491 training images, and otherwise its own choice on a validation fifth."
+    "Floors, shrinkage and tangents were chosen by training on a third to two thirds of the "
+    "training images and validating on the others. For 1-9, the temperature and p(α) of (6.4) are "
+    "chosen on the last third as the recipe runs."
 )
+#: LDA's shrinkage for one density a class, for a few, and for many.
+SINGLE, FEW, MANY = 0.01, 1.0, 3.0
+#: p(α) over the nine shifts: uniform, or binomial along each axis. The unshifted image is first.
+_SHIFT_PRIORS = (np.ones(9), np.array([4.0, 1, 2, 1, 2, 2, 1, 2, 1]))
 #: The densities in all, and the thesis's errors: ML on training and test data, then MMI on both.
 _TABLE_9_5 = {
     10: (17.0, 13.1, 11.4, 10.2),
@@ -48,8 +55,9 @@ def usps_recipe(name: str, title: str, note: str) -> Recipe:
 table_9_3 = usps_recipe(
     "table-9-3",
     "Table 9.3: 39 LDA features of USPS, with and without virtual data",
-    "Four pseudoclasses a digit. The mixtures have up to 128 "
-    "densities a class, or 1,024 with nine copies. Kernel densities take α from leave-one-out.",
+    "Four pseudoclasses a digit, and 18×18 images with virtual training data. The mixtures have "
+    "up to 128 densities a class, or 1,024 with nine copies. "
+    "Kernel densities take α from leave-one-out.",
 )
 table_9_4 = usps_recipe(
     "table-9-4",
@@ -94,21 +102,60 @@ def mixture(n_densities: int, **settings: Any) -> MixtureClassifier:
     return MixtureClassifier(n_densities, priors="uniform", **{"variance_floor": 0.5, **settings})
 
 
-def lda_39(shrinkage: float | str = "auto") -> LDA:
+def lda_39(shrinkage: float = MANY) -> LDA:
     """The thesis's feature reduction."""
     return LDA(39, pseudoclasses=4, shrinkage=shrinkage)
 
 
-def fit_virtual(classifier: Any, train: str, pad: bool = False) -> VirtualData:
-    """`classifier` on `train` ("1" or "9") copies of USPS, ready for nine of each test image."""
+def lda_mixture(
+    n_densities: int, shrinkage: float | None = MANY, **settings: Any
+) -> MixtureClassifier:
+    """The baseline system behind LDA, or with no `shrinkage` on finished features."""
+    projection = None if shrinkage is None else lda_39(shrinkage)
+    return mixture(n_densities, projection=projection, **{"variance_floor": 0.3, **settings})
+
+
+def fit_virtual(classifier: Any, train: str, pad: bool | None = None) -> VirtualData:
+    """`classifier` on `train` ("1" or "9") copies of USPS, ready for nine of each test image.
+
+    By default only LDA on nine copies gets the thesis's margin.
+    """
     X, y, _, _ = datasets.arrays("usps")
+    if pad is None:
+        pad = train == "9" and classifier.projection is not None
     return VirtualData(classifier, Shifts(1) if train == "9" else None, pad=pad).fit(X, y)
+
+
+def with_validated_votes(classifier: Any) -> VirtualData:
+    """`classifier` as 1-9, fitted on USPS.
+
+    It has seen no shifts, yet is sure of every copy, so the plain sum (6.5) is a vote in which
+    eight poor copies outweigh the good one. Softer posteriors, or a peaked p(α), prevent that.
+    """
+    X, y, _, _ = datasets.arrays("usps")
+    kept = 2 * len(y) // 3
+    fitted = clone(classifier).fit(X[:kept], y[:kept])
+    each = np.array([fitted.predict_log_proba(copies) for copies in Shifts(1)(X[kept:])])
+
+    def errors(choice: tuple[np.ndarray, int]) -> int:
+        scores = combine(soften(each, choice[1]), choice[0] / choice[0].sum(), "sum")
+        return int((fitted.classes_[scores.argmax(axis=1)] != y[kept:]).sum())
+
+    weights, temperature = min(itertools.product(_SHIFT_PRIORS, (1, 4, 16, 64)), key=errors)
+    return VirtualData(classifier, None, weights=weights, temperature=temperature).fit(X, y)
 
 
 def adjusted(model: VirtualData, **settings: Any) -> VirtualData:
     """A fitted `model` whose mixture has other settings, without training again."""
     other = copy.copy(model)
     other.classifier = other.classifier_ = model.classifier_.with_settings(**settings)
+    return other
+
+
+def unshifted(model: VirtualData) -> VirtualData:
+    """A fitted `model` that judges each test image alone, on the same canvas."""
+    other = copy.copy(model)
+    other.test, other.test_variants_, other.weights_ = None, model.test_variants_[:1], np.ones(1)
     return other
 
 
@@ -120,24 +167,25 @@ def tested(model: Any, **fields: Any) -> Cell:
 
 def both_tests(model: VirtualData, train: str, published: Any, **fields: Any) -> Iterator[Cell]:
     """A cell without virtual test samples and one with. `published` follows `COPIES`."""
-    for test, judge in (("1", model.classifier_), ("9", model)):
+    voting = with_validated_votes(model.classifier) if train == "1" else model
+    for test, judge in (("1", unshifted(model)), ("9", voting)):
         copies = f"{train}-{test}"
         figure = published and published[COPIES.index(copies)]
         yield tested(judge, published=figure, **fields).at(copies=copies)
 
 
-def along_stages(model: MixtureClassifier) -> Iterator[Cell]:
-    """A cell for each stage of a fitted mixture."""
-    for size in model.stage_sizes_:
-        yield tested(model.with_settings(n_densities=size)).at(densities=10 * size)
+def along_stages(model: VirtualData) -> Iterator[Cell]:
+    """A cell for each stage of a fitted mixture, without virtual test samples."""
+    for size in model.classifier_.stage_sizes_:
+        yield tested(unshifted(adjusted(model, n_densities=size))).at(densities=10 * size)
 
 
 def lda_features(
-    lda_train: str = "9", train: str = "9", pad: bool = False, shrinkage: float | str = "auto"
+    lda_train: str = "9", train: str = "9", pad: bool = True, shrinkage: float = MANY
 ) -> tuple[Any, ...]:
     """The training and test features and labels, with that many copies for LDA and for training."""
     X, y, X_test, y_test = datasets.arrays("usps")
-    fitted = fit_virtual(mixture(1, projection=lda_39(shrinkage)), lda_train, pad)
+    fitted = fit_virtual(lda_mixture(1, shrinkage), lda_train, pad)
     margin = [(0, 0), (int(pad), int(pad)), (int(pad), int(pad))]
     X, X_test = (np.pad(part, margin, constant_values=fitted.background_) for part in (X, X_test))
     if train == "9":
@@ -159,7 +207,7 @@ def mixtures_on_lda(method: str) -> Iterator[Cell]:
     single = method == "single densities"
     published = (12.8, 12.4, 13.1, 11.7) if single else (6.7, 5.9, 4.5, 3.4)
     for train, size in DENSITIES.items():
-        model = mixture(1, projection=lda_39(1)) if single else mixture(size, projection=lda_39())
+        model = lda_mixture(1, SINGLE) if single else lda_mixture(size)
         yield from both_tests(fit_virtual(model, train), train, published)
 
 
@@ -184,15 +232,16 @@ def where_copies_help(size: str, virtual: str) -> Cell:
     }[virtual]
     pad = size == "18×18"
     X, y, X_test, y_test = lda_features(lda_train, train, pad)
-    model = mixture(DENSITIES[train]).fit(X, y)
+    model = lda_mixture(DENSITIES[train], None).fit(X, y)
     return Cell.of_labels(y_test, model.predict(X_test), published=published[pad], settings=model)
 
 
 @table_9_5.step()
 def likelihood_and_mmi() -> Iterator[Cell]:
-    X, y, X_test, y_test = lda_features(shrinkage=1)
+    features_for = {shrinkage: lda_features(shrinkage=shrinkage) for shrinkage in (SINGLE, FEW)}
     for total, figures in _TABLE_9_5.items():
-        model, published = mixture(round(total / 10), warm_start=True), iter(figures)
+        X, y, X_test, y_test = features_for[SINGLE if total == 10 else FEW]
+        model, published = lda_mixture(round(total / 10), None, warm_start=True), iter(figures)
         for criterion, settings in (("ML", {}), ("MMI", {"training": "mmi", "max_iter": 0})):
             model.set_params(**settings).fit(X, y)
             for part, features, labels in (("training", X, y), ("test", X_test, y_test)):
@@ -203,7 +252,7 @@ def likelihood_and_mmi() -> Iterator[Cell]:
 
 @figure_9_2.step()
 def density_count() -> Iterator[Cell]:
-    model = fit_virtual(mixture(2048, projection=lda_39(1)), "9")
+    model = fit_virtual(lda_mixture(2048, FEW), "9")
     published = {1: (None, None, 13.1, 11.7), 1024: (None, None, 4.5, 3.4)}
     for size in model.classifier_.stage_sizes_:
         for cell in both_tests(adjusted(model, n_densities=size), "9", published.get(size)):
@@ -228,16 +277,16 @@ def kernel_width() -> Iterator[Cell]:
 @figure_c_1.step(covariance=["diag", "full"])
 def diagonal_or_full(covariance: str) -> Iterator[Cell]:
     # The floor is added to a whole matrix, so it is kept small for both.
-    model = mixture(DENSITIES["9"], covariance=covariance, variance_floor=0.1, projection=lda_39())
-    return along_stages(fit_virtual(model, "9").classifier_)
+    model = lda_mixture(DENSITIES["9"], covariance=covariance, variance_floor=0.1)
+    return along_stages(fit_virtual(model, "9"))
 
 
 @boosting.step()
 def boosted() -> Iterator[Cell]:
-    plain = fit_virtual(mixture(DENSITIES["9"], projection=lda_39()), "9")
-    yield tested(plain.classifier_, published=4.5).at(method="mixtures, 9-1")
+    plain = fit_virtual(lda_mixture(DENSITIES["9"]), "9")
+    yield tested(unshifted(plain), published=4.5).at(method="mixtures, 9-1")
     X, y, X_test, y_test = lda_features()
-    model = AdaBoostClassifier(mixture(DENSITIES["9"]), n_estimators=10, random_state=0)
+    model = AdaBoostClassifier(lda_mixture(DENSITIES["9"], None), n_estimators=10, random_state=0)
     fields = {"published": 4.2, "settings": model, "reconstruction": True}
     yield Cell.of_labels(y_test, model.fit(X, y).predict(X_test), **fields).at(
         method="AdaBoost, 9-1"
@@ -247,5 +296,5 @@ def boosted() -> Iterator[Cell]:
 
 @splitting.step(splitting=["likelihood", "discriminative"])
 def which_to_split(splitting: str) -> Iterator[Cell]:
-    model = mixture(128, splitting=splitting, projection=lda_39(1))
-    return along_stages(fit_virtual(model, "9").classifier_)
+    model = lda_mixture(128, FEW, splitting=splitting)
+    return along_stages(fit_virtual(model, "9"))

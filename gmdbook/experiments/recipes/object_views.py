@@ -14,9 +14,10 @@ from gmdbook.features.lda import LDA
 
 _STAND_IN = {"corpora": ("eth80",), "stand_in_for": "the Chair Image Database"}
 _METHOD = (
-    "As with the chairs, each class is one object (80 of them, against 25), the test images are "
-    "other views of it (a fifth, at random), and the 1,280 features are a 16×16 image and four "
-    "gradient images. A class has about 33 training views, against 400."
+    "As with the chairs, each class is one object, the test images are other views of it (a fifth, "
+    "at random), and the 1,280 features are a 16×16 image and four gradient images. The task is "
+    "far harder: 80 objects, in tens of near look-alikes, with 33 training views each, against 25 "
+    "chairs with 400. Compare the order of the methods, and not their rates."
 )
 
 table_9_1 = Recipe(

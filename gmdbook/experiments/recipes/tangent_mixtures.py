@@ -6,17 +6,17 @@ from typing import Any
 from gmdbook import datasets
 from gmdbook.classifiers.kernel_density import KernelDensityClassifier
 from gmdbook.classifiers.mixture import MixtureClassifier
-from gmdbook.classifiers.virtual import VirtualData
 from gmdbook.densities.mixtures.tangents import LocalTangents
 from gmdbook.distances.tangent import Tangent
 from gmdbook.experiments.declaration import Cell
 from gmdbook.experiments.recipes.mixture_digits import (
     DENSITIES,
+    FEW,
     adjusted,
     along_stages,
     both_tests,
     fit_virtual,
-    lda_39,
+    lda_mixture,
     mixture,
     tested,
     usps_recipe,
@@ -74,12 +74,10 @@ def variance_and_distance() -> Iterator[Cell]:
 @figure_9_5.step()
 def two_variances() -> Iterator[Cell]:
     model = mixture(DENSITIES["9"], variance_floor=0.01, tangent_variance=0.5)
-    X, y, _, _ = datasets.arrays("usps")
-    fitted = VirtualData(model, test=None, pad=True).fit(X, y)
+    fitted = fit_virtual(model, "9", pad=True)
     for variance, share in (("empirical", 0.0), ("tangent", 0.5)):
-        for size in fitted.classifier_.stage_sizes_:
-            stage = adjusted(fitted, n_densities=size, tangent_variance=share)
-            yield tested(stage).at(variance=variance, densities=10 * size)
+        for cell in along_stages(adjusted(fitted, tangent_variance=share)):
+            yield cell.at(variance=variance)
 
 
 @table_9_7.step(system=["mixtures, 9-9, two-sided tangents"])
@@ -90,12 +88,12 @@ def two_sided(system: str) -> Cell:
 
 @table_9_7.step(system=["mixtures, 9-9, LDA-39"])
 def best_without_tangents(system: str) -> Cell:
-    return tested(fit_virtual(mixture(DENSITIES["9"], projection=lda_39()), "9"), published=3.4)
+    return tested(fit_virtual(lda_mixture(DENSITIES["9"]), "9"), published=3.4)
 
 
 @table_9_7.step(system=["single densities, LDA-39, seven estimated tangents"])
 def estimated_on_lda(system: str) -> Cell:
-    return measure(mixture(1, projection=lda_39(1), n_tangents=7, gamma=2), published=8.9)
+    return measure(lda_mixture(1, FEW, n_tangents=7, gamma=2), published=8.9)
 
 
 @table_c_1.step(tangents=["estimate"], side=["reference"])
@@ -112,7 +110,7 @@ def structured(structure: str) -> Iterator[Cell]:
     settings = {"diagonal": {}, "tangents": {"distance": Tangent()}}.get(
         structure, {"covariance": structure.lower()}
     )
-    return along_stages(fit_virtual(mixture(DENSITIES["1"], **settings), "1").classifier_)
+    return along_stages(fit_virtual(mixture(DENSITIES["1"], **settings), "1"))
 
 
 @training_with_tangents.step(trained_with=["Mahalanobis distance", "tangent distance"])
