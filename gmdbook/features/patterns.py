@@ -93,7 +93,7 @@ class OrientationPatterns(ImageTransformer):
         line = simd.aligned_empty((width, count, LANES))
         strips = simd.aligned_empty((height, self.grid_[1], count, LANES))
         pooled = simd.aligned_empty((len(maps), *self.grid_, count, LANES))
-        filters = np.require(self.filters_, np.float32, "CW")
+        filters = np.require(self.filters_, np.float32, ["C", "W"])
         _respond(maps, filters, windows, patches, responses, line, strips, pooled)
         return unit_rows(from_lanes(pooled, len(images)))
 
