@@ -82,7 +82,9 @@ def saliency_panel(data: Corpus) -> Panel:
     """Explore the saliency maps of a scene by scale, class, threshold and handicap."""
     data = trimmed(data)
     model = gb.MixtureClassifier(8, alpha=4).fit(data.X_train, data.y_train)
-    scenes = gb.detection.make_scenes(data.X_test, data.y_test, 1, (72, 96), 3, (16, 32), seed=2)
+    scenes = gb.detection.make_scenes(
+        data.X_test[::-1], data.y_test[::-1], 1, (72, 96), 3, (16, 32), seed=2
+    )
     scene, truth = next(scenes)
     detector = gb.Detector(model, (16, 32), 5, threshold=0, rejectors=["energy"])
     handicaps = {"local": "local", "global": "global", "none": None}
@@ -95,14 +97,14 @@ def saliency_panel(data: Corpus) -> Panel:
     boxes = Boxes(left, 12)
     left.set_title("Objects found", pad=14)
     heat = show_scene(right, scene, cmap=AMOUNT_MAP, vmin=0, vmax=1, interpolation="nearest")
-    right.set_title("Windows that pass, by their centre", pad=14)
+    right.set_title("Windows by their centre; rejected ones are dim", pad=14)
     fig.colorbar(heat, shrink=0.8).set_label("posterior × confidence (8.2)", size=9)
 
     def compute(scale: int, label: int, threshold: float, handicap: str) -> Any:
         maps, found = searches[handicap]
         sureness = maps.confidence.values[scale]
         share = 1 if label < 0 else maps.posterior.values[scale, :, :, label]
-        passed = np.where(sureness > threshold, sureness * share, 0)
+        passed = sureness * share * np.where(sureness > threshold, 1, 0.3)
         return passed, found.isel(object=found.confidence.values > threshold)
 
     def draw(result: Any) -> list[Artist]:
@@ -159,7 +161,7 @@ def joint_panel(data: Corpus) -> Panel:
     controls = {
         "distance": slider(10, 6, 24, label="pixels apart"),
         "drop": slider(2, -8, 8, label="pixels lower"),
-        "pair": slider(0, 0, min(20, len(data.y_test) // 2 - 1)),
+        "pair": slider(1, 0, min(20, len(data.y_test) // 2 - 1)),
         "densities": choice([1, 2, 4, 8, 16, 32], 32, slide=True),
     }
     return Panel(fig, controls, compute, draw, lambda r: f"The truth: {r[3][0]} {r[3][1]}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from gmdbook.detection.templates import Templates
 from gmdbook.detection.windows import energy_table, entropies, window_energies
+from gmdbook.errors import GmdbookError
 from gmdbook.images.arrays import Shape
 from gmdbook.images.resizing import resize
 
@@ -16,11 +17,12 @@ REJECTORS = ("energy", "handicap", "entropy")
 VERDICTS = ("kept", *REJECTORS, "confidence", "outside")
 #: The d_norm at which (8.3) falls to the thesis's threshold of 0.3.
 D_NORM_AT_THRESHOLD = math.sqrt(-math.log(0.3) / math.pi)
-#: Windows cut out at once. They stay in cache until they have been measured.
+#: How many windows are cut out at once.
 BATCH = 4096
 
 # A handicap above this share of the window's own energy means that it shows only a part.
 _MOST_HANDICAP = 0.5
+_MOST_LEVEL_PIXELS = 25_000_000
 
 
 def confidence(d_norm: np.ndarray) -> np.ndarray:
@@ -80,6 +82,11 @@ class Scanner:
             max(least, round(side * window[0] / height))
             for side, least in zip(ink.shape, window, strict=True)
         )
+        if rows * cols > _MOST_LEVEL_PIXELS:
+            raise GmdbookError(
+                f"A scale of this search would have {rows * cols:,} pixels at once, past the limit "
+                f"of {_MOST_LEVEL_PIXELS:,}. Narrow sizes, or cut the scene into parts."
+            )
         scaled = np.zeros((rows + 2 * margin, cols + 2 * margin), np.float32)
         scaled[margin:-margin, margin:-margin] = resize(ink, (rows, cols))
         reach = {None: 0, "local": margin, "global": max(scaled.shape)}[self.handicap]

@@ -126,7 +126,7 @@ def test_tiles_find_each_object_once_also_on_workers(detector, small_digits, mon
         assert detector.detect(page).equals(found)
 
 
-def test_a_detector_outlives_pickling_and_a_refit(small_digits, digit_scenes):
+def test_a_detector_outlives_saving_and_a_refit(small_digits, digit_scenes, tmp_path):
     X, y = small_digits[0][:300], small_digits[1][:300]
     model, scene = gb.NeighborsClassifier().fit(X, y), digit_scenes[0][0]
     detector = gb.Detector(model, (16, 32), 10)
@@ -134,6 +134,8 @@ def test_a_detector_outlives_pickling_and_a_refit(small_digits, digit_scenes):
     model.fit(X, y + 10)
     assert detector.detect(scene).equals(found)
     assert pickle.loads(pickle.dumps(detector)).detect(scene).equals(found)
+    gb.save(detector, tmp_path / "detector.nc")
+    assert gb.load(tmp_path / "detector.nc").detect(scene).equals(found)
 
 
 @pytest.mark.parametrize(
@@ -170,6 +172,11 @@ def test_bad_scenes_are_refused(detector, scene, message):
 def test_bad_settings_are_refused_by_name(detector, setting):
     with pytest.raises(gb.GmdbookError, match=next(iter(setting))):
         detector.replace(**setting)
+
+
+def test_a_range_of_sizes_that_would_fill_the_memory_is_refused(detector):
+    with pytest.raises(gb.GmdbookError, match="Narrow sizes"):
+        detector.replace(sizes=(4, 500), n_scales=2).detect(np.zeros((1300, 1300), np.uint8))
 
 
 def test_classifiers_without_reference_images_are_refused():
