@@ -98,7 +98,13 @@ def plot_stripes() -> Figure:
         feature = model.fit_transform(X, y)[:, 0]
         tip = 3 * model.components_[0] / np.linalg.norm(model.components_[0])
         plane.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "-|>", "color": ink, "lw": 2})
-        plane.text(*(1.15 * tip + [0, 0.4]), name, color=ink, ha="center", weight="bold")
+        plane.text(
+            *(1.15 * tip + ([0.9, -1.6] if name == "PCA" else [0, 0.3])),
+            name,
+            color=ink,
+            ha="center",
+            weight="bold",
+        )
         bins = np.histogram_bin_edges(feature, 30)
         for k, colour in enumerate((BLUE, ORANGE)):
             ax.hist(feature[y == k], bins, color=colour, alpha=0.6)

@@ -290,7 +290,7 @@ def test_combinations_without_meaning_are_refused_by_name(digits, settings, mess
 @pytest.mark.corpus
 def test_lda_mixtures_with_virtual_data_reach_the_thesis_on_usps():
     X, y, X_test, y_test = gb.datasets.arrays("usps")
-    mixtures = Mixtures(1024, priors="uniform", projection=gb.LDA(39, 4, 3), variance_floor=0.3)
-    assert (
-        100 - 100 * gb.VirtualData(mixtures, pad=True).fit(X, y).score(X_test, y_test) <= 3.4 + 0.5
-    )
+    lda = gb.LDA(39, 4, shrinkage=3)
+    mixtures = Mixtures(1024, "spherical", priors="uniform", projection=lda, variance_floor=0.3)
+    model = gb.VirtualData(mixtures, temperature=5).fit(X, y)
+    assert 100 - 100 * model.score(X_test, y_test) <= 3.4 + 0.5

@@ -5,6 +5,7 @@ import functools
 from typing import Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from gmdbook.distances.space import Space
 from gmdbook.values import Record
@@ -52,6 +53,12 @@ class Components(Record):
         """Where each class's components are."""
         stops = np.cumsum(self.sizes).tolist()
         return list(map(slice, [0, *stops], stops))
+
+    @functools.cached_property
+    def whiteners(self) -> list[np.ndarray]:
+        """The inverse of each covariance matrix's lower Cholesky factor."""
+        factors = (lapack.dpotrf(covariance, lower=True)[0] for covariance in self.covariances)
+        return [lapack.dtrtri(factor, lower=True)[0].astype(np.float32) for factor in factors]
 
     @property
     def unit(self) -> float:

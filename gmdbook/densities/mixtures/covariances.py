@@ -72,10 +72,8 @@ class CovarianceModel:
             )
             sizes = counts
         else:
-            pattern = "id,ie->de" if self.full else "id,id->d"
-            moved = np.stack(
-                [np.einsum(pattern, steps[span], moments.first[span]) for span in components.spans]
-            )
+            pairs = [(steps[span], moments.first[span]) for span in components.spans]
+            moved = np.array([a.T @ b if self.full else (a * b).sum(axis=0) for a, b in pairs])
             sizes = class_counts  # (4.6)
         scatters = moments.second - moved  # (4.12)
         if self.pooling == "global":

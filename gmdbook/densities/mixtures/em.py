@@ -105,7 +105,7 @@ class Trainer:
         if self.plan.init == "random":
             yield self.refine(self.random_start(limit), limit)
             return
-        stage = self.refine(self.single(), 1)
+        stage = self.refine(self.start(np.arange(n_classes), self._means), 1)
         yield stage
         for step in progress(limits[1:], "Splitting", len(limits) - 1):
             totals = np.geomspace(len(stage.components), step * n_classes, _ROUNDS + 1)[1:].round()

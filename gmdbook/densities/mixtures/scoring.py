@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gmdbook.compute.products import COLUMNS, ROWS, pack, product
 from gmdbook.compute.simd import aligned_empty, padded
@@ -120,12 +119,14 @@ class Scorer:
 class _DiagonalScorer(Scorer):
     """Variances, or one whole matrix that all share: a product with x, and with x² if needed."""
 
-    def __init__(self, components: Components, span: slice, covariances: np.ndarray) -> None:
+    def __init__(self, components: Components, span: slice, owners: np.ndarray) -> None:
         super().__init__(components, span)
         means, self._whitener = components.means[span], None
-        if covariances.ndim == 3:
-            whitener = _whitener(covariances[0])
-            self.peaks += np.log(np.diag(whitener)).sum()
+        if components.covariances.ndim == 2:
+            covariances = components.covariances[owners]
+        else:
+            whitener = components.whiteners[owners[0]]
+            self.peaks += np.log(np.diag(whitener), dtype=np.float64).sum()
             self._whitener = pack(whitener)
             means = product(means, self._whitener)[:, : len(whitener)].astype(np.float64)
             covariances = np.ones((1, len(whitener)))
@@ -155,16 +156,16 @@ class _DiagonalScorer(Scorer):
 class _FullScorer(Scorer):
     """A whole matrix for each component."""
 
-    def __init__(self, components: Components, span: slice, covariances: np.ndarray) -> None:
+    def __init__(self, components: Components, span: slice, owners: np.ndarray) -> None:
         super().__init__(components, span)
         dimensions = self.space.dimensions
-        self._whiteners = aligned_empty((len(covariances), *pack(covariances[0]).shape))
-        for i, covariance in enumerate(covariances):
-            whitener = _whitener(covariance)
+        self._whiteners = aligned_empty((len(owners), *pack(components.whiteners[0]).shape))
+        for i, owner in enumerate(owners):
+            whitener = components.whiteners[owner]
             self._whiteners[i] = pack(whitener)
-            self.peaks[i] += np.log(np.diag(whitener)).sum()
+            self.peaks[i] += np.log(np.diag(whitener), dtype=np.float64).sum()
         self._means = as_vectors(components.means[span])
-        self.cost = len(covariances) * dimensions * padded(dimensions, COLUMNS)
+        self.cost = len(owners) * dimensions * padded(dimensions, COLUMNS)
 
     def tile(self, points: np.ndarray) -> np.ndarray:
         tile = np.full((len(points), self.width), -np.inf, np.float32)
@@ -199,11 +200,7 @@ def make_scorer(
     if distance is not None:
         return _DistanceScorer(components, span, distance)
     owners = components.owners[span]
-    covariances = components.covariances[owners[:1] if owners[0] == owners[-1] else owners]
-    separate_matrices = covariances.ndim == 3 and len(covariances) > 1
-    return (_FullScorer if separate_matrices else _DiagonalScorer)(components, span, covariances)
-
-
-def _whitener(covariance: np.ndarray) -> np.ndarray:
-    """The inverse of the lower Cholesky factor."""
-    return lapack.dtrtri(lapack.dpotrf(covariance, lower=True)[0], lower=True)[0]
+    if owners[0] == owners[-1]:
+        return _DiagonalScorer(components, span, owners[:1])
+    full = components.covariances.ndim == 3
+    return (_FullScorer if full else _DiagonalScorer)(components, span, owners)

@@ -31,6 +31,10 @@ CHOSEN = (
 SINGLE, FEW, MANY = 0.01, 1.0, 3.0
 #: p(α) over the nine shifts: uniform, or binomial along each axis. The unshifted image is first.
 _SHIFT_PRIORS = (np.ones(9), np.array([4.0, 1, 2, 1, 2, 2, 1, 2, 1]))
+_SINGLE_NOTES = {
+    "9-9": "Virtual test samples gain less than in the thesis. The nine copies are judged by the "
+    "same linear borders, which were fitted to such copies, so they mostly agree."
+}
 #: The densities in all, and the thesis's errors: ML on training and test data, then MMI on both.
 _TABLE_9_5 = {
     10: (17.0, 13.1, 11.4, 10.2),
@@ -55,9 +59,8 @@ def usps_recipe(name: str, title: str, note: str) -> Recipe:
 table_9_3 = usps_recipe(
     "table-9-3",
     "Table 9.3: 39 LDA features of USPS, with and without virtual data",
-    "Four pseudoclasses a digit, and 18×18 images with virtual training data. The mixtures have "
-    "up to 128 densities a class, or 1,024 with nine copies. "
-    "Kernel densities take α from leave-one-out.",
+    "Four pseudoclasses a digit. The mixtures have up to 128 densities a class, or 1,024 with nine "
+    "copies, and one variance. Kernel densities take α from leave-one-out.",
 )
 table_9_4 = usps_recipe(
     "table-9-4",
@@ -115,15 +118,15 @@ def lda_mixture(
     return mixture(n_densities, projection=projection, **{"variance_floor": 0.3, **settings})
 
 
-def fit_virtual(classifier: Any, train: str, pad: bool | None = None) -> VirtualData:
-    """`classifier` on `train` ("1" or "9") copies of USPS, ready for nine of each test image.
-
-    By default only LDA on nine copies gets the thesis's margin.
-    """
+def fit_virtual(classifier: Any, train: str, **options: Any) -> VirtualData:
+    """`classifier` on `train` ("1" or "9") copies of USPS, ready for nine of each test image."""
     X, y, _, _ = datasets.arrays("usps")
-    if pad is None:
-        pad = train == "9" and classifier.projection is not None
-    return VirtualData(classifier, Shifts(1) if train == "9" else None, pad=pad).fit(X, y)
+    return VirtualData(classifier, Shifts(1) if train == "9" else None, **options).fit(X, y)
+
+
+def best_lda_system(train: str = "9") -> VirtualData:
+    """Many densities on LDA-39, fitted. LDA has evened the variances, so one serves for all."""
+    return fit_virtual(lda_mixture(DENSITIES[train], covariance="spherical"), train, temperature=5)
 
 
 def with_validated_votes(classifier: Any) -> VirtualData:
@@ -165,13 +168,15 @@ def tested(model: Any, **fields: Any) -> Cell:
     return Cell.of_labels(y_test, model.predict(X_test), settings=model, **fields)
 
 
-def both_tests(model: VirtualData, train: str, published: Any, **fields: Any) -> Iterator[Cell]:
+def both_tests(
+    model: VirtualData, train: str, published: Any, notes: dict[str, str] | None = None
+) -> Iterator[Cell]:
     """A cell without virtual test samples and one with. `published` follows `COPIES`."""
     voting = with_validated_votes(model.classifier) if train == "1" else model
     for test, judge in (("1", unshifted(model)), ("9", voting)):
         copies = f"{train}-{test}"
         figure = published and published[COPIES.index(copies)]
-        yield tested(judge, published=figure, **fields).at(copies=copies)
+        yield tested(judge, published=figure, note=(notes or {}).get(copies, "")).at(copies=copies)
 
 
 def along_stages(model: VirtualData) -> Iterator[Cell]:
@@ -185,7 +190,7 @@ def lda_features(
 ) -> tuple[Any, ...]:
     """The training and test features and labels, with that many copies for LDA and for training."""
     X, y, X_test, y_test = datasets.arrays("usps")
-    fitted = fit_virtual(lda_mixture(1, shrinkage), lda_train, pad)
+    fitted = fit_virtual(lda_mixture(1, shrinkage), lda_train, pad=pad)
     margin = [(0, 0), (int(pad), int(pad)), (int(pad), int(pad))]
     X, X_test = (np.pad(part, margin, constant_values=fitted.background_) for part in (X, X_test))
     if train == "9":
@@ -206,9 +211,12 @@ def mixtures_on_pixels(method: str) -> Iterator[Cell]:
 def mixtures_on_lda(method: str) -> Iterator[Cell]:
     single = method == "single densities"
     published = (12.8, 12.4, 13.1, 11.7) if single else (6.7, 5.9, 4.5, 3.4)
-    for train, size in DENSITIES.items():
-        model = lda_mixture(1, SINGLE) if single else lda_mixture(size)
-        yield from both_tests(fit_virtual(model, train), train, published)
+    for train in DENSITIES:
+        if single:
+            model = fit_virtual(lda_mixture(1, SINGLE), train, pad=train == "9", temperature=4)
+        else:
+            model = best_lda_system(train)
+        yield from both_tests(model, train, published, _SINGLE_NOTES if single else None)
 
 
 @table_9_3.step(method=["kernel densities", "nearest neighbour"])
@@ -252,7 +260,7 @@ def likelihood_and_mmi() -> Iterator[Cell]:
 
 @figure_9_2.step()
 def density_count() -> Iterator[Cell]:
-    model = fit_virtual(lda_mixture(2048, FEW), "9")
+    model = fit_virtual(lda_mixture(2048, FEW), "9", pad=True)
     published = {1: (None, None, 13.1, 11.7), 1024: (None, None, 4.5, 3.4)}
     for size in model.classifier_.stage_sizes_:
         for cell in both_tests(adjusted(model, n_densities=size), "9", published.get(size)):
@@ -278,15 +286,16 @@ def kernel_width() -> Iterator[Cell]:
 def diagonal_or_full(covariance: str) -> Iterator[Cell]:
     # The floor is added to a whole matrix, so it is kept small for both.
     model = lda_mixture(DENSITIES["9"], covariance=covariance, variance_floor=0.1)
-    return along_stages(fit_virtual(model, "9"))
+    return along_stages(fit_virtual(model, "9", pad=True))
 
 
 @boosting.step()
 def boosted() -> Iterator[Cell]:
-    plain = fit_virtual(lda_mixture(DENSITIES["9"]), "9")
+    plain = best_lda_system()
     yield tested(unshifted(plain), published=4.5).at(method="mixtures, 9-1")
-    X, y, X_test, y_test = lda_features()
-    model = AdaBoostClassifier(lda_mixture(DENSITIES["9"], None), n_estimators=10, random_state=0)
+    X, y, X_test, y_test = lda_features(pad=False)
+    member = lda_mixture(DENSITIES["9"], None, covariance="spherical")
+    model = AdaBoostClassifier(member, n_estimators=10, random_state=0)
     fields = {"published": 4.2, "settings": model, "reconstruction": True}
     yield Cell.of_labels(y_test, model.fit(X, y).predict(X_test), **fields).at(
         method="AdaBoost, 9-1"
@@ -297,4 +306,4 @@ def boosted() -> Iterator[Cell]:
 @splitting.step(splitting=["likelihood", "discriminative"])
 def which_to_split(splitting: str) -> Iterator[Cell]:
     model = lda_mixture(128, FEW, splitting=splitting)
-    return along_stages(fit_virtual(model, "9"))
+    return along_stages(fit_virtual(model, "9", pad=True))

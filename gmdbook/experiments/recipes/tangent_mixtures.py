@@ -14,6 +14,7 @@ from gmdbook.experiments.recipes.mixture_digits import (
     FEW,
     adjusted,
     along_stages,
+    best_lda_system,
     both_tests,
     fit_virtual,
     lda_mixture,
@@ -26,6 +27,13 @@ from gmdbook.images.tangents import STANDARD
 
 #: A mean is fainter than the images that it stands for, and the contrast tangent makes up for it.
 _WITH_CONTRAST = Tangent(tangents=(*STANDARD, "contrast"))
+
+_NOTES = {
+    "tangent variance": {
+        "1-9": "Pooled variances cannot make the means tolerate a shift that training never showed, "
+        "so eight of the nine copies are judged badly. The thesis's gain from them was not reached."
+    }
+}
 
 table_9_6 = usps_recipe(
     "table-9-6",
@@ -68,7 +76,8 @@ def variance_and_distance() -> Iterator[Cell]:
             "tangent distance, no contrast": (adjusted(model, distance=Tangent()), None),
         }
         for method, (fitted, published) in rows.items():
-            yield from (cell.at(method=method) for cell in both_tests(fitted, train, published))
+            for cell in both_tests(fitted, train, published, _NOTES.get(method)):
+                yield cell.at(method=method)
 
 
 @figure_9_5.step()
@@ -88,7 +97,7 @@ def two_sided(system: str) -> Cell:
 
 @table_9_7.step(system=["mixtures, 9-9, LDA-39"])
 def best_without_tangents(system: str) -> Cell:
-    return tested(fit_virtual(lda_mixture(DENSITIES["9"]), "9"), published=3.4)
+    return tested(best_lda_system(), published=3.4)
 
 
 @table_9_7.step(system=["single densities, LDA-39, seven estimated tangents"])
