@@ -23,7 +23,7 @@ _MOST_STEPS = 20
 def ellipses(means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     """The x and y of one broken line round each Gaussian in a plane, two deviations out."""
     rings = means[:, :, None] + 2 * np.linalg.cholesky(covariances) @ _CIRCLE
-    return np.hstack(np.pad(rings, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan))
+    return np.hstack([*np.pad(rings, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)])
 
 
 class _Plane:

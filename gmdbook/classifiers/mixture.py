@@ -225,7 +225,8 @@ class MixtureClassifier(ReferenceClassifier, FittedMixture):
 
     def _settle(self) -> None:
         self._check_settings()
-        components, distances = self.stages_[-1].components, (self.distance,)
+        components = self.stages_[-1].components
+        distances: tuple[Distance, ...] = (self.distance,)
         covariances = components.covariances
         if self.tangent_variance:
             if self.tangent_covariance_ is None:

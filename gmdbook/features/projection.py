@@ -142,6 +142,5 @@ def _scatter(training: TrainingSet, means: np.ndarray, roots: np.ndarray) -> np.
 
     parts = blocks(count, max(1024, _BLOCK_NUMBERS // features))
     shares = 8 if features <= 1024 else 2
-    return sum(
-        map_threads(summed, [parts[first::shares] for first in range(min(shares, len(parts)))])
-    )
+    interleaved = [parts[first::shares] for first in range(min(shares, len(parts)))]
+    return np.sum(map_threads(summed, interleaved), axis=0)

@@ -194,7 +194,7 @@ def test_discriminative_splitting_spends_densities_where_the_errors_are():
     X = np.vstack([board, 50 + 0.3 * rng.standard_normal((600, 2))])
     y = np.append(board.astype(int).sum(axis=1) % 2, [2] * 600)
     even, aimed = (
-        Mixtures(8, splitting=how, variance_floor=1e-3).fit(X, y)
+        Mixtures(8, pooling="class", splitting=how, variance_floor=1e-3).fit(X, y)
         for how in ("likelihood", "discriminative")
     )
     assert np.bincount(even.density_labels_).tolist() == [8, 8, 8]

@@ -29,7 +29,7 @@ def to_points(rows: np.ndarray, space: Space) -> np.ndarray:
         rows, centre = space.directions(rows - centre), np.zeros(space.dimensions, np.float32)
     gain = space.weights[0] if space.matrix is None else np.float32(1)
     points = aligned_empty((len(rows), padded(space.dimensions)))
-    scale_rows(rows, np.require(centre, np.float32, "CW"), gain, points)
+    scale_rows(rows, np.array(centre, np.float32), gain, points)
     return points
 
 

@@ -40,7 +40,7 @@ def tangent_covariance(samples: Samples, tangents: Tangent, full: bool) -> np.nd
     def squares(part: slice) -> np.ndarray:
         return np.square(vectors(part), dtype=np.float64).sum(axis=0)
 
-    variances = sum(map_threads(squares, parts))
+    variances = np.sum(map_threads(squares, parts), axis=0)
     energies = variances.mean(axis=1) * max(1, variances.any(axis=1).sum())
     gains = np.divide(1, energies, out=np.zeros(count), where=energies > 0)
     if not full:

@@ -32,8 +32,8 @@ SINGLE, FEW, MANY = 0.01, 1.0, 3.0
 #: p(α) over the nine shifts: uniform, or binomial along each axis. The unshifted image is first.
 _SHIFT_PRIORS = (np.ones(9), np.array([4.0, 1, 2, 1, 2, 2, 1, 2, 1]))
 _SINGLE_NOTES = {
-    "9-9": "Virtual test samples gain less than in the thesis. The nine copies are judged by the "
-    "same linear borders, which were fitted to such copies, so they mostly agree."
+    "9-9": "Virtual test samples gain less than in the thesis, probably because all nine copies "
+    "meet the same linear borders, which were fitted to such copies, and so mostly agree."
 }
 #: The densities in all, and the thesis's errors: ML on training and test data, then MMI on both.
 _TABLE_9_5 = {

@@ -30,8 +30,8 @@ _WITH_CONTRAST = Tangent(tangents=(*STANDARD, "contrast"))
 
 _NOTES = {
     "tangent variance": {
-        "1-9": "Pooled variances cannot make the means tolerate a shift that training never showed, "
-        "so eight of the nine copies are judged badly. The thesis's gain from them was not reached."
+        "1-9": "Training saw no shifts, so eight of the nine copies fit badly. Softer posteriors "
+        "recover only part of the thesis's gain from them; with shifts in training the gap closes."
     }
 }
 
