@@ -40,7 +40,7 @@ def misfit(unexplained: np.ndarray, energy: np.ndarray, handicap: np.ndarray) ->
 
 @dataclasses.dataclass(frozen=True)
 class Level:
-    """The scene, scaled so that objects of one size fill the window, with a blank margin.
+    """The scene, scaled so that objects of one size fill the window, with a margin.
 
     ``energy`` and ``handicap`` hold a value for each window, at its top left pixel.
     ``pitch`` is the height and width of one of its pixels in the scene.
@@ -89,6 +89,8 @@ class Scanner:
             )
         scaled = np.zeros((rows + 2 * margin, cols + 2 * margin), np.float32)
         scaled[margin:-margin, margin:-margin] = resize(ink, (rows, cols))
+        if not self.templates.plain:
+            scaled = np.pad(scaled[margin:-margin, margin:-margin], margin, "edge")
         reach = {None: 0, "local": margin, "global": max(scaled.shape)}[self.handicap]
         energy, handicap = window_energies(energy_table(scaled), *window, reach)
         return Level(scaled, np.divide(ink.shape, (rows, cols)), energy, handicap)

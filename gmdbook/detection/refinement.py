@@ -29,6 +29,12 @@ class Patch(NamedTuple):
         """The `boxes` (n, 4) of the scene, at `shape`."""
         return resample(self.ink, boxes - self.origin, shape)
 
+    def holding(self, boxes: np.ndarray) -> np.ndarray:
+        """`boxes` (n, 4) moved inside, for objects that have no blank margin to overhang with."""
+        first = self.origin[:2]
+        corners = np.maximum(np.minimum(boxes[:, :2], first + self.ink.shape - boxes[:, 2:]), first)
+        return np.hstack([corners, boxes[:, 2:]])
+
 
 def patch_around(scanner: Scanner, ink: np.ndarray, box: np.ndarray) -> Patch:
     """The surroundings of `box`. Neighbours are erased, so that a local handicap ignores them."""
@@ -69,6 +75,8 @@ def refine(
         pitch = heights.clip(*scanner.heights[[0, -1]])[..., None] / window[0]
         centres = (boxes[:, :2] + boxes[:, 2:] / 2)[:, None] + step * pitch * _MOVES[:, :2]
         tried = np.concatenate([centres - pitch * window / 2, pitch * window], axis=2)
+        if not scanner.templates.plain:
+            tried = np.array([patches[n].holding(tried[n]) for n in each])
         crops = np.concatenate([patches[n].crops(tried[n], window) for n in each])
         misfits = scanner.templates.unexplained(crops).reshape(len(boxes), -1)
         if scanner.handicap is not None:

@@ -162,16 +162,29 @@ class Templates(Record):
 
         It is sin² of the angle (1.23). `quick` tries only a sample of the templates.
         """
-        search = self._scouts if quick else self.search
-        return squared_sines(search.nearest(self.patterns(windows), 1)[0][:, 0])
+        search, rows = self._scouts if quick else self.search, self.patterns(windows)
+        if self.plain:
+            return squared_sines(search.nearest(rows, 1)[0][:, 0])
+        # Here ink cannot tell a flat window, and a faint pattern would match by chance.
+        shares = np.ones(len(rows), np.float32)
+        strong = np.einsum("nd,nd->n", rows, rows) > self.least_energy / 2
+        shares[strong] = squared_sines(search.nearest(rows[strong], 1)[0][:, 0])
+        return shares
 
     def patterns(self, windows: np.ndarray) -> np.ndarray:
-        """`windows` (n, ...) as rows. With no plain background, each is seen from its own mean."""
+        """`windows` (n, ...) as rows. With no plain background, each loses its mean and slope."""
         rows = windows.reshape(len(windows), self.images[0].size)
         if self.plain:
             return rows
-        rows = rows - rows[:, :1]
-        return rows - rows.mean(axis=1, keepdims=True)
+        return rows - np.einsum(
+            "nk,kd->nd", np.einsum("nd,kd->nk", rows, self._planes), self._planes
+        )
+
+    @functools.cached_property
+    def _planes(self) -> np.ndarray:
+        """An orthonormal basis (3, pixels) of even grey and its two slopes."""
+        planes = np.vstack([np.ones(self.images[0].size), np.indices(self.shape).reshape(2, -1)])
+        return np.ascontiguousarray(np.linalg.qr(planes.T)[0].T, np.float32)
 
     @functools.cached_property
     def search(self) -> Search:

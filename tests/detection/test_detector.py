@@ -102,7 +102,8 @@ def test_objects_without_a_plain_background():
     X = resize(rng.random((5, 6, 6)), 20)
     detector = gb.Detector(gb.NeighborsClassifier().fit(X, range(5)), (20, 30), 5)
     scene = rng.random((60, 70))
-    assert detector.detect(scene).sizes["object"] == 0
+    for empty in scene, 0 * scene, 0 * scene + 0.9, np.indices(scene.shape)[1] / 70:
+        assert detector.detect(empty).sizes["object"] == 0
     scene[30:54, 11:35] = resize(X[3], 24)
     for coded in (scene, 255 * scene):
         found = detector.detect(coded)
