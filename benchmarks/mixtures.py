@@ -1,5 +1,6 @@
 """Gaussian mixtures, PCA and LDA"""
 
+import time
 import warnings
 
 import numpy as np
@@ -20,6 +21,13 @@ def _shifted_usps(count):
     return gb.Shifts(1)(padded).reshape(9 * len(y), -1)[chosen], np.tile(y, 9)[chosen]
 
 
+def _peer(work, repeats=3):
+    """scikit-learn's time. Its BLAS threads spin on for a moment, so this waits for them."""
+    seconds = best_time(work, repeats)
+    time.sleep(0.3)
+    return {"scikit-learn": seconds}
+
+
 def _beside_scikit_learn(name, X, count, covariance, leads, pooled=False):
     """Time the same EM steps from random samples, and then scoring."""
     warnings.simplefilter("ignore", ConvergenceWarning)
@@ -31,9 +39,9 @@ def _beside_scikit_learn(name, X, count, covariance, leads, pooled=False):
         count, covariance_type=kind, init_params="random_from_data", reg_covar=floor, **shared
     )
     work = f"{count:,} {kind} Gaussians, {len(X):,} {name}"
-    peers = {"scikit-learn": best_time(lambda: peer.fit(X), 1)}
+    peers = _peer(lambda: peer.fit(X), 1)
     yield Row(f"{_STEPS} EM steps, {work}", best_time(lambda: ours.fit(X)), None, peers, leads[0])
-    peers = {"scikit-learn": best_time(lambda: peer.score_samples(X), 2)}
+    peers = _peer(lambda: peer.score_samples(X))
     yield Row(f"scoring, {work}", best_time(lambda: ours.score_samples(X)), None, peers, leads[1])
 
 
@@ -93,9 +101,9 @@ def million_samples():
 @benchmark
 def projections():
     X, y = _shifted_usps(60_000)
-    peers = {"scikit-learn": best_time(lambda: decomposition.PCA(40).fit_transform(X))}
+    peers = _peer(lambda: decomposition.PCA(40).fit_transform(X))
     yield Row("PCA-40 of 60,000 × 324", best_time(lambda: gb.PCA(40).fit_transform(X)), peers=peers)
     peer = discriminant_analysis.LinearDiscriminantAnalysis(solver="eigen", shrinkage=0.5)
-    peers = {"scikit-learn": best_time(lambda: peer.fit_transform(X, y), 2)}
+    peers = _peer(lambda: peer.fit_transform(X, y), 2)
     ours = best_time(lambda: gb.LDA(shrinkage=1.0).fit_transform(X, y))
     yield Row("LDA of 60,000 × 324", ours, peers=peers)

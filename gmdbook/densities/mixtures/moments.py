@@ -13,7 +13,7 @@ from gmdbook.compute.threads import blocks, checkpoint
 from gmdbook.densities.mixtures import kernels
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.samples import Samples, as_vectors, within
-from gmdbook.densities.mixtures.scoring import Shares, make_scorer
+from gmdbook.densities.mixtures.scoring import Shares, class_scorers, make_scorer
 from gmdbook.distances.base import Distance
 
 _SUMS_BYTES = 128 << 20
@@ -147,13 +147,13 @@ def expect(
     The second moments are one for each component if nothing is pooled, and else for each class.
     """
     full, pooled = components.covariances.ndim == 3, components.pooling != "none"
-    scorers = [make_scorer(components, span, distance) for span in components.spans]
+    scorers = class_scorers(components, distance)
     variances = components.covariances
     variances = np.einsum("gdd->gd", variances) if full else variances
     far = (components.means**2 > _FAR**2 * variances[components.owners]).any(axis=1)
 
     def gather(label: int, spans: Iterator[slice]) -> tuple[float, Moments]:
-        own, scorer = components.spans[label], scorers[label]
+        own, scorer = components.spans[label], scorers(label)
         means = components.means[own]
         likelihood, moments = 0.0, Moments(means, 1 if pooled else len(means), full, far[own])
         for span in spans:
@@ -167,9 +167,11 @@ def expect(
             moments.flush()
         return likelihood, moments
 
-    sums_bytes = components.covariances[0].nbytes * (len(scorers) if pooled else len(components))
+    sums_bytes = components.covariances[0].nbytes * (
+        len(components.spans) if pooled else len(components)
+    )
     pieces = int(np.clip(_SUMS_BYTES // sums_bytes, 2, 16))
-    gathered = samples.by_class(gather, scorers[0].cost, pieces)
+    gathered = samples.by_class(gather, scorers(0).cost, pieces)
     by_class = []
     for _, own_pieces in itertools.groupby(gathered, operator.itemgetter(0)):
         first, *others = (moments for _, (_, moments) in own_pieces)
@@ -184,16 +186,16 @@ def best_components(
     samples: Samples, components: Components, distance: Distance | None = None
 ) -> np.ndarray:
     """The best component of each sample's own class (4.14), in the order of `samples`."""
-    scorers = [make_scorer(components, span, distance) for span in components.spans]
+    scorers = class_scorers(components, distance)
     best = np.empty(len(samples), np.intp)
 
     def fill(label: int, spans: Iterator[slice]) -> None:
-        read = samples.rows if scorers[label].reads_rows else samples.points
+        read = samples.rows if scorers(label).reads_rows else samples.points
         for span in spans:
-            places = scorers[label].reduce(read(span), summed=False)[1][:, 0]
+            places = scorers(label).reduce(read(span), summed=False)[1][:, 0]
             best[span] = places + components.spans[label].start
 
-    samples.by_class(fill, scorers[0].cost)
+    samples.by_class(fill, scorers(0).cost)
     return best
 
 

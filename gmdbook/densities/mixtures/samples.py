@@ -17,8 +17,8 @@ _Result = TypeVar("_Result")
 _KEPT_BYTES = 256 << 20
 _BLOCK_BYTES = 4 << 20
 _BLOCK_SAMPLES = 1536
-#: Work below this many multiply-adds is done before a thread has started.
-_WORTH_A_THREAD = 3e7
+#: Below this many multiply-adds, threads lose more to the GIL than they gain.
+WORTH_THREADS = 3.5e8
 
 
 def to_points(rows: np.ndarray, space: Space) -> np.ndarray:
@@ -107,7 +107,7 @@ class Samples:
         def run(task: tuple[int, slice]) -> tuple[int, _Result]:
             return task[0], function(task[0], spans(task[1]))
 
-        if cost * len(self) < _WORTH_A_THREAD:
+        if cost * len(self) < WORTH_THREADS:
             return list(map(run, tasks))
         return map_threads(run, tasks, "Training")
 

@@ -1,6 +1,8 @@
 """Scoring samples against components (4.5), a tile at a time."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import blocks, checkpoint, map_threads
 from gmdbook.densities.mixtures import kernels
 from gmdbook.densities.mixtures.components import Components
-from gmdbook.densities.mixtures.samples import as_vectors, to_points
+from gmdbook.densities.mixtures.samples import WORTH_THREADS, as_vectors, to_points
 from gmdbook.distances.base import Distance
 from gmdbook.distances.search import Search
 from gmdbook.images.arrays import to_rows
@@ -107,7 +109,9 @@ class Scorer:
 
         size = min(max(self.height, len(samples) // 16), (1 << 18) // samples[0].size)
         parts = blocks(len(samples), padded(size + 1, ROWS))
-        scores, best = zip(*map_threads(reduced, parts, "Scoring"), strict=True)
+        small = len(samples) * (self.cost + 16 * samples[0].size) < WORTH_THREADS
+        found = map(reduced, parts) if small else map_threads(reduced, parts, "Scoring")
+        scores, best = zip(*found, strict=True)
         return np.concatenate(scores), np.concatenate(best)
 
     def _in_columns(self, values: np.ndarray, rest: float = 0.0) -> np.ndarray:
@@ -138,7 +142,10 @@ class _DiagonalScorer(Scorer):
             slopes = np.hstack([slopes, -0.5 * precisions])
             precisions = self._in_columns(precisions)
         self._panels = pack(self._in_columns(slopes))
-        self._means, self._precisions = as_vectors(self._in_columns(means)), as_vectors(precisions)
+        self._means, self._precisions = (
+            as_vectors(self._in_columns(means)[: self.edges[-1]]),
+            as_vectors(precisions),
+        )
         errors = 1e-6 * lengths
         at_origin = self._in_columns(self.peaks - 0.5 * lengths, -np.inf)
         self._terms = np.stack([at_origin, self._in_columns(self.peaks), self._in_columns(errors)])
@@ -204,3 +211,10 @@ def make_scorer(
         return _DiagonalScorer(components, span, owners[:1])
     full = components.covariances.ndim == 3
     return (_FullScorer if full else _DiagonalScorer)(components, span, owners)
+
+
+def class_scorers(
+    components: Components, distance: Distance | None = None
+) -> Callable[[int], Scorer]:
+    """Each class's scorer by its position. Only a few are kept, since each can be large."""
+    return functools.lru_cache(8)(lambda k: make_scorer(components, components.spans[k], distance))
