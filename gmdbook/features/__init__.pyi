@@ -3,6 +3,7 @@ from .moments import HuMoments as HuMoments
 from .moments import ZernikeMoments as ZernikeMoments
 from .normalisation import GreyLevelNormalizer as GreyLevelNormalizer
 from .normalisation import MomentNormalizer as MomentNormalizer
+from .normalisation import Smoothing as Smoothing
 from .normalisation import UnitLength as UnitLength
 from .orientations import GradientOrientations as GradientOrientations
 from .patterns import OrientationPatterns as OrientationPatterns

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from gmdbook.errors import check_choice, check_number
 from gmdbook.features.base import ImageTransformer, unit_rows
@@ -50,6 +51,31 @@ class GreyLevelNormalizer(ImageTransformer):
         if self.method == "mean":
             return lifted
         return unit_rows(lifted).reshape(images.shape) * images[0].size ** 0.5
+
+
+class Smoothing(ImageTransformer):
+    """Blur each image by a Gaussian of `sigma` pixels. Outside the image lies its background.
+
+    A tangent follows a sharp edge for only a fraction of a pixel, and a soft one much further. The
+    output has the shape of the input.
+
+    >>> Smoothing(0.6).fit_transform([[[0, 0, 1, 0, 0]]]).round(2)
+    array([[[0.  , 0.11, 0.44, 0.11, 0.  ]]], dtype=float32)
+    """
+
+    keeps_layout = True
+
+    def __init__(self, sigma: float = 0.75, image_shape: Any = None, background: Any = None) -> None:
+        self.sigma = sigma
+        self.image_shape = image_shape
+        self.background = background
+
+    def _fit(self, images: np.ndarray) -> None:
+        check_number("sigma", self.sigma, least=0, most=100)
+
+    def apply(self, images: np.ndarray) -> np.ndarray:
+        outside = self.coding_.background
+        return ndimage.gaussian_filter(images, self.sigma, mode="constant", cval=outside, axes=(1, 2))
 
 
 class UnitLength(ImageTransformer):

@@ -20,6 +20,7 @@ EXTRACTORS = [
 ALL = [
     *EXTRACTORS,
     features.MomentNormalizer(),
+    features.Smoothing(),
     features.UnitLength(),
     features.GreyLevelNormalizer(),
 ]
