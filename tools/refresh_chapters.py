@@ -2,13 +2,15 @@
 
     python tools/refresh_chapters.py [NOTEBOOK ...]
 
-What differs from run to run is removed, and each panel is stored as its picture.
+What differs from run to run is removed, and each panel is stored as its picture. The code in
+the exercises' solutions is run too, and its output is dropped.
 """
 
 import base64
 import hashlib
 import io
 import os
+import re
 import sys
 import time
 from pathlib import Path
@@ -52,6 +54,12 @@ def tidy(notebook: NotebookNode) -> None:
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
 
 
+def solutions(notebook: NotebookNode) -> list[NotebookNode]:
+    """The code in the folded solutions, as cells."""
+    text = "".join(cell.source for cell in notebook.cells if "<details>" in cell.source)
+    return list(map(nbformat.v4.new_code_cell, re.findall(r"```python\n(.*?)```", text, re.S)))
+
+
 def run(notebook: NotebookNode) -> None:
     """Run every cell, in the chapters' folder."""
     NotebookClient(
@@ -64,11 +72,14 @@ def run(notebook: NotebookNode) -> None:
 
 
 def main(paths: list[Path]) -> None:
-    for name in ("GMDBOOK_CORPUS", "GMDBOOK_DATA"):
-        os.environ.pop(name, None)
+    # With no corpus in reach, no picture of one can be stored.
+    os.environ.update(GMDBOOK_CORPUS="", GMDBOOK_DATA=str(CHAPTERS / "no-corpora"))
     for path in paths:
         notebook, start = nbformat.read(path, 4), time.perf_counter()
+        count = len(notebook.cells)
+        notebook.cells += solutions(notebook)
         run(notebook)
+        del notebook.cells[count:]
         tidy(notebook)
         nbformat.write(notebook, path)
         size = path.stat().st_size

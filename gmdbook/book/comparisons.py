@@ -71,7 +71,8 @@ def plot_agreement() -> Figure:
 def peer_errors() -> pd.DataFrame:
     """The stored errors of `gmdbook.InvariantClassifier` and its peers: tasks × classifiers."""
     ours = select("invariant-classifier", measure="error").assign(peer="InvariantClassifier")
-    peers = [select(name, measure="error") for name in ("invariant-peers", "invariant-peers-mnist")]
+    names = [name for name in result_names() if name.startswith("invariant-peers")]
+    peers = [select(name, measure="error") for name in names]
     table = pd.concat([ours, *peers]).pivot(index="task", columns="peer", values="value")
     return table.loc[ours["task"], ["SVC", "CNN", "InvariantClassifier"]]
 
@@ -83,7 +84,9 @@ def plot_peers() -> Figure:
     for ax, (task, errors) in zip(axes.flat, table.iterrows(), strict=False):
         bars = ax.bar(range(3), errors, color=[GREY, ORANGE, BLUE], label=table.columns)
         ax.bar_label(bars, fmt="%.2f", size=8)
-        ax.set(title=task, xticks=[], ylim=(0, 1.2 * np.nanmax(errors)))
+        for place in np.flatnonzero(errors.isna()):
+            ax.text(place, 0, " not measured", rotation=90, ha="center", va="bottom", size=8)
+        ax.set(title=task, xticks=[], xlim=(-0.6, 2.6), ylim=(0, 1.2 * np.nanmax(errors)))
     for ax in axes[:, 0]:
         ax.set_ylabel("error (%)")
     axes[-1, -1].set_axis_off()
@@ -131,7 +134,7 @@ def results_panel() -> Panel:
         "corpus": choice(["all", *sorted(set(cells["corpus"]))], "usps"),
         "result": choice(["all", *cells["result"].unique()]),
         "kind": choice(list(kinds), "those with a published figure", "show"),
-        "words": text("such as: kernel 9-9"),
+        "words": text("such as: kernel 9-9", examples=["kernel 9-9", "nothing (like) this"]),
         "order": choice(["lowest first", "highest first"]),
     }
     return Panel(fig, controls, compute, draw, footer)

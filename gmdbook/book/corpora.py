@@ -42,6 +42,12 @@ class Corpus:
         parts = self.X_train[:train], self.y_train[:train], self.X_test[:test], self.y_test[:test]
         return type(self)(self.name, *parts)
 
+    def per_class(self, count: int) -> Self:
+        """At most `count` training images of each class."""
+        kept = np.concatenate([np.flatnonzero(self.y_train == k)[:count] for k in self.classes])
+        kept.sort()
+        return dataclasses.replace(self, X_train=self.X_train[kept], y_train=self.y_train[kept])
+
     def validation(self, count: int) -> Self:
         """A corpus for choosing settings, which tests on up to `count` of the training images."""
         count = min(count, max(1, round(_HELD_OUT * len(self.y_train))))

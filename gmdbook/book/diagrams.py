@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from gmdbook.book.style import BLUE, GREY
+from gmdbook.book.style import BLUE, GREY, figure
 
 
 def draw_flow(ax: Axes, stages: Sequence[Sequence[str]]) -> None:
@@ -25,3 +26,14 @@ def draw_flow(ax: Axes, stages: Sequence[Sequence[str]]) -> None:
     half = max(map(len, stages)) / 2
     ax.set(xlim=(-0.45, len(stages) - 0.55), ylim=(-half, half))
     ax.set_axis_off()
+
+
+def plot_flow(*stages: str | Sequence[str]) -> Figure:
+    """`draw_flow` on a figure of its own. A stage is one name, or a list of names.
+
+    >>> fig = plot_flow("image", ["classifier 1", "classifier 2"], "sum")
+    """
+    columns = [[stage] if isinstance(stage, str) else stage for stage in stages]
+    fig, ax = figure(size=(8, 0.3 + 0.55 * max(map(len, columns))))
+    draw_flow(ax, columns)
+    return fig

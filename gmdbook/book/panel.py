@@ -85,7 +85,7 @@ class Panel(ipywidgets.VBox):
         knobs = ipywidgets.Box(
             list(self.controls.values()), layout={"flex_flow": "row wrap", "max_width": width}
         )
-        super().__init__([knobs, self.image, self.text, self.status])
+        super().__init__([knobs, self.status, self.image, self.text])
         self.add_class("gmdbook-panel")
         self.refresh()
 
@@ -223,8 +223,6 @@ def _stops(control: Any) -> list[Any]:
         return (
             options if len(options) <= 6 else [options[0], options[len(options) // 2], options[-1]]
         )
-    if isinstance(control.value, str):
-        return []
     if isinstance(control.value, bool):
         return [False, True]
     middle = control.min + (control.max - control.min) / 2 // control.step * control.step
@@ -265,6 +263,11 @@ def toggle(value: bool = False, label: str = "") -> Any:
     return ipywidgets.Checkbox(value=value, **_look(label))
 
 
-def text(hint: str, label: str = "") -> Any:
-    """A line of text, which counts once the reader presses Enter or leaves it."""
-    return ipywidgets.Text(placeholder=hint, continuous_update=False, **_look(label))
+def text(hint: str, label: str = "", examples: Iterable[str] = ()) -> Any:
+    """A line of text, which counts once the reader presses Enter or leaves it.
+
+    A sweep types the `examples`.
+    """
+    line = ipywidgets.Text(placeholder=hint, continuous_update=False, **_look(label))
+    line.examples = tuple(examples)
+    return line

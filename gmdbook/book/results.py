@@ -18,12 +18,13 @@ _LEAST_CURVE_POINTS = 5
 
 
 def select(name: str, **where: Any) -> pd.DataFrame:
-    """The cells of a stored result whose coordinates have the given value, or one of a list."""
+    """The cells of a stored result whose coordinates have the given value, or a list's in turn."""
     table = result_table(name)
     table["stand_in"] = bool(table.attrs["stand_in_for"])
     for column, wanted in where.items():
         check_choice(f"A coordinate of {name}", column, [*table.attrs["dims"], "unit"])
-        table = table[table[column].isin(wanted if isinstance(wanted, list) else [wanted])]
+        values = wanted if isinstance(wanted, list) else [wanted]
+        table = pd.concat([table[table[column] == value] for value in values])
     if table.empty:
         raise GmdbookError(f"{name} has no cell with {where}.")
     return table
@@ -53,7 +54,9 @@ def cell_names(table: pd.DataFrame, dims: list[str]) -> list[str]:
     telling = [dim for dim in dims if table[dim].nunique() > 1]
 
     def part(dim: str, value: Any) -> str:
-        return value if isinstance(value, str) else f"{dim.replace('_', ' ')} {value:g}"
+        if value in ("yes", "no", "none"):
+            return f"{dim.replace('_', ' ')}: {value}"
+        return value if isinstance(value, str) else f"{dim.replace('_', ' ')} = {value:g}"
 
     rows = table.to_dict("records")
     return [", ".join(filter(None, (part(dim, row[dim]) for dim in telling))) for row in rows]

@@ -121,7 +121,7 @@ def workbench_panel(data: Corpus) -> Panel:
         "delta": choice([0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2], slide=True),
         "alpha": log_slider(10, 0.1, 1000),
         "densities": choice(_DENSITIES, 8, slide=True),
-        "size": choice([12, 16, 24, 32], 16, "image size", slide=True),
+        "size": choice([12, 16, 24, 32], 16, "image size"),
         "mistake": slider(1, 1, 36),
     }
     _enable_what_matters(controls)
