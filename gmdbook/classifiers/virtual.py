@@ -9,7 +9,14 @@ import xarray as xr
 
 from gmdbook.classifiers.base import Classifier, check_probabilities, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
-from gmdbook.classifiers.wrapping import RULES, combine, fit_member, member_log_posteriors, soften
+from gmdbook.classifiers.wrapping import (
+    RULES,
+    as_input,
+    combine,
+    fit_member,
+    member_log_posteriors,
+    soften,
+)
 from gmdbook.compute.progress import progress
 from gmdbook.compute.threads import blocks
 from gmdbook.errors import GmdbookError, check_choice, check_number
@@ -83,7 +90,9 @@ class VirtualData(Classifier):
         rows = self._check_one(image)
         if not hasattr(self.classifier_, "explain"):
             raise GmdbookError(f"{self.classifier_} has no references to explain a decision with.")
-        shown = self.classifier_.explain(self._copies(rows, self.test_variants_)[:1], n_references)
+        copies = self._copies(rows, self.test_variants_)
+        unchanged = as_input(self.classifier_, copies[:1], self.image_shape_ and copies.canvas)
+        shown = self.classifier_.explain(unchanged, n_references)
         return with_decision(shown, self.log_posteriors(rows)[0])
 
     def log_posteriors(self, rows: np.ndarray, exclude: np.ndarray | None = None) -> np.ndarray:
@@ -125,6 +134,8 @@ class VirtualData(Classifier):
             for name in ("labels", "weights", "origins")
         }
         shape = training.image_shape and copies.canvas
+        if self.rule == "sum" and len(self.test_variants_) > 1:
+            training = dataclasses.replace(training, test_variants=self.test_variants_)
         return dataclasses.replace(training, rows=copies, image_shape=shape, **repeated)
 
     def _log_posteriors_of_copies(

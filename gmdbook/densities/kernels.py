@@ -1,8 +1,11 @@
 """Training samples as references (§4.3): their pooled variances, and the kernel factor α."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from scipy.special import log_softmax, logsumexp, softmax
 
 from gmdbook.compute.jit import kernel
 from gmdbook.compute.threads import blocks, checkpoint, map_threads
@@ -13,6 +16,7 @@ from gmdbook.distances.space import Space
 from gmdbook.errors import check_choice, check_number
 from gmdbook.images.arrays import even_sample
 from gmdbook.images.training import TrainingSet
+from gmdbook.images.transformations import VirtualRows
 
 _LEFT_OUT = 2000
 _NEIGHBOURS = 200
@@ -96,8 +100,34 @@ def sample_references(
     )
 
 
+def check_alpha(alpha: Any) -> float | None:
+    """The kernel factor as a number, or None for "auto"."""
+    if isinstance(alpha, str) and alpha == "auto":
+        return None
+    # A narrower kernel overflows float32.
+    return check_number('alpha, unless "auto",', alpha, least=1e-12)
+
+
+def best_alpha(
+    scores_at: Callable[[float], np.ndarray],
+    alphas: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+) -> int:
+    """The place in the rising `alphas` whose log scores (n, classes) have the least Brier score."""
+
+    def brier_score(alpha: float) -> float:
+        misses = softmax(scores_at(alpha), axis=1)
+        misses[np.arange(len(labels)), labels] -= 1
+        return float(np.average((misses**2).sum(axis=1), weights=weights))
+
+    losses = np.array(map_threads(brier_score, alphas.tolist()))
+    # Among near ties the widest kernel claims the least certainty.
+    return int(np.flatnonzero(losses <= np.nanmin(losses) + 0.01 / np.count_nonzero(weights))[-1])
+
+
 def choose_alpha(references: References, training: TrainingSet, log_priors: np.ndarray) -> float:
-    """The kernel factor with the least leave-one-out Brier score on the unchanged samples.
+    """The kernel factor with the least leave-one-out Brier score.
 
     The search for neighbours runs once, on a shortlist; each α only repeats the reduction.
     """
@@ -124,20 +154,31 @@ def choose_alpha(references: References, training: TrainingSet, log_priors: np.n
         # The lists say nothing about kernels so wide that they reach past them.
         reach = np.median(exponents[:, -1] - exponents[:, 0])
         alphas = alphas[alphas <= max(reach / 4, alphas[0])]
-    truth, weights = np.eye(references.n_classes)[labels], training.weights[chosen] * judged
+    weights = training.weights[chosen] * judged
 
-    def brier_score(alpha: float) -> float:
+    def scores_at(alpha: float, lists: tuple[np.ndarray, ...] = (distances, numbers)) -> np.ndarray:
         widened = kernels._replace(sharpness=kernels.sharpness / alpha)
-        scores = score_lists(distances, numbers, widened, references.n_classes).log_sum + log_priors
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        misses = ((odds / odds.sum(axis=1, keepdims=True) - truth) ** 2).sum(axis=1)
-        return float(np.average(misses, weights=weights))
+        return score_lists(lists[0], lists[1], widened, references.n_classes).log_sum + log_priors
 
-    def best_of(places: np.ndarray) -> int:
-        losses = np.array(map_threads(brier_score, alphas[places].tolist()))
-        # Among near ties the widest kernel claims the least certainty.
-        return int(places[losses <= np.nanmin(losses) + 0.01 / judged.sum()][-1])
+    rough = 3 * best_alpha(scores_at, alphas[::3], labels, weights)
+    near = alphas[max(rough - 2, 0) : rough + 3]
+    alpha = float(near[best_alpha(scores_at, near, labels, weights)])
+    if training.test_variants is None or training.image_shape is None:
+        return alpha
 
-    places = np.arange(len(alphas))
-    rough = best_of(places[::3])
-    return float(alphas[best_of(places[abs(places - rough) < 3])])
+    # The sum over test copies (6.5) softens posteriors by itself, so it wants narrower kernels.
+    # Copies are searched only for the doubtful images, since the others' copies mostly agree.
+    right = softmax(scores_at(alpha), axis=1)[np.arange(len(labels)), labels]
+    doubtful = np.argsort(np.where(judged, right, 2), kind="stable")[: max(32, len(labels) // 8)]
+    images = training.rows[chosen[doubtful]].reshape(-1, *training.image_shape)
+    copies = VirtualRows(images, training.test_variants, 0, training.background)
+    own = np.tile(training.origins[chosen[doubtful]], len(copies.variants))
+    copy_lists = listed.nearest(copies[:], count, own)
+
+    def summed_scores_at(alpha: float) -> np.ndarray:
+        scores, each = scores_at(alpha), log_softmax(scores_at(alpha, copy_lists), axis=1)
+        scores[doubtful] = logsumexp(each.reshape(-1, *scores[doubtful].shape), axis=0)
+        return scores
+
+    narrower = alphas[alphas <= alpha][-7:]
+    return float(narrower[best_alpha(summed_scores_at, narrower, labels, weights)])

@@ -65,7 +65,9 @@ class Smoothing(ImageTransformer):
 
     keeps_layout = True
 
-    def __init__(self, sigma: float = 0.75, image_shape: Any = None, background: Any = None) -> None:
+    def __init__(
+        self, sigma: float = 0.75, image_shape: Any = None, background: Any = None
+    ) -> None:
         self.sigma = sigma
         self.image_shape = image_shape
         self.background = background
@@ -75,7 +77,9 @@ class Smoothing(ImageTransformer):
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         outside = self.coding_.background
-        return ndimage.gaussian_filter(images, self.sigma, mode="constant", cval=outside, axes=(1, 2))
+        return ndimage.gaussian_filter(
+            images, self.sigma, mode="constant", cval=outside, axes=(1, 2)
+        )
 
 
 class UnitLength(ImageTransformer):

@@ -5,10 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import type_of_target
 
 from gmdbook.errors import GmdbookError, check_number
-from gmdbook.images.arrays import Rows, Shape, check_rows, estimate_background
+from gmdbook.images.arrays import Rows, Shape, as_numbers, check_rows, estimate_background
 from gmdbook.values import Record
 
 
@@ -27,6 +26,7 @@ class TrainingSet(Record):
     image_shape : (height, width), or None for features that are not pixels.
     background : the grey value outside the images.
     names : a file name for each origin, if the user's X had a ``file`` coordinate.
+    test_variants : the virtual copies of an observation whose posteriors will be summed, or None.
     """
 
     rows: Rows
@@ -37,6 +37,7 @@ class TrainingSet(Record):
     image_shape: Shape | None
     background: float
     names: np.ndarray | None = None
+    test_variants: np.ndarray | None = None
 
     def originals(self) -> np.ndarray:
         """The positions of the rows that are not virtual copies."""
@@ -68,23 +69,46 @@ def check_labels(y: Any, count: int) -> np.ndarray:
     """Return `y` as `count` class labels of the user's own type."""
     if y is None:
         raise GmdbookError("Fitting requires y to be passed, but the target y is None.")
-    labels = column_or_1d(np.asarray(y), warn=True)
+    labels = np.asarray(y)
+    if not labels.ndim or labels.shape[1:] not in ((), (1,)):
+        raise GmdbookError(f"y should be a 1d array, one label a sample; got shape {labels.shape}.")
+    # NumPy turns a list's numbers and NaN into text if there is any text beside them.
+    if labels.dtype.kind in "OT" or (labels.dtype.kind == "U" and isinstance(y, list | tuple)):
+        items = np.asarray(y, object)
+        kinds = {issubclass(kind, str) for kind in set(map(type, items.flat))}
+        if len(kinds) > 1:
+            raise GmdbookError("y mixes text with missing or other values: give text throughout.")
+        if labels.dtype.kind == "T" or True not in kinds:
+            labels = np.array(items.tolist())
+    labels = column_or_1d(labels, warn=True)
     if len(labels) != count:
         raise GmdbookError(f"X has {count} samples, but y has {len(labels)} labels.")
-    if labels.dtype.kind == "f" and not np.isfinite(labels).all():
-        raise GmdbookError("y contains NaN or infinity: every sample needs a label.")
-    if labels.dtype.kind == "O" and len({isinstance(label, str) for label in labels}) > 1:
-        raise GmdbookError("y mixes text with missing or other values: every label must be text.")
-    if labels.dtype.kind in "fO" and type_of_target(labels) in ("continuous", "unknown"):
-        raise GmdbookError("Unknown label type: y is continuous or mixed, not class labels.")
+    kind = labels.dtype.kind
+    if np.ma.is_masked(y) or (kind in "fmM" and not np.isfinite(labels).all()):
+        raise GmdbookError("y contains NaN, infinity or a gap: every sample needs a label.")
+    if kind == "O" and count and not isinstance(labels[0], str):
+        raise GmdbookError("Unknown label type: y must hold text or whole numbers, none missing.")
+    if kind == "f" and (labels % 1).any():
+        raise GmdbookError(
+            "Unknown label type: y is continuous. If its values are classes, give them as text."
+        )
     return labels
+
+
+def check_same_kind(true: np.ndarray, answers: np.ndarray) -> None:
+    """Refuse "3" beside 3, which would count every answer as wrong."""
+    if isinstance(true[0], str) != isinstance(answers[0], str):
+        examples = true[:1].tolist()[0], answers[:1].tolist()[0]
+        raise GmdbookError(
+            "The true labels are like {!r}, but the classifier's are like {!r}.".format(*examples)
+        )
 
 
 def check_weights(sample_weight: Any, count: int) -> np.ndarray:
     """Return `count` float64 weights: ones if there are none."""
     if sample_weight is None:
         return np.ones(count)
-    weights = np.array(sample_weight, np.float64)
+    weights = as_numbers("sample_weight", sample_weight)
     if weights.shape != (count,):
         raise GmdbookError(f"sample_weight must have shape ({count},); got {weights.shape}.")
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):

@@ -115,3 +115,12 @@ def test_the_best_single_system_on_usps():
     X, y, X_test, y_test = gb.datasets.arrays("usps")
     kernels = gb.KernelDensityClassifier(gb.Tangent("both"), candidates=200)
     assert gb.VirtualData(kernels).fit(X, y).score(X_test, y_test) >= 0.975
+
+
+def test_the_sum_over_test_copies_gets_narrower_kernels(digits):
+    kernels = gb.KernelDensityClassifier(gb.Tangent(), candidates=50)
+    single, summed = (
+        gb.VirtualData(kernels, test=test).fit(*digits[:2]).classifier_.alpha_
+        for test in (None, gb.Shifts(2))
+    )
+    assert summed < single

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sklearn.pipeline import make_pipeline
+
 from gmdbook import datasets
 from gmdbook.classifiers.combination import Combination
 from gmdbook.classifiers.kernel_density import KernelDensityClassifier
@@ -11,6 +13,7 @@ from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.tangent import Tangent
 from gmdbook.evaluation import leave_one_out
 from gmdbook.experiments.declaration import Cell, Recipe
+from gmdbook.features import Smoothing
 from gmdbook.images.transformations import Rotations, Scalings, Shifts, Thickness
 
 #: How many copies of each training image, and of each test image.
@@ -49,9 +52,11 @@ neighbours = Recipe(
 )
 mnist = Recipe(
     "mnist",
-    "§9.1.2: the best single USPS system, unchanged, on MNIST",
+    "§9.1.2: the best single USPS system on MNIST",
     corpora=("mnist",),
-    note="Kernel densities, 9-9, two-sided tangent distance, on a shortlist of 200 references.",
+    note="Kernel densities, 9-9, two-sided tangent distance, on a shortlist of 200 references. "
+    "The second row adds a Gaussian blur of 0.75 pixels, which is not in the thesis. It was chosen "
+    "by training on 40,000 of the training images and validating on the others.",
 )
 
 
@@ -119,6 +124,15 @@ def nearest_neighbour(tangents: str) -> Cell:
     return measure(NeighborsClassifier(distance), published=published)
 
 
-@mnist.step(system=["kernel densities, 9-9, two-sided tangents"])
-def unchanged_on_mnist(system: str) -> Cell:
-    return measure(tangent_kernels(), "mnist", published=1.0)
+@mnist.step(images=["as they are"])
+def sharp_mnist(images: str) -> Cell:
+    note = (
+        "MNIST's edges are sharper than those of USPS, so a tangent holds for a shorter move. The "
+        "thesis describes its MNIST images as 20×20; these are 28×28."
+    )
+    return measure(tangent_kernels(), "mnist", published=1.0, note=note)
+
+
+@mnist.step(images=["smoothed"])
+def smoothed_mnist(images: str) -> Cell:
+    return measure(make_pipeline(Smoothing(0.75), tangent_kernels()), "mnist", published=1.0)
