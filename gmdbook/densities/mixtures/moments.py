@@ -171,7 +171,7 @@ def expect(
         len(components.spans) if pooled else len(components)
     )
     pieces = int(np.clip(_SUMS_BYTES // sums_bytes, 2, 16))
-    gathered = samples.by_class(gather, scorers(0).cost, pieces)
+    gathered = samples.by_class(gather, scorers(0).cost, pieces, joined=True)
     by_class = []
     for _, own_pieces in itertools.groupby(gathered, operator.itemgetter(0)):
         first, *others = (moments for _, (_, moments) in own_pieces)

@@ -1,5 +1,7 @@
 """Training samples as EM reads them: class by class, in blocks, in the mixture's space."""
 
+import itertools
+import operator
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -84,11 +86,12 @@ class Samples:
         function: Callable[[int, Iterator[slice]], _Result],
         cost: float,
         pieces: int = 16,
+        joined: bool = False,
     ) -> list[tuple[int, _Result]]:
         """Each ``(label, function(label, spans))``, for about `pieces` pieces of the classes.
 
         `cost` is the multiply-adds a sample. The pieces do not depend on the thread count, so
-        neither do sums over them.
+        neither do sums over them. With `joined`, small work takes one call for each class.
         """
         size = max(self._block // 2, len(self) // pieces)
         tasks = []
@@ -107,9 +110,15 @@ class Samples:
         def run(task: tuple[int, slice]) -> tuple[int, _Result]:
             return task[0], function(task[0], spans(task[1]))
 
-        if cost * len(self) < WORTH_THREADS:
+        if cost * len(self) >= WORTH_THREADS:
+            return map_threads(run, tasks, "Training")
+        if not joined:
             return list(map(run, tasks))
-        return map_threads(run, tasks, "Training")
+        classes = itertools.groupby(tasks, operator.itemgetter(0))
+        return [
+            (label, function(label, (span for _, whole in own for span in spans(whole))))
+            for label, own in classes
+        ]
 
 
 def within(span: slice, size: int) -> list[slice]:
