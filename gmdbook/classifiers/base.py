@@ -11,8 +11,14 @@ from gmdbook.compute.mapped import pieces
 from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import Estimator, all_or_nothing
-from gmdbook.images.arrays import check_like, even_sample, to_rows
-from gmdbook.images.training import TrainingSet, check_training
+from gmdbook.images.arrays import as_array, as_numbers, check_like, even_sample, to_rows
+from gmdbook.images.training import (
+    TrainingSet,
+    check_labels,
+    check_same_kind,
+    check_training,
+    check_weights,
+)
 
 _CHUNK_BYTES = 32 << 20
 _CHUNK_SAMPLES = 8192
@@ -61,6 +67,13 @@ class Classifier(ClassifierMixin, Estimator):
         """Logarithms of the posterior probabilities, (n, classes)."""
         return self._streamed(type(self).log_posteriors, X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of images that get their label `y`, from 0 to 1."""
+        predicted = self.predict(X)
+        true = check_labels(y, len(predicted))
+        check_same_kind(true, predicted)
+        return float(np.average(true == predicted, weights=check_weights(sample_weight, len(true))))
+
     def log_posteriors(self, rows: np.ndarray) -> np.ndarray:
         """`predict_log_proba` for checked float32 rows, as wrappers pass them."""
         return normalise_logs(self._log_scores(rows))
@@ -83,17 +96,21 @@ class Classifier(ClassifierMixin, Estimator):
     def _check_one(self, image: Any) -> np.ndarray:
         """One image, (height, width) or (features,), as checked rows (1, features)."""
         check_is_fitted(self)
-        array = np.asarray(image)
+        array = as_array(image, "image")
         if array.size != self.n_features_in_:
             wanted = self.image_shape_ or (self.n_features_in_,)
             raise GmdbookError(f"image must be one image of shape {wanted}; got {array.shape}.")
         batch = array.ndim == 3 or (array.ndim == 2 and len(array) == 1)
         return to_rows(self._check_like_training(array if batch else array[None]), "image")
 
+    def _bytes_an_image(self) -> int:
+        """What an image takes while it is judged: its row, or a few arrays of class scores."""
+        return max(4 * self.n_features_in_, 32 * len(self.classes_))
+
     def _streamed(self, function: Callable[[Any, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         """Apply ``function(self, rows)`` in chunks, so that X is never converted whole."""
         samples = self._check_like_training(X)
-        size = min(_CHUNK_SAMPLES, _CHUNK_BYTES // (4 * samples[0].size))
+        size = min(_CHUNK_SAMPLES, _CHUNK_BYTES // self._bytes_an_image())
         parts = portions(len(samples), size)
         chunks = (to_rows(piece, first=part.start) for part, piece in pieces(samples, parts))
         return np.concatenate(list(spread(function, self, chunks, len(parts), "Classifying")))
@@ -120,7 +137,7 @@ def normalise_logs(scores: np.ndarray) -> np.ndarray:
 
 def check_probabilities(name: str, values: Any, count: int) -> np.ndarray:
     """Return `count` non-negative `values`, scaled to sum to one."""
-    array = np.asarray(values, np.float64)
+    array = as_numbers(name, values)
     if array.shape != (count,) or not (np.isfinite(array).all() and array.min() >= 0 < array.max()):
         raise GmdbookError(f"{name} must be {count} numbers, not negative and not all zero.")
     return array / array.sum()

@@ -8,7 +8,7 @@ import xarray as xr
 
 from gmdbook.classifiers.base import Classifier, check_probabilities, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
-from gmdbook.classifiers.wrapping import RULES, combine, fit_member, member_log_posteriors
+from gmdbook.classifiers.wrapping import RULES, as_input, combine, fit_member, member_log_posteriors
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.images.arrays import Shape
 from gmdbook.images.training import TrainingSet
@@ -53,7 +53,7 @@ class Combination(Classifier):
         rows = self._check_one(image)
         for member in self.classifiers_:
             if hasattr(member, "explain"):
-                shown = member.explain(rows, n_references)
+                shown = member.explain(as_input(member, rows, self.image_shape_), n_references)
                 return with_decision(shown, self.log_posteriors(rows)[0])
         raise GmdbookError("None of these classifiers has references to explain a decision with.")
 

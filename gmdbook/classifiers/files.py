@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmdbook.classifiers.wrapping import steps_of
 from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError
 from gmdbook.images.arrays import Shape
@@ -43,7 +44,8 @@ def classify_files(model: Any, paths: PathLike | Iterable[PathLike]) -> Iterator
     """
     shape, files = input_shape(model), expand_folders(paths)
     parts = portions(len(files), min(_BATCH_FILES, _BATCH_PIXELS // (shape[0] * shape[1])))
-    batches = (in_model_grey(model, read_images(files[part], shape)) for part in parts)
+    size = (shape[0], None) if getattr(steps_of(model)[0], "takes_any_width", False) else shape
+    batches = (in_model_grey(model, read_images(files[part], size)) for part in parts)
     results = spread(_decide, model, batches, len(parts), "Classifying")
     return (
         Prediction(*fields)
@@ -56,7 +58,7 @@ def input_shape(model: Any) -> Shape:
     """The (height, width) of the images that a fitted classifier or Pipeline takes."""
     if not hasattr(model, "classes_"):
         raise GmdbookError(f"This {type(model).__name__} is not a fitted classifier.")
-    shape = getattr(_first_step(model), "image_shape_", None)
+    shape = getattr(steps_of(model)[0], "image_shape_", None)
     if shape is None:
         raise GmdbookError("This model was not fitted on images of one size, so it reads no files.")
     return shape
@@ -64,7 +66,7 @@ def input_shape(model: Any) -> Shape:
 
 def in_model_grey(model: Any, images: np.ndarray) -> np.ndarray:
     """`images`, which run from 0 to 1, in the grey coding on which `model` was fitted."""
-    low, high = _first_step(model).grey_range_
+    low, high = steps_of(model)[0].grey_range_
     for black, white in _CODINGS:
         # Interpolation overshoots a little. Values that fill little of a coding are in another.
         slack = 0.05 * (white - black)
@@ -74,10 +76,6 @@ def in_model_grey(model: Any, images: np.ndarray) -> np.ndarray:
         f"This model was fitted on grey values from {low:g} to {high:g}, so it is not known how "
         "a file's grey maps to them. Fit it on 0 to 1, 0 to 255 or -1 to 1."
     )
-
-
-def _first_step(model: Any) -> Any:
-    return _first_step(model.steps[0][1]) if hasattr(model, "steps") else model
 
 
 def _decide(model: Any, images: np.ndarray) -> tuple[list[Any], list[float]]:

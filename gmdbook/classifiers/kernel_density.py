@@ -7,11 +7,11 @@ from sklearn.base import clone
 
 from gmdbook.classifiers.base import log_priors
 from gmdbook.classifiers.reference_based import ReferenceClassifier
-from gmdbook.densities.kernels import choose_alpha, pooled_variances, sample_references
+from gmdbook.densities.kernels import check_alpha, choose_alpha, pooled_variances, sample_references
 from gmdbook.densities.references import References
 from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
-from gmdbook.errors import GmdbookError, check_number
+from gmdbook.errors import GmdbookError
 from gmdbook.images.arrays import Shape
 from gmdbook.images.training import TrainingSet
 
@@ -71,16 +71,13 @@ class KernelDensityClassifier(ReferenceClassifier):
         self.background = background
 
     def _fit(self, training: TrainingSet) -> None:
-        automatic = isinstance(self.alpha, str) and self.alpha == "auto"
-        if not automatic:
-            self.alpha_ = check_number('alpha, unless "auto",', self.alpha, above=0)
+        alpha = check_alpha(self.alpha)
         self.log_priors_ = log_priors(self.priors, training)
         if self.variance_from is None:
             references = self._with_own_variances(training)
         else:
             references = self._with_mixture_variances(training)
-        if automatic:
-            self.alpha_ = choose_alpha(references, training, self.log_priors_)
+        self.alpha_ = alpha or choose_alpha(references, training, self.log_priors_)
         factors = references.variance_factors * self.alpha_  # (4.25)
         self.references_ = references.reweighted(variance_factors=factors)
 

@@ -1,18 +1,19 @@
 """Kernel densities for images of one height and different widths (§9.1.3)."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
-from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.classifiers.base import Classifier, log_priors, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
 from gmdbook.compute.threads import blocks
-from gmdbook.compute.workers import spread
+from gmdbook.compute.workers import portions, spread
+from gmdbook.densities.kernels import best_alpha, check_alpha
 from gmdbook.distances.base import Alignment, Distance, check_distance
 from gmdbook.distances.euclidean import Cosine, Euclidean
 from gmdbook.distances.pairwise import alignment_dataset
@@ -20,7 +21,7 @@ from gmdbook.distances.reduction import Kernels, score_lists
 from gmdbook.distances.sliding import SlidingSearch
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.images.arrays import Shape, even_sample
+from gmdbook.images.arrays import Shape, even_sample, in_order
 from gmdbook.images.ragged import as_ragged, holds_images, ragged_background, widths_of
 from gmdbook.images.training import TrainingSet, check_training
 
@@ -62,6 +63,9 @@ class VariableWidthClassifier(Classifier):
     (['cross'], 6.0)
     """
 
+    #: Files are read for it in their own proportions.
+    takes_any_width = True
+
     def __init__(
         self,
         distance: Distance = Euclidean(),
@@ -88,7 +92,7 @@ class VariableWidthClassifier(Classifier):
         images = as_ragged(X)
         grey = ragged_background(images) if self.background is None else self.background
         # The labels, weights and file names are checked beside one pixel of each image.
-        corners = X[:, :1, :1] if isinstance(X, xr.DataArray) else images[:, :1, :1]
+        corners = in_order(X)[:, :1, :1] if isinstance(X, xr.DataArray) else images[:, :1, :1]
         training = check_training(corners, y, sample_weight, None, grey)
         rows = images[training.origins].reshape(len(training.origins), -1)
         return dataclasses.replace(training, rows=rows, image_shape=images.shape[1:])
@@ -152,9 +156,7 @@ class VariableWidthClassifier(Classifier):
         return self
 
     def _fit(self, training: TrainingSet) -> None:
-        automatic = isinstance(self.alpha, str) and self.alpha == "auto"
-        if not automatic:
-            self.alpha_ = check_number('alpha, unless "auto",', self.alpha, above=0)
+        alpha = check_alpha(self.alpha)
         penalty = check_number("size_penalty", self.size_penalty, least=0)
         candidates = None if self.candidates is None else check_count("candidates", self.candidates)
         if isinstance(check_distance(self.distance), Cosine):
@@ -191,8 +193,7 @@ class VariableWidthClassifier(Classifier):
         chosen = chosen[judged]
         variances = self._class_variances(labels[chosen], *lists, _usual(distances))
         self.deviations_ = np.sqrt(variances / self.n_pixels_)
-        if automatic:
-            self.alpha_ = self._choose_alpha(labels[chosen], weights[chosen], *lists)
+        self.alpha_ = alpha or self._choose_alpha(labels[chosen], weights[chosen], *lists)
 
     def _class_variances(
         self, labels: np.ndarray, distances: np.ndarray, numbers: np.ndarray, usual: float
@@ -213,10 +214,8 @@ class VariableWidthClassifier(Classifier):
         alphas = self.n_pixels_ / 2 * 2.0 ** np.arange(-8, 0.1, 0.25)
         if not len(labels):
             return float(np.median(alphas))
-        truth = np.eye(len(self.classes_))[labels]
-        posteriors = (softmax(self._scores(distances, numbers, a), axis=1) for a in alphas)
-        losses = np.array([weights @ ((each - truth) ** 2).sum(axis=1) for each in posteriors])
-        return float(alphas[losses <= losses.min() + 0.01 * weights.mean()][-1])
+        scores_at = functools.partial(self._scores, distances, numbers)
+        return float(alphas[best_alpha(scores_at, alphas, labels, weights)])
 
     def _scores(self, distances: np.ndarray, numbers: np.ndarray, alpha: float) -> np.ndarray:
         """(4.24) with each Gaussian, its constant included, raised to the power 1 / α."""
@@ -256,7 +255,8 @@ class VariableWidthClassifier(Classifier):
     def _streamed(self, function: Callable[[Any, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         if not (self._is_fitted_on_images() and holds_images(X)):
             return super()._streamed(function, X)
-        parts = blocks(len(X), _CHUNK)
+        X = in_order(X)
+        parts = portions(len(X), _CHUNK)
         names = ("X" if part.start == 0 else f"X[{part.start}:]" for part in parts)
         chunks = (self._ragged_like_training(X[part], next(names)) for part in parts)
         rows = (images.reshape(len(images), -1) for images in chunks)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,7 @@ class VirtualData(Classifier):
     def copy_posteriors(self, X: Any) -> xr.DataArray:
         """p(k | x(α)) of (6.4) for each test copy, over (copy, sample, label)."""
         rows = to_rows(self._check_like_training(X))
-        each = np.exp(self._log_posteriors_of_copies(self.classifier_, rows))
+        each = np.exp(np.hstack(list(self._judged_copies(self.classifier_, rows))))
         return xr.DataArray(each, {"label": self.classes_}, ("copy", "sample", "label"))
 
     def explain(self, image: Any, n_references: int = 1) -> xr.Dataset:
@@ -97,8 +98,9 @@ class VirtualData(Classifier):
 
     def log_posteriors(self, rows: np.ndarray, exclude: np.ndarray | None = None) -> np.ndarray:
         """As for any classifier; `exclude` (n,) hides from each row that sample's copies."""
-        each = self._log_posteriors_of_copies(self.classifier_, rows, exclude)
-        return normalise_logs(combine(each, self.weights_, self.rule))
+        parts = self._judged_copies(self.classifier_, rows, exclude)
+        scores = [combine(each, self.weights_, self.rule) for each in parts]
+        return normalise_logs(np.concatenate(scores))
 
     def _members(self) -> list[Any]:
         return [self.classifier]
@@ -138,19 +140,19 @@ class VirtualData(Classifier):
             training = dataclasses.replace(training, test_variants=self.test_variants_)
         return dataclasses.replace(training, rows=copies, image_shape=shape, **repeated)
 
-    def _log_posteriors_of_copies(
+    def _judged_copies(
         self, member: Any, rows: np.ndarray, exclude: np.ndarray | None = None
-    ) -> np.ndarray:
-        count, each = len(self.test_variants_), []
-        parts = blocks(len(rows), _CHUNK_BYTES // (rows[0].nbytes * count))
+    ) -> Iterator[np.ndarray]:
+        """The log posteriors (copies, rows, classes), for a block of `rows` at a time."""
+        count = len(self.test_variants_)
+        parts = blocks(len(rows), _CHUNK_BYTES // (self._bytes_an_image() * count))
         for part in progress(parts, "Classifying", len(parts)):
             copies = self._copies(rows[part], self.test_variants_)
             hidden = None if exclude is None else np.tile(exclude[part], count)
             found = member_log_posteriors(
                 member, copies[:], self.image_shape_ and copies.canvas, hidden
             )
-            each.append(found.reshape(count, -1, found.shape[1]))
-        return soften(np.concatenate(each, axis=1), self.temperature)
+            yield soften(found.reshape(count, -1, found.shape[1]), self.temperature)
 
     def _learn_weights(self, training: TrainingSet, variants: np.ndarray) -> np.ndarray:
         """The p(α) under which (6.4) gives held-out labels the highest likelihood, by EM."""
@@ -160,7 +162,7 @@ class VirtualData(Classifier):
         if not len(held.labels):
             return weights
         member = fit_member(self.classifier, self._multiplied(kept, variants))
-        each = self._log_posteriors_of_copies(member, held.rows[:])
+        each = np.hstack(list(self._judged_copies(member, held.rows[:])))
         right = np.exp(each[:, np.arange(len(held.labels)), held.labels]) + 1e-9
         for _ in range(200):
             shares = weights[:, None] * right / (weights @ right)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
-from sklearn.base import clone
+from sklearn.base import DensityMixin, OutlierMixin, RegressorMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -17,11 +17,28 @@ from gmdbook.images.training import TrainingSet
 RULES = ("sum", "product", "vote")
 
 
+def steps_of(model: Any) -> list[Any]:
+    """The estimators that the images pass through: `model`, or what a Pipeline holds."""
+    if not isinstance(model, Pipeline):
+        return [model]
+    used = (step for _, step in model.steps if step not in (None, "passthrough"))
+    return [inner for step in used for inner in steps_of(step)] or [model]
+
+
+def check_classifier(classifier: Any) -> Any:
+    """Return `classifier`, or refuse something that cannot learn labels."""
+    if isinstance(classifier, type):
+        raise GmdbookError(f"classifier must be an instance: write {classifier.__name__}().")
+    if not (hasattr(classifier, "fit") and hasattr(classifier, "predict")) or isinstance(
+        steps_of(classifier)[-1], DensityMixin | OutlierMixin | RegressorMixin
+    ):
+        raise GmdbookError(f"A classifier needs fit and predict, for labels; got {classifier!r}.")
+    return classifier
+
+
 def fit_member(classifier: Any, training: TrainingSet) -> Any:
     """A fitted copy of `classifier`."""
-    if not (hasattr(classifier, "fit") and hasattr(classifier, "predict")):
-        raise GmdbookError(f"A classifier needs fit and predict; got {classifier!r}.")
-    member = clone(classifier)
+    member = clone(check_classifier(classifier))
     if isinstance(member, Classifier):
         return member.fit_checked(training)
     options = {}
@@ -52,9 +69,9 @@ def member_log_posteriors(
 
 def as_input(member: Any, rows: np.ndarray, image_shape: Shape | None) -> np.ndarray:
     """Images for what starts with one of our estimators, and flat rows for anything else."""
-    first = member[0] if isinstance(member, Pipeline) else getattr(member, "estimator", member)
-    if isinstance(first, Pipeline):
-        return as_input(first, rows, image_shape)
+    first = steps_of(member)[0]
+    if hasattr(first, "estimator"):
+        return as_input(first.estimator, rows, image_shape)
     return rows.reshape(-1, *image_shape) if image_shape and isinstance(first, Estimator) else rows
 
 

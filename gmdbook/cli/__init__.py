@@ -1,6 +1,7 @@
 """The ``gmdbook`` command."""
 
 import atexit
+import functools
 import gc
 import io
 import sys
@@ -24,7 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # This spares the search for garbage among the imported libraries' objects at exit.
     atexit.register(gc.freeze)
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+        warn_once = functools.cache(lambda text: _complain(f"warning: {text}"))
+        warnings.showwarning = lambda message, *_, **__: warn_once(_reworded(str(message)))
         try:
             return app(words or ["--help"], prog_name="gmdbook", standalone_mode=False) or 0
         except (GmdbookError, OSError) as error:
@@ -37,6 +39,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _complain(f"{error.format_message()} See --help.")  # type: ignore[attr-defined]
             return 2
     return 1
+
+
+def _reworded(warning: str) -> str:
+    # Matplotlib warns of every single letter.
+    lacking = warning.startswith("Glyph ") and "missing from" in warning
+    return "The pictures show boxes for letters that the font lacks." if lacking else warning
 
 
 def _complain(message: str) -> None:

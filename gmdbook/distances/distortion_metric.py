@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import ndimage
 
+from gmdbook.compute.jit import kernel_input
 from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import blocks, checkpoint
 from gmdbook.distances.base import Alignment, Metric
@@ -102,7 +103,7 @@ class DistortionMetric(Metric):
 
     def _planes(self, rows: np.ndarray, spare: int = 0) -> np.ndarray:
         out = _zeros(len(rows), self.layout.channels * self.layout.plane + spare)
-        self._describe(np.require(rows, np.float32, ["C", "W"]), out)
+        self._describe(kernel_input(rows), out)
         return out
 
     def _describe(self, rows: np.ndarray, out: np.ndarray) -> None:

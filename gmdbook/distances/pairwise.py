@@ -10,7 +10,7 @@ from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.search import Search
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import Shape, check_rows
+from gmdbook.images.arrays import Shape, as_array, as_numbers, check_rows
 from gmdbook.images.training import find_background
 
 
@@ -98,9 +98,9 @@ def align(
     >>> align(np.eye(2), np.zeros((2, 2))).distance.item()
     2.0
     """
-    if np.ndim(image) != 2 or np.ndim(reference) != 2:
+    one, other = as_array(image, "image")[None], as_array(reference, "reference")[None]
+    if one.ndim != 3 or other.ndim != 3:
         raise GmdbookError("image and reference must each be one image, (height, width).")
-    one, other = np.asarray(image)[None], np.asarray(reference)[None]
     rows, search = _prepare(one, other, distance, variances, None, background)
     fit = search.metric.align(rows[0], search.rows[0])
     shown = alignment_dataset(rows[0], search.rows[0], fit, search.metric.space.image_shape)
@@ -143,7 +143,7 @@ def _prepare(
     shape = shape or stored_shape
     space = Space.around(stored, shape, find_background(stored, shape, background))
     if variances is not None:
-        values = np.asarray(variances, np.float64).ravel()
+        values = as_numbers("variances", variances).ravel()
         if len(values) not in (1, rows.shape[1]) or not (np.isfinite(values) & (values > 0)).all():
             raise GmdbookError(f"variances must be 1 or {rows.shape[1]} finite positive numbers.")
         space = space.whitened(values)

@@ -7,7 +7,7 @@ import xarray as xr
 from scipy.special import ndtri
 
 from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.images.training import check_labels
+from gmdbook.images.training import check_labels, check_same_kind
 
 
 def error_interval(errors: int, total: int, level: float = 0.95) -> tuple[float, float]:
@@ -55,7 +55,7 @@ def outcome(true: Any, log_posteriors: Any, classes: Any, predicted: Any = None)
             f"log_posteriors must be logarithms of probabilities, of shape (n, {len(classes)})."
         )
     true = check_labels(true, len(logs))
-    _check_same_kind(true, classes)
+    check_same_kind(true, classes)
     predicted = classes[logs.argmax(axis=1)] if predicted is None else np.asarray(predicted)
     chosen = predicted[:, None] == classes
     best, second = (np.where(mask, logs, -np.inf).max(axis=1) for mask in (chosen, ~chosen))
@@ -80,17 +80,8 @@ def confusion_matrix(true: Any, predicted: Any) -> xr.DataArray:
         raise GmdbookError(
             f"true and predicted must be labels of one length; got {true.shape}, {predicted.shape}."
         )
-    _check_same_kind(true, predicted)
+    check_same_kind(true, predicted)
     classes, positions = np.unique(np.concatenate([true, predicted]), return_inverse=True)
     counts = np.zeros((len(classes), len(classes)), int)
     np.add.at(counts, tuple(positions.reshape(2, -1)), 1)
     return xr.DataArray(counts, [("label", classes), ("predicted", classes)], name="count")
-
-
-def _check_same_kind(true: np.ndarray, answers: np.ndarray) -> None:
-    """Refuse "3" beside 3, which would count every answer as wrong."""
-    if isinstance(true[0], str) != isinstance(answers[0], str):
-        examples = true[:1].tolist()[0], answers[:1].tolist()[0]
-        raise GmdbookError(
-            "The true labels are like {!r}, but the classifier's are like {!r}.".format(*examples)
-        )

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from gmdbook.classifiers.base import Classifier
 from gmdbook.classifiers.combination import Combination
@@ -14,12 +13,13 @@ from gmdbook.classifiers.kernel_density import KernelDensityClassifier
 from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.classifiers.variable_width import VariableWidthClassifier
 from gmdbook.classifiers.virtual import VirtualData
-from gmdbook.classifiers.wrapping import as_input
+from gmdbook.classifiers.wrapping import as_input, check_classifier, steps_of
 from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.outcomes import outcome
 from gmdbook.evaluation.splits import assign_folds, number_groups, split
 from gmdbook.features.base import ImageTransformer
+from gmdbook.images.arrays import as_array
 from gmdbook.images.training import check_labels
 
 #: The most fits that `leave_one_out` starts for a classifier that has to be fitted anew each time.
@@ -85,7 +85,7 @@ def leave_one_out(classifier: Any, X: Any, y: Any, groups: Any = None) -> xr.Dat
     """
     samples, labels = _check(classifier, X, y)
     units = number_groups(groups, len(labels))
-    *steps, last = _steps(classifier)
+    *steps, last = steps_of(classifier)
     searchable = _can_hide_images(last) and all(isinstance(s, ImageTransformer) for s in steps)
     if searchable and (groups is None or units.max() >= _FEW_GROUPS):
         for step in steps:
@@ -101,12 +101,9 @@ def leave_one_out(classifier: Any, X: Any, y: Any, groups: Any = None) -> xr.Dat
 
 def _check(classifier: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """`X` as an array that `classifier` takes (of objects, if sizes differ), and the labels."""
-    if not (hasattr(classifier, "fit") and hasattr(classifier, "predict")):
-        raise GmdbookError(f"classifier needs fit and predict; got {classifier!r}.")
-    if hasattr(X, "data_vars"):
-        raise GmdbookError("X is a whole Dataset: pass its images, as in data.image.")
+    check_classifier(classifier)
     mixed = isinstance(X, list | tuple) and len({np.shape(image) for image in X}) > 1
-    samples = np.fromiter(X, object) if mixed else np.asarray(X)
+    samples = np.fromiter(X, object) if mixed else as_array(X)
     if not samples.ndim or not len(samples):
         raise GmdbookError("X must hold one or more images.")
     if samples.ndim == 3:
@@ -121,7 +118,7 @@ def _given(samples: np.ndarray) -> Any:
 def _answers(model: Any, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Log posteriors and labels. A classifier without probabilities is sure of its label."""
     given = _given(samples)
-    if isinstance(_steps(model)[-1], Classifier):
+    if isinstance(steps_of(model)[-1], Classifier):
         logs = model.predict_log_proba(given)
         return logs, model.classes_[logs.argmax(axis=1)]
     predicted = np.asarray(model.predict(given))
@@ -159,12 +156,6 @@ def _judge_part(shared: tuple[Any, ...], held: np.ndarray) -> tuple[np.ndarray, 
     model = clone(classifier).fit(_given(samples[kept]), labels[kept])
     logs[:, np.searchsorted(classes, model.classes_)], predicted = _answers(model, samples[held])
     return logs, predicted
-
-
-def _steps(classifier: Any) -> list[Any]:
-    return (
-        [step for _, step in classifier.steps] if isinstance(classifier, Pipeline) else [classifier]
-    )
 
 
 def _can_hide_images(classifier: Any) -> bool:

@@ -12,6 +12,8 @@ Shape = tuple[int, int]
 
 #: Squares of larger values, summed over an image, overflow float32.
 LARGEST_VALUE = 1e15
+#: Rounding to float32 may take at most this share of the range of the values.
+_COARSEST_ROUNDING = 0.04
 
 
 class Rows(Protocol):
@@ -46,24 +48,43 @@ def check_shape(name: str, shape: Any) -> Shape:
     return check_count(f"{name}[0]", shape[0]), check_count(f"{name}[1]", shape[1])
 
 
-def as_samples(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.ndarray, Shape | None]:
-    """Check the layout of `X` without reading or copying it. Return it and its image shape."""
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """Return a float64 copy of the argument `values`, or refuse it."""
+    try:
+        return np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise GmdbookError(f"{name} must be a list of numbers; {error}.") from error
+
+
+def in_order(X: Any) -> Any:
+    """`X`, with any named dimensions turned so that sample comes first, and row and col last."""
+    if not hasattr(X, "dims"):
+        return X
+    return X.transpose("sample", ..., "row", "col", missing_dims="ignore")
+
+
+def as_array(X: Any, name: str = "X") -> np.ndarray:
+    """`X` as an array without a copy. Unlike ``np.asarray``, it heeds dimension names and masks."""
     if sparse.issparse(X):
         raise GmdbookError(f"{name} is sparse, and sparse input is not supported: use .toarray().")
     if hasattr(X, "data_vars"):
         raise GmdbookError(f"{name} is a whole Dataset: pass its images, as in data.image.")
-    if set(getattr(X, "dims", ())) == {"sample", "row", "col"}:
-        X = X.transpose("sample", "row", "col")
     if np.ma.is_masked(X):
         raise GmdbookError(f"{name} has masked values: fill them first, with .filled(background).")
     try:
-        array = np.asarray(X)
+        return np.asarray(in_order(X))
     except ValueError as error:
         raise GmdbookError(f"{name} holds images of different shapes: resize them.") from error
+
+
+def as_samples(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.ndarray, Shape | None]:
+    """Check the layout of `X` without reading or copying it. Return it and its image shape."""
+    array = as_array(X, name)
     if array.dtype.kind == "c":
         raise GmdbookError(f"Complex data not supported: {name} must hold real numbers.")
     if array.dtype.kind not in "biufO":
-        raise GmdbookError(f"{name} must hold numbers; got {array.dtype}.")
+        hint = " gb.read_image and gb.read_folder read files." if array.dtype.kind == "U" else ""
+        raise GmdbookError(f"{name} must hold numbers; got {array.dtype}.{hint}")
     if array.size == 0:
         lacking = "sample" if len(array) == 0 else "feature"
         raise GmdbookError(
@@ -71,14 +92,24 @@ def as_samples(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.nda
             "while a minimum of 1 is required."
         )
     if array.ndim not in (2, 3):
+        hint = ": take the mean over any axis of channels" if array.ndim == 4 else ""
         raise GmdbookError(
             f"{name} must be grey images (n, height, width) or (n, features); got shape "
-            f"{array.shape}. Reshape your data."
+            f"{array.shape}. Reshape your data{hint}."
         )
     shape = None if image_shape is None else check_shape("image_shape", image_shape)
     if shape is not None and array.shape[1:] not in (shape, (shape[0] * shape[1],)):
         raise GmdbookError(f"{name} of shape {array.shape} does not hold images of shape {shape}.")
     return array, (array.shape[1], array.shape[2]) if array.ndim == 3 else shape
+
+
+def to_float32(samples: np.ndarray, name: str) -> np.ndarray:
+    """`samples` as kernels take them. What is too large becomes infinite."""
+    try:
+        with np.errstate(over="ignore"):
+            return kernel_input(samples)
+    except ValueError as error:
+        raise GmdbookError(f"{name} must hold numbers; {error}.") from error
 
 
 def to_rows(samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
@@ -87,8 +118,7 @@ def to_rows(samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
     The rows are always C-ordered and writeable, so that a kernel compiles once. `first` is the
     position of these samples in the user's array.
     """
-    with np.errstate(over="ignore"):
-        rows = kernel_input(samples).reshape(len(samples), -1)
+    rows = to_float32(samples, name).reshape(len(samples), -1)
     if not (rows.min() >= -LARGEST_VALUE and rows.max() <= LARGEST_VALUE):
         culprit = int(np.argmin((np.abs(rows) <= LARGEST_VALUE).all(axis=1)))
         values = np.asarray(samples[culprit], np.float64)
@@ -99,10 +129,30 @@ def to_rows(samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
     return rows
 
 
+def check_resolution(samples: np.ndarray, name: str = "X") -> None:
+    """Refuse `samples` that lie so far from zero that float32 would erase their differences."""
+    if np.can_cast(samples.dtype, np.float32):
+        return
+    # One sample nearly always shows that all is well.
+    for values in (samples[:1], samples):
+        low, high = float(np.nanmin(values)), float(np.nanmax(values))
+        size = max(-low, high)
+        if size * np.finfo(np.float32).eps.item() / 2 <= _COARSEST_ROUNDING * (high - low):
+            return
+    # What differs only by float64's own rounding is blank.
+    if high - low > 1e-14 * size and (samples != samples.astype(np.float32)).any():
+        raise GmdbookError(
+            f"{name} varies by only {high - low:g} around {low:g}, which is lost in float32: "
+            "subtract that offset from all images."
+        )
+
+
 def check_rows(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.ndarray, Shape | None]:
     """Return `X` as checked float32 rows (never write to them), and its image shape if known."""
     samples, shape = as_samples(X, image_shape, name)
-    return to_rows(samples, name), shape
+    rows = to_rows(samples, name)
+    check_resolution(samples, name)
+    return rows, shape
 
 
 def check_like(X: Any, n_features: int, image_shape: Shape | None, owner: str) -> np.ndarray:

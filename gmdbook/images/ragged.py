@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import as_samples, estimate_background, even_sample, to_rows
+from gmdbook.images.arrays import (
+    as_array,
+    as_samples,
+    check_resolution,
+    estimate_background,
+    even_sample,
+    to_float32,
+    to_rows,
+)
 
 #: Every offset between two widths is tried, so the work grows with the cube of the side.
 MOST_SIDE = 512
@@ -28,7 +36,8 @@ def as_ragged(X: Any, name: str = "X") -> np.ndarray:
     if getattr(X, "ndim", 1) == 3:
         parts = [as_samples(X, name=name)[0]]
     else:
-        parts = [as_samples(np.asarray(image)[None], name=f"An image in {name}")[0] for image in X]
+        each = f"An image in {name}"
+        parts = [as_samples(as_array(image, each)[None], name=each)[0] for image in X]
     height, widest = parts[0].shape[1], max(part.shape[-1] for part in parts)
     for number, part in enumerate(parts):
         if part.shape[1:-1] != (height,):
@@ -39,12 +48,12 @@ def as_ragged(X: Any, name: str = "X") -> np.ndarray:
     if max(height, widest) > MOST_SIDE:
         raise GmdbookError(f"{name} holds images with a side above {MOST_SIDE}: shrink them.")
     ragged = np.full((sum(map(len, parts)), height, widest), np.nan, np.float32)
-    with np.errstate(over="ignore"):
-        for start, part in enumerate(parts):
-            ragged[start : start + len(part), :, : part.shape[2]] = part
+    for start, part in enumerate(parts):
+        ragged[start : start + len(part), :, : part.shape[2]] = to_float32(part, name)
     beyond = np.arange(widest) >= np.maximum(widths_of(ragged), 1)[:, None, None]
     # Swapped, the padding passes the usual check, and a number inside the padding does not.
     to_rows(np.where(beyond, np.where(np.isnan(ragged), 0, np.float32("nan")), ragged), name)
+    check_resolution(np.concatenate(parts, axis=2) if len(parts) > 1 else parts[0], name)
     return ragged
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import kernel, kernel_input
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.errors import GmdbookError, check_count
-from gmdbook.images.arrays import Shape
+from gmdbook.images.arrays import Shape, as_array
 
 #: A side of a square, (height, width), or (height, None) for a width that keeps the proportions.
 Size = int | tuple[int, int | None]
@@ -55,7 +55,7 @@ def resize(images: Any, size: Size) -> np.ndarray:
     >>> resize(np.array([[0, 0, 8, 8]]), (1, 2)).round(2)
     array([[1.14, 6.86]], dtype=float32)
     """
-    array = np.asarray(images)
+    array = as_array(images, "images")
     if array.ndim < 2 or 0 in array.shape[-2:] or array.dtype.kind not in "biuf":
         raise GmdbookError(
             f"images must be numbers, (..., height, width); got {array.dtype} {array.shape}."
@@ -68,7 +68,7 @@ def resize(images: Any, size: Size) -> np.ndarray:
     filters = *_triangle_filter(old[0], new[0]), *_triangle_filter(old[1], new[1])
 
     def resize_block(part: slice) -> None:
-        _resample(np.require(stack[part], np.float32, ["C", "W", "A"]), *filters, result[part])
+        _resample(kernel_input(stack[part]), *filters, result[part])
 
     map_threads(resize_block, blocks(len(stack), _BLOCK_PIXELS // (old[0] * old[1])), "Resizing")
     return result.reshape(*array.shape[:-2], *new)

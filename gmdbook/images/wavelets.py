@@ -6,6 +6,7 @@ import numpy as np
 
 from gmdbook.compute.threads import blocks
 from gmdbook.errors import GmdbookError, check_count
+from gmdbook.images.arrays import as_array
 from gmdbook.images.resizing import Size, resize, resized_shape
 
 _BLOCK_PIXELS = 1 << 22
@@ -20,7 +21,7 @@ def wavelet_reduce(images: Any, size: Size = 32, levels: int = 2) -> np.ndarray:
     >>> wavelet_reduce([[0, 2, 8, 8], [2, 4, 8, 8]], (1, 2), levels=1)
     array([[2., 8.]], dtype=float32)
     """
-    array, factor = np.asarray(images), 2 ** check_count("levels", levels, 0, 8)
+    array, factor = as_array(images, "images"), 2 ** check_count("levels", levels, 0, 8)
     if array.ndim < 2 or 0 in array.shape[-2:]:
         raise GmdbookError(f"images must be (..., height, width); got {array.shape}.")
     height, width = resized_shape(array.shape, size)

@@ -4,6 +4,7 @@ import naive_distortion as naive
 import numpy as np
 import pytest
 import xarray as xr
+from PIL import Image
 from scipy.special import softmax
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -159,3 +160,13 @@ def test_another_height_is_refused():
     model = gb.VariableWidthClassifier().fit(noise([3, 4]), [0, 1])
     with pytest.raises(gb.GmdbookError, match="height 2, but the training images had 4"):
         model.predict(np.ones((1, 2, 8)))
+
+
+def test_files_keep_their_proportions(tmp_path):
+    narrow, wide = np.pad(np.ones((4, 2)), 2), np.pad(np.ones((4, 12)), 2)
+    model = gb.VariableWidthClassifier().fit([narrow, wide], ["narrow", "wide"])
+    for name, image in (("narrow", narrow), ("wide", wide)):
+        Image.fromarray(np.uint8(255 * image).repeat(2, 0).repeat(2, 1)).save(
+            tmp_path / f"{name}.png"
+        )
+    assert [found.label for found in gb.classify_files(model, tmp_path)] == ["narrow", "wide"]

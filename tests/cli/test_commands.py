@@ -229,3 +229,10 @@ def test_a_scheduler_that_does_not_answer_gets_one_line(run, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         assert address in run(f"predict model.nc new --scheduler {address}", fails=True)
+
+
+@pytest.mark.filterwarnings("always:Glyph")
+def test_letters_that_no_font_has_get_one_remark(run, capsys):
+    Path("train/007").rename("train/\U00018b00\U00018b01\U00018b02")
+    assert main(["evaluate", "train", "--folds", "2"]) == 0
+    assert capsys.readouterr().err.count("warning") == 1
