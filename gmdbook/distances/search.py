@@ -26,6 +26,8 @@ _NARROWING = 4
 _MOST_PAIRS = 1 << 20
 #: Work below this many multiply-adds is done before a thread has started.
 _WORTH_A_THREAD = 5e7
+#: How far a tile's rounding may move the logarithm of a kernel.
+_TOLERATED_IN_LOG = 0.01
 
 
 class Search:
@@ -61,16 +63,10 @@ class Search:
         def fill(part: slice) -> None:
             observations = self.metric.observations(rows[part])
             limits = _no_limits(len(observations))
-            # Cancellation swamps the products of near pairs, so those are measured again.
-            doubtful = 100 * self.metric.rounding(observations)
             for shelf, tile in self._store.tiles(observations, limits):
-                i, columns = np.divmod(entries_below(tile, doubtful), tile.shape[1])
-                if len(i):
-                    tile[i, columns] = self._store.pairs(observations, i, shelf[columns], limits)
-                in_order = (np.diff(shelf) == 1).all()
-                out[part, slice(shelf[0], shelf[-1] + 1) if in_order else shelf] = tile[
-                    :, : len(shelf)
-                ]
+                self._measure_near_pairs(observations, shelf, tile)
+                columns = slice(shelf[0], shelf[-1] + 1) if (np.diff(shelf) == 1).all() else shelf
+                out[part, columns] = tile[:, : len(shelf)]
 
         self._store.keep_for_tiles()
         self._in_blocks(fill, len(rows), self._store.tile_height)
@@ -113,12 +109,15 @@ class Search:
         """Sum the `kernels` of each class at each observation."""
         if self.candidates is not None:
             return score_lists(*self.nearest(rows, self.candidates, exclude), kernels, n_classes)
-        scores = ClassScores.empty(len(rows), n_classes)
+        scores, sharpest = ClassScores.empty(len(rows), n_classes), kernels.sharpness.max()
 
         def fill(part: slice) -> None:
             observations = self.metric.observations(rows[part])
             limits, hidden = _no_limits(len(observations)), _part_of(exclude, part)
+            doubtful = self.metric.rounding(observations).max() * sharpest > _TOLERATED_IN_LOG
             for shelf, tile in self._tiles(self._store, observations, limits, hidden):
+                if doubtful:
+                    self._measure_near_pairs(observations, shelf, tile)
                 add_tile(scores.rows(part), tile, shelf, kernels)
 
         self._store.keep_for_tiles()
@@ -170,6 +169,16 @@ class Search:
             if exclude is not None:
                 hide_own_copies(tile, self.origins[shelf], exclude)
             yield shelf, tile
+
+    def _measure_near_pairs(
+        self, observations: np.ndarray, shelf: np.ndarray, tile: np.ndarray
+    ) -> None:
+        """Cancellation swamps the products of near pairs, so replace those in `tile`."""
+        near = entries_below(tile, 100 * self.metric.rounding(observations))
+        if len(near):
+            i, columns = np.divmod(near, tile.shape[1])
+            limits = _no_limits(len(observations))
+            tile[i, columns] = self._store.pairs(observations, i, shelf[columns], limits)
 
     def _nearest_exact(self, rows: np.ndarray, count: int, exclude: np.ndarray | None) -> Nearest:
         observations = self.metric.observations(rows)

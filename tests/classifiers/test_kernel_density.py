@@ -91,3 +91,14 @@ def test_weights_act_as_repeats(digits):
 def test_bad_settings_are_named(name, value):
     with pytest.raises(gb.GmdbookError, match=name):
         gb.KernelDensityClassifier(**{name: value}).fit([[0], [1]], [0, 1])
+
+
+def test_posteriors_keep_their_precision_within_far_clusters(digits):
+    X = np.concatenate([digits[0][:60], digits[0][60:120] + 1000])
+    X_test, y = np.concatenate([digits[2][:4], digits[2][4:8] + 1000]), np.arange(120) % 2
+    variances = np.full((2, 256), 1e-6 * naive.within_class_variances(X, y).mean())
+    expected = naive.kernel_log_posteriors(
+        naive.euclidean_distance, X, y, X_test, variances, [0.5, 0.5]
+    )
+    model = gb.KernelDensityClassifier(alpha=1e-6).fit(X, y)
+    np.testing.assert_allclose(model.predict_log_proba(X_test), expected, atol=5e-3)

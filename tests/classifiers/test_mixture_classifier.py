@@ -1,4 +1,4 @@
-import naive_mixtures as naive
+import naive
 import numpy as np
 import pytest
 from scipy import linalg

@@ -1,6 +1,6 @@
 import pickle
 
-import naive_distortion as naive
+import naive
 import numpy as np
 import pytest
 import xarray as xr

@@ -1,4 +1,4 @@
-import naive_svdd as naive
+import naive
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning

@@ -1,7 +1,7 @@
 import pickle
 import tracemalloc
 
-import naive_mixtures as naive
+import naive
 import numpy as np
 import pytest
 from scipy.special import logsumexp

@@ -1,7 +1,7 @@
 import pickle
 import tracemalloc
 
-import naive_svdd as naive
+import naive
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning

@@ -1,6 +1,6 @@
 """Each feature ignores what it claims to ignore, and still tells two objects apart."""
 
-import naive_features as naive
+import naive
 import numpy as np
 import pytest
 from skimage import measure

@@ -1,4 +1,4 @@
-import naive_features as naive
+import naive
 import numpy as np
 import pytest
 
