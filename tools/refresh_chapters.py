@@ -29,10 +29,10 @@ METADATA = {
 
 
 def with_palette(encoded: str) -> str:
-    """A base64 PNG in 256 colours, which takes a third of the room."""
+    """A base64 PNG in 128 colours, which takes a third of the room."""
     picture = Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB")
     stream = io.BytesIO()
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1).save(stream, "png", optimize=True)
+    picture.quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=1).save(stream, "png", optimize=True)
     return base64.b64encode(stream.getvalue()).decode()
 
 

@@ -28,9 +28,14 @@ def _lettering(text: str, font: ImageFont.FreeTypeFont) -> tuple[np.ndarray, int
     return np.asarray(sheet)[::-1], left, bottom
 
 
+def _is_plain(text: str) -> bool:
+    """Whether `text` has no East Asian letters, which need matplotlib's search of several fonts."""
+    return max(text, default="") < "\u2e80"
+
+
 class _Renderer(RendererAgg):
     def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
-        if ismath:
+        if ismath or not _is_plain(s):
             return super().get_text_width_height_descent(s, prop, ismath)
         ink, _, descent = _lettering(s, _font(prop.copy(), self.dpi))
         return ink.shape[1], ink.shape[0], descent
@@ -38,7 +43,7 @@ class _Renderer(RendererAgg):
     def draw_text(  # type: ignore[override]
         self, gc: Any, x: float, y: float, s: str, prop: Any, angle: float, **options: Any
     ) -> None:
-        if angle or options.get("ismath"):
+        if angle or options.get("ismath") or not _is_plain(s):
             super().draw_text(gc, x, y, s, prop, angle, **options)
             return
         ink, left, descent = _lettering(s, _font(prop.copy(), self.dpi))

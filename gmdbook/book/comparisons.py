@@ -18,10 +18,12 @@ _LINES = 18
 
 
 def error_cells() -> pd.DataFrame:
-    """Every stored error rate, with its ``result``, ``name``, ``corpus``, ``method`` and ``miss``."""
+    """Every stored test error, with its ``result``, ``name``, ``corpus``, ``method``, ``miss``."""
     parts = []
     for result in result_names():
         table = select(result)
+        if "part" in table:
+            table = table[table["part"] == "test"]
         about = table.attrs
         names = [name or about["title"] for name in cell_names(table, about["dims"])]
         part = table.drop(columns=about["dims"]).assign(
@@ -46,7 +48,7 @@ def plot_agreement() -> Figure:
     cells = error_cells().query("published >= 1 and not stand_in")
     fig, ax = figure(size=(5.2, 4.2))
     for missed, colour, marker, label in (
-        (False, BLUE, "o", "as good, or better"),
+        (False, BLUE, "o", "close, or better"),
         (True, RED, "s", "a miss"),
     ):
         some = cells[cells["miss"] == missed]

@@ -43,20 +43,24 @@ def stored(name: str, **where: Any) -> float:
 
 
 def misses(table: pd.DataFrame) -> pd.Series:
-    """Which error rates exceed one published for the same corpus by more than chance explains."""
+    """Which error rates fall short of one published for the same corpus.
+
+    They do if they are over half a point higher, or if their whole interval is higher.
+    """
+    bar = np.fmax(table["low"], table["value"] - 0.5)
     # Published figures are rounded to a tenth.
-    floor = table["low"].fillna(table["value"])
-    return (table["unit"] == ERROR) & (table["published"] < floor - 0.05) & ~table["stand_in"]
+    return (table["unit"] == ERROR) & (table["published"] + 0.05 < bar) & ~table["stand_in"]
 
 
 def cell_names(table: pd.DataFrame, dims: list[str]) -> list[str]:
     """A short name for each cell, from those of `dims` that tell the cells apart."""
-    telling = [dim for dim in dims if table[dim].nunique() > 1]
+    telling = [dim for dim in dims if table[dim].nunique() > 1 or len(table) == 1]
+    terse = {dim for dim in telling if table[dim].isin(["yes", "no", "none"]).any()}
 
     def part(dim: str, value: Any) -> str:
-        if value in ("yes", "no", "none"):
-            return f"{dim.replace('_', ' ')}: {value}"
-        return value if isinstance(value, str) else f"{dim.replace('_', ' ')} = {value:g}"
+        if not isinstance(value, str):
+            return f"{dim.replace('_', ' ')} = {value:g}"
+        return f"{dim.replace('_', ' ')}: {value}" if dim in terse else value
 
     rows = table.to_dict("records")
     return [", ".join(filter(None, (part(dim, row[dim]) for dim in telling))) for row in rows]
@@ -85,7 +89,7 @@ def draw_cells(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
     ]
     ax.set_yticks(places, map(plain, marked))
     ax.set(ylim=(len(table) - 0.4, -0.6), xlabel=_axis_name(table))
-    ax.set_xlim(left=min(0, table["value"].min()))
+    ax.set_xlim(0, 1.05 * table[["value", "high", "published"]].max(axis=None) or 1)
     figures = ax.secondary_yaxis("right")
     figures.set_yticks(places, [_figures(row) for row in table.itertuples()], size=9)
     figures.tick_params(length=0)
@@ -93,14 +97,15 @@ def draw_cells(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
     ax.grid(alpha=0.25)
 
 
-def add_key(fig: Figure) -> None:
-    """Explain the marks of `draw_cells` under the plot."""
-    fig.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+def add_key(fig: Figure, notes: str = "") -> None:
+    """Explain the marks of `draw_cells` under the plot, after any `notes`."""
+    look: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 8}
+    fig.legend(loc="outside lower center", ncols=4, title=plain(notes), **look)
 
 
 def _figures(row: Any) -> str:
     ours = f"{row.value:.2f}" if row.unit == ERROR else f"{row.value:.3g}"
-    return ours if np.isnan(row.published) else f"{ours}  ({row.published:g})"
+    return ours if np.isnan(row.published) else f"{ours}  ({row.published})"
 
 
 def _axis_name(table: pd.DataFrame) -> str:
@@ -151,14 +156,17 @@ def plot_results(
     if x is None:
         long = [dim for dim in about["dims"] if len(_numbers(table[dim])) >= _LEAST_CURVE_POINTS]
         x = long[0] if long and table["unit"].nunique() == 1 else ""
-    fig, ax = axes_or_new(ax, (7.8, 3.4 if x else 1.45 + 0.23 * len(table)))
+    marks = {note: f" [{n}]" for n, note in enumerate(filter(None, table["note"].unique()), 1)}
+    notes = [line for note, mark in marks.items() for line in textwrap.wrap(f"{mark} {note}", 120)]
+    fig, ax = axes_or_new(ax, (7.8, 3.4 if x else 1.45 + 0.23 * len(table) + 0.15 * len(notes)))
     if x:
         check_choice("x", x, about["dims"])
         _draw_curves(ax, table, x)
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
     else:
-        draw_cells(ax, table, cell_names(table, about["dims"]))
-        add_key(fig)
+        cells = zip(cell_names(table, about["dims"]), table["note"], strict=True)
+        draw_cells(ax, table, [cell + marks.get(note, "") for cell, note in cells])
+        add_key(fig, "\n".join(notes))
     title = textwrap.fill(about["title"], 95)
     if about["stand_in_for"]:
         title += (

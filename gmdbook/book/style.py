@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 
 # Okabe and Ito's palette, whose colours stay apart under every common kind of colour blindness.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -16,6 +17,11 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 #: Colour maps for images, for values on both sides of zero, and for amounts.
 IMAGE_MAP, SIGNED_MAP, AMOUNT_MAP = "gray", "RdBu_r", "viridis"
 
+_EAST_ASIAN = {"Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Micro Hei", "WenQuanYi Zen Hei"}
+_EAST_ASIAN |= {"Microsoft YaHei", "Malgun Gothic", "PingFang SC", "Arial Unicode MS"}
+#: The font families for users' labels: the usual one, then those installed for other scripts.
+LABEL_FONTS = ["sans-serif", *sorted(_EAST_ASIAN.intersection(get_font_names()))]
+
 
 class BookAxes(Axes):
     """Axes that keep the book's style, also after ``clear``."""
@@ -24,11 +30,13 @@ class BookAxes(Axes):
         super().clear()
         self.set_prop_cycle(color=COLOURS)
         self.spines[["top", "right"]].set_visible(False)
-        self.tick_params(labelsize=9)
+        self.tick_params(labelsize=9, labelfontfamily=LABEL_FONTS)
 
     def set_title(self, label: str, *args: Any, **kwargs: Any) -> Any:
         # A fixed height saves measuring every tick on each redraw.
-        return super().set_title(label, *args, **{"fontsize": 10, "y": 1.0, **kwargs})
+        return super().set_title(
+            label, *args, **{"fontsize": 10, "family": LABEL_FONTS, "y": 1.0, **kwargs}
+        )
 
     def legend(self, *args: Any, **kwargs: Any) -> Any:
         return super().legend(*args, **{"fontsize": 9, "frameon": False, **kwargs})

@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gmdbook.book.style import IMAGE_MAP, SIGNED_MAP, axes_or_new, plain
+from gmdbook.book.style import IMAGE_MAP, LABEL_FONTS, SIGNED_MAP, axes_or_new, plain
 from gmdbook.errors import GmdbookError
 
 # The space between tiles, and above a tile for each line of its caption, in tile widths.
@@ -60,7 +60,13 @@ class Tiles:
         self.image.set_clim(limits or (-1 if signed else 0, 1))
         self.captions = [
             ax.text(
-                left + (width - 1) / 2, top - 0.5 - gap / 3, "", ha="center", va="bottom", size=9
+                left + (width - 1) / 2,
+                top - 0.5 - gap / 3,
+                "",
+                ha="center",
+                va="bottom",
+                size=9,
+                family=LABEL_FONTS,
             )
             for top, left in map(self.corner, range(rows * cols))
         ]

@@ -9,7 +9,7 @@ import gmdbook as gb
 from gmdbook import book
 from gmdbook.book.explanations import ExplanationView
 from gmdbook.book.pad import Pad, render_strokes
-from gmdbook.book.results import misses, select
+from gmdbook.book.results import misses, select, stored
 
 # Matplotlib would take the first for a formula, and fail to parse it.
 ODD_LABELS = np.array([r"$\nope{$", "<b>&", "_under\tscore"])
@@ -83,9 +83,20 @@ def test_drawings_are_recognised_in_any_grey_coding(data, coded):
     assert model.predict(drawn).tolist() == [3, 7]
 
 
-def test_a_miss_is_a_published_error_below_the_whole_interval():
-    cells = {"value": 3.0, "low": 2.5, "published": [2.0, 2.6, 4.0, np.nan], "unit": "% error"}
-    assert misses(pd.DataFrame(cells | {"stand_in": False})).tolist() == [True, False, False, False]
+def test_a_miss_is_a_published_error_below_the_interval_or_half_a_point_lower():
+    cells = {
+        "value": 3.0,
+        "low": [2.9, 2, 2.5, 2.5, np.nan],
+        "published": [2.7, 2.3, 2.6, 4, np.nan],
+        "unit": "% error",
+    }
+    assert misses(pd.DataFrame(cells | {"stand_in": False})).tolist() == [
+        True,
+        True,
+        False,
+        False,
+        False,
+    ]
     assert not misses(pd.DataFrame(cells | {"stand_in": True})).any()
 
 
@@ -100,3 +111,11 @@ def test_every_stored_result_can_be_drawn(name):
 def test_picking_cells_that_do_not_exist_is_refused():
     with pytest.raises(gb.GmdbookError, match="no cell"):
         book.plot_results("sample", tangents="neither")
+
+
+def test_the_results_panel_filters_and_sorts():
+    panel = book.comparisons.results_panel().set(corpus="sample", kind="all")
+    assert len(panel.result) == 4
+    assert panel.result["value"].is_monotonic_increasing
+    assert "exact search" in panel.text.value
+    assert panel.set(words="BOTH").result["value"].tolist() == [stored("sample", tangents="both")]
