@@ -1,11 +1,16 @@
 """The one way in which kernels are compiled."""
 
 import contextlib
+import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
+
+from gmdbook.compute.threads import checkpoint
 
 # Sums may be reordered and fused, but infinity and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -27,7 +32,20 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     # Where neither the package nor the home folder can be written, each process compiles anew.
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
+    compiled.compile = functools.partial(_compile_aside, compiled.compile)
     return compiled
+
+
+def _compile_aside(compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    """Compile on another thread: LLVM holds up Ctrl-C for seconds, and its callbacks swallow it."""
+    if global_compiler_lock.is_locked():  # This thread is compiling a kernel that calls this one.
+        return compile_for(signature)
+    pool = ThreadPoolExecutor(1, "gmdbook-compiler")
+    result = pool.submit(compile_for, signature)
+    pool.shutdown(wait=False)
+    while wait([result], timeout=0.05).not_done:
+        checkpoint()
+    return result.result()
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
