@@ -1,11 +1,13 @@
 """Every estimator, distance and feature across sizes, on images that nothing was tuned on."""
 
 import functools
+import warnings
 
 import numpy as np
 from scipy import ndimage
 from sklearn import decomposition, discriminant_analysis, metrics, mixture, neighbors, svm
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import gmdbook as gb
 from benchmarks.harness import Row, benchmark, best_time, peak_megabytes
@@ -53,7 +55,7 @@ def rows(name, model, method, peer=None, slow_peer=False, by_class=True):
         return getattr(estimator.fit(X, y), method)(X_test)
 
     X, y, X_test = blots(*CASES["usual"])
-    job(model, X[:300], y[:300], X_test[:5])
+    job(model, X[:1200], y[:1200], X_test[:50])
     for case, settings in CASES.items():
         if "classes" in case and not by_class:
             continue
@@ -128,6 +130,7 @@ def classifiers():
 
 @benchmark
 def densities():
+    warnings.simplefilter("ignore", ConvergenceWarning)
     options = {"max_iter": 20, "tol": 0}
     ours = gb.GaussianMixture(32, pooled=False, init="random", **options)
     theirs = mixture.GaussianMixture(

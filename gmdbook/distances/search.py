@@ -63,8 +63,9 @@ class Search:
         def fill(part: slice) -> None:
             observations = self.metric.observations(rows[part])
             limits = _no_limits(len(observations))
+            rounding = self.metric.rounding(observations)
             for shelf, tile in self._store.tiles(observations, limits):
-                self._measure_near_pairs(observations, shelf, tile)
+                self._measure_near_pairs(observations, rounding, shelf, tile)
                 columns = slice(shelf[0], shelf[-1] + 1) if (np.diff(shelf) == 1).all() else shelf
                 out[part, columns] = tile[:, : len(shelf)]
 
@@ -114,10 +115,11 @@ class Search:
         def fill(part: slice) -> None:
             observations = self.metric.observations(rows[part])
             limits, hidden = _no_limits(len(observations)), _part_of(exclude, part)
-            doubtful = self.metric.rounding(observations).max() * sharpest > _TOLERATED_IN_LOG
+            rounding = self.metric.rounding(observations)
+            rounding[rounding * sharpest < _TOLERATED_IN_LOG] = 0
             for shelf, tile in self._tiles(self._store, observations, limits, hidden):
-                if doubtful:
-                    self._measure_near_pairs(observations, shelf, tile)
+                if rounding.any():
+                    self._measure_near_pairs(observations, rounding, shelf, tile)
                 add_tile(scores.rows(part), tile, shelf, kernels)
 
         self._store.keep_for_tiles()
@@ -171,10 +173,10 @@ class Search:
             yield shelf, tile
 
     def _measure_near_pairs(
-        self, observations: np.ndarray, shelf: np.ndarray, tile: np.ndarray
+        self, observations: np.ndarray, rounding: np.ndarray, shelf: np.ndarray, tile: np.ndarray
     ) -> None:
         """Cancellation swamps the products of near pairs, so replace those in `tile`."""
-        near = entries_below(tile, 100 * self.metric.rounding(observations))
+        near = entries_below(tile, 100 * rounding)
         if len(near):
             i, columns = np.divmod(near, tile.shape[1])
             limits = _no_limits(len(observations))
