@@ -20,7 +20,7 @@ from gmdbook.compute.blas import serial_blas
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.estimator import all_or_nothing
 from gmdbook.features.base import GreyCoding
-from gmdbook.images.arrays import Shape, as_samples, to_rows
+from gmdbook.images.arrays import Shape, as_array, as_samples, to_rows
 from gmdbook.images.resizing import resize
 from gmdbook.images.training import TrainingSet, check_training
 
@@ -105,7 +105,7 @@ class InvariantClassifier(Classifier):
         two training images. The distortion model aligns them.
         """
         check_is_fitted(self)
-        count, array = check_count("n_references", n_references), np.asarray(image)
+        count, array = check_count("n_references", n_references), as_array(image, "image")
         one = array.ndim == 3 or (array.ndim == 2 and len(array) == 1 and not self.image_shape_)
         if (one and len(array) != 1) or array.ndim > 3:
             raise GmdbookError(f"image must be one grey image, (height, width); got {array.shape}.")

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from gmdbook.compute.jit import kernel_input
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import LARGEST_VALUE, Shape
+from gmdbook.images.arrays import LARGEST_VALUE, Shape, as_array, check_resolution
 
 #: The most pixels in a scene: an A4 page at 600 dpi has 35 million.
 MOST_SCENE_PIXELS = 50_000_000
@@ -18,9 +19,7 @@ SIDES = ("top", "left", "height", "width")
 
 def check_scene(scene: Any, window: Shape = (1, 1), most: int = MOST_SCENE_PIXELS) -> np.ndarray:
     """Return `scene` as float32 (height, width), which may share its memory, or refuse it."""
-    if np.ma.is_masked(scene):
-        raise GmdbookError("scene has masked values: fill them first, with .filled(background).")
-    array = np.asarray(scene)
+    array = as_array(scene, "scene")
     if array.ndim != 2 or array.dtype.kind not in "biuf":
         raise GmdbookError(
             f"scene must be one grey image, (height, width); got {array.dtype} {array.shape}. "
@@ -36,7 +35,8 @@ def check_scene(scene: Any, window: Shape = (1, 1), most: int = MOST_SCENE_PIXEL
         raise GmdbookError(f"{size}, past the limit of {most:,}. Shrink it, or cut it into parts.")
     if not -LARGEST_VALUE <= float(array.min()) <= float(array.max()) <= LARGEST_VALUE:
         raise GmdbookError(f"scene contains NaN, infinity or values beyond ±{LARGEST_VALUE:g}.")
-    return np.require(array, np.float32, ["C", "W", "A", "E"])
+    check_resolution([array], "scene")
+    return kernel_input(array)
 
 
 def object_table(labels: np.ndarray, boxes: np.ndarray, **columns: np.ndarray) -> xr.Dataset:

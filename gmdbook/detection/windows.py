@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gmdbook.compute.jit import inlined, inner, kernel
+from gmdbook.compute.jit import inlined, inner, kernel, kernel_input
 from gmdbook.images.arrays import Shape
 
 #: Bins of the entropy's histogram for each unit of ink. It covers ink from -2 to 2.
@@ -95,7 +95,7 @@ def entropies(windows: np.ndarray) -> np.ndarray:
     size = windows.shape[1] * windows.shape[2]
     shares = np.arange(1, size + 1) / size
     terms = np.append(0, -shares * np.log2(shares))
-    return _entropies(np.require(windows, np.float32, ["C", "W"]).reshape(-1, size), terms)
+    return _entropies(kernel_input(windows).reshape(-1, size), terms)
 
 
 @kernel
@@ -120,9 +120,7 @@ def _entropies(rows: np.ndarray, terms: np.ndarray) -> np.ndarray:
 def resample(ink: np.ndarray, boxes: np.ndarray, shape: Shape) -> np.ndarray:
     """The `boxes` (n, 4) of `ink`, which need not lie on pixels or inside it, at `shape`."""
     out = np.empty((len(boxes), *shape), np.float32)
-    _resample(
-        np.require(ink, np.float32, ["C", "W"]), np.require(boxes, np.float64, ["C", "W"]), out
-    )
+    _resample(kernel_input(ink), np.require(boxes, np.float64, ["C", "W"]), out)
     return out
 
 

@@ -11,7 +11,15 @@ from gmdbook.compute.blas import serial_blas
 from gmdbook.compute.simd import padded
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.estimator import Estimator, all_or_nothing
-from gmdbook.images.arrays import Shape, as_samples, check_like, even_sample, need_pixels, to_rows
+from gmdbook.images.arrays import (
+    Shape,
+    as_samples,
+    check_like,
+    check_resolution,
+    even_sample,
+    need_pixels,
+    to_rows,
+)
 from gmdbook.images.training import find_background
 from gmdbook.values import Record
 
@@ -74,6 +82,7 @@ class ImageTransformer(TransformerMixin, Estimator):
             need_pixels(shape, type(self).__name__)
         for part in blocks(len(samples), _SAMPLE_PIXELS // size):
             to_rows(samples[part], first=part.start)
+        check_resolution([samples])
         chosen = even_sample(len(samples), max(16, _SAMPLE_PIXELS // size))
         images = to_rows(samples[chosen]).reshape(-1, *(shape or (1, size)))
         background = 0.0 if shape is None and self.background is None else self.background

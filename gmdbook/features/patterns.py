@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gmdbook.compute import simd
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import kernel, kernel_input
 from gmdbook.compute.products import COLUMNS, multiply, pack, product
 from gmdbook.compute.simd import LANES
 from gmdbook.errors import check_choice, check_count
@@ -93,7 +93,7 @@ class OrientationPatterns(ImageTransformer):
         line = simd.aligned_empty((width, count, LANES))
         strips = simd.aligned_empty((height, self.grid_[1], count, LANES))
         pooled = simd.aligned_empty((len(maps), *self.grid_, count, LANES))
-        filters = np.require(self.filters_, np.float32, ["C", "W"])
+        filters = kernel_input(self.filters_)
         _respond(maps, filters, windows, patches, responses, line, strips, pooled)
         return unit_rows(from_lanes(pooled, len(images)))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import kernel, kernel_input
 from gmdbook.images.arrays import Shape
 
 
@@ -35,7 +35,7 @@ def sample(
     maps = np.broadcast_to(np.eye(2), (len(images), 2, 2)) if maps is None else maps
     arrays = images, grid.reshape(len(grid), -1), maps
     result = np.empty((len(images), grid[0].size), np.float32)
-    _interpolate(*(np.require(array, np.float32, ["C", "W"]) for array in arrays), plain, result)
+    _interpolate(*map(kernel_input, arrays), plain, result)
     return result.reshape(len(images), *grid.shape[1:])
 
 

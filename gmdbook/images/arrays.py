@@ -1,5 +1,6 @@
 """Checking the arrays that users pass, and turning them into float32 rows."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -129,18 +130,19 @@ def to_rows(samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
     return rows
 
 
-def check_resolution(samples: np.ndarray, name: str = "X") -> None:
-    """Refuse `samples` that lie so far from zero that float32 would erase their differences."""
-    if np.can_cast(samples.dtype, np.float32):
+def check_resolution(parts: Sequence[np.ndarray], name: str = "X") -> None:
+    """Refuse an input, given in `parts`, so far from zero that float32 would flatten it."""
+    if all(np.can_cast(part.dtype, np.float32) for part in parts):
         return
+    low, high = np.inf, -np.inf
     # One sample nearly always shows that all is well.
-    for values in (samples[:1], samples):
-        low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    for values in (parts[0][:1], *parts):
+        low, high = min(low, float(np.nanmin(values))), max(high, float(np.nanmax(values)))
         size = max(-low, high)
         if size * np.finfo(np.float32).eps.item() / 2 <= _COARSEST_ROUNDING * (high - low):
             return
     # What differs only by float64's own rounding is blank.
-    if high - low > 1e-14 * size and (samples != samples.astype(np.float32)).any():
+    if high - low > 1e-14 * size and any((part != part.astype(np.float32)).any() for part in parts):
         raise GmdbookError(
             f"{name} varies by only {high - low:g} around {low:g}, which is lost in float32: "
             "subtract that offset from all images."
@@ -151,7 +153,7 @@ def check_rows(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.nda
     """Return `X` as checked float32 rows (never write to them), and its image shape if known."""
     samples, shape = as_samples(X, image_shape, name)
     rows = to_rows(samples, name)
-    check_resolution(samples, name)
+    check_resolution([samples], name)
     return rows, shape
 
 

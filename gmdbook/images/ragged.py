@@ -53,7 +53,7 @@ def as_ragged(X: Any, name: str = "X") -> np.ndarray:
     beyond = np.arange(widest) >= np.maximum(widths_of(ragged), 1)[:, None, None]
     # Swapped, the padding passes the usual check, and a number inside the padding does not.
     to_rows(np.where(beyond, np.where(np.isnan(ragged), 0, np.float32("nan")), ragged), name)
-    check_resolution(np.concatenate(parts, axis=2) if len(parts) > 1 else parts[0], name)
+    check_resolution(parts, name)
     return ragged
 
 

@@ -207,3 +207,18 @@ def test_bad_images_are_refused(model, X, message):
 def test_one_image_without_a_batch_is_refused_with_a_hint(model, digits):
     with pytest.raises(gb.GmdbookError, match=r"image\[None\]"):
         model.predict(digits[0][0])
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-4])
+def test_nearly_equal_images_fit(noise):
+    image = gb.datasets.arrays("sample", size=16)[0][0]
+    X = image + noise * np.random.default_rng(0).random((8, 16, 16))
+    model = gb.InvariantClassifier().fit(X, [0, 1] * 4)
+    moved = gb.Shifts(1)(X[:1])[:, 0]
+    np.testing.assert_allclose(model.predict_proba(moved).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("shape", [(2, 3000), (20000, 1)])
+def test_long_thin_images_fit(shape):
+    X = np.random.default_rng(0).random((4, *shape))
+    assert gb.InvariantClassifier().fit(X, list("abcd")).score(X, list("abcd")) == 1

@@ -28,6 +28,18 @@ def test_functions_heed_dimension_names(digits):
     np.testing.assert_array_equal(gb.wavelet_reduce(turned, 4), gb.wavelet_reduce(image, 4))
 
 
+def test_the_default_classifier_and_the_detector_heed_dimension_names(digits):
+    X, y = digits[0][:12], digits[1][:12]
+    turned = xr.DataArray(X[0], dims=DIMS[1:]).T
+    model = gb.InvariantClassifier().fit(X, y)
+    np.testing.assert_array_equal(model.explain(turned).image, model.explain(X[0]).image)
+    detector = gb.Detector(gb.NeighborsClassifier().fit(X, y), (16, 16), 1)
+    scene = np.pad(X[0], ((4, 4), (20, 4)))
+    found = detector.detect(xr.DataArray(scene, dims=DIMS[1:]).T)
+    assert found.sizes["object"] == 1
+    assert found.identical(detector.detect(scene))
+
+
 def test_masks_are_not_ignored(digits):
     X, y = digits[0][:20], digits[1][:20]
     masked, model = np.ma.masked_less(X, 0.1), gb.NeighborsClassifier().fit(X, y)
@@ -43,6 +55,9 @@ def test_masks_are_not_ignored(digits):
         gb.NeighborsClassifier().fit,
         gb.SVDD().fit,
         gb.PCA(2).fit,
+        gb.features.GradientOrientations().fit,
+        lambda X, y: gb.InvariantClassifier().fit([X[0, 1:], *X[1:4]], y[:4]),
+        lambda X, y: gb.detection.Background.learn(np.hstack(X)),
         lambda X, y: gb.VariableWidthClassifier().fit(list(X), y),
         lambda X, y: gb.pairwise_distances(X[:1], X[1:2]),
     ],

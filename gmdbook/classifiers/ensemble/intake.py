@@ -9,7 +9,14 @@ import xarray as xr
 from gmdbook.classifiers.ensemble.views import LARGEST_SIDE, at_most
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import Shape, as_samples, check_shape, to_rows
+from gmdbook.images.arrays import (
+    Shape,
+    as_array,
+    as_samples,
+    check_resolution,
+    check_shape,
+    to_rows,
+)
 from gmdbook.images.resizing import resize
 from gmdbook.images.training import TrainingSet
 
@@ -32,7 +39,8 @@ def as_one_size(X: Any, flat_shape: Any, shape: Shape | None) -> Any:
     """
     mixed = _has_mixed_sizes(X)
     if mixed:
-        groups = [as_samples(np.asarray(image)[None], name="An image in X")[0] for image in X]
+        each = "An image in X"
+        groups = [as_samples(as_array(image, each)[None], name=each)[0] for image in X]
     else:
         samples, found = as_samples(X)
         if found is None and flat_shape is not None:
@@ -43,6 +51,7 @@ def as_one_size(X: Any, flat_shape: Any, shape: Shape | None) -> Any:
         parts = blocks(len(samples), _BLOCK_PIXELS // samples[0].size)
         groups = [samples[part] for part in parts]
     starts = np.cumsum([0, *map(len, groups)])
+    fitting = shape is None
     if shape is None:
         height, width = np.median([group.shape[1:] for group in groups], axis=0)
         shape = intake_shape((round(height), round(width)), starts[-1])
@@ -56,6 +65,8 @@ def as_one_size(X: Any, flat_shape: Any, shape: Shape | None) -> Any:
     else:
         images = np.empty((starts[-1], *shape), np.float32)
         map_threads(shrink, range(len(groups)), "Resizing")
+        if fitting:
+            check_resolution(groups)
     files = getattr(X, "coords", {}).get("file")
     if files is None or files.ndim != 1:
         return images

@@ -11,6 +11,8 @@ from gmdbook.compute.simd import LANES, aligned_empty, padded
 from gmdbook.compute.threads import blocks, checkpoint
 
 _BAND = 6 * COLUMNS
+#: Between rows of a larger squared length, float32's rounding would outweigh the ridge.
+_FAR = 100.0
 
 
 def dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -45,6 +47,15 @@ def lower_distances(rows: np.ndarray) -> np.ndarray:
         np.multiply(product(rows[band], needed)[:, : band.stop], -2, out=target)
         target += lengths[: band.stop]
         target += lengths[band, None]
+    # The virtual copies of nearly equal images lie far out, and close together.
+    far = np.flatnonzero(lengths > _FAR)
+    precise = rows[far].astype(np.float64)
+    squares = squared_lengths(precise)
+    for band in blocks(len(far), _BAND):
+        checkpoint()
+        result[np.ix_(far[band], far)] = (
+            squares[band, None] + squares - 2 * precise[band] @ precise.T
+        )
     np.fill_diagonal(result, 0)
     return result
 

@@ -11,7 +11,7 @@ from gmdbook.classifiers.ensemble.ridge import squared_lengths
 from gmdbook.compute.threads import blocks
 from gmdbook.features.base import GreyCoding, ImageTransformer
 from gmdbook.features.normalisation import MomentNormalizer
-from gmdbook.features.orientations import GradientOrientations
+from gmdbook.features.orientations import MOST_CELLS, GradientOrientations
 from gmdbook.features.patterns import OrientationPatterns
 from gmdbook.images.arrays import Shape, even_sample
 from gmdbook.images.resizing import resize
@@ -107,9 +107,8 @@ def candidate_views(shape: Shape, count: int, pixels: bool) -> list[View]:
     large = side > USUAL_SIDE * 3 / 4
 
     def patterns(number: int, grid: int, fine: int, magnitude: str) -> OrientationPatterns:
-        return OrientationPatterns(
-            number, with_area(shape, grid), with_area(shape, fine), magnitude
-        )
+        rows, cols = (min(cells, MOST_CELLS) for cells in with_area(shape, fine))
+        return OrientationPatterns(number, with_area(shape, grid), (rows, cols), magnitude)
 
     def rings(number: int, fine: Shape) -> OrientationPatterns:
         return OrientationPatterns(number, (4, 1), fine, "linear", polar=True)
