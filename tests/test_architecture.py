@@ -9,7 +9,26 @@ import pytest
 
 import gmdbook as gb
 
-LAYERS = ["errors", "values", "estimator", "atomic", "compute", "images", "distances", "densities", "features", "classifiers", "detection", "evaluation", "storage", "datasets", "experiments", "book", "cli", "__main__"]
+LAYERS = [
+    "errors",
+    "values",
+    "estimator",
+    "atomic",
+    "compute",
+    "images",
+    "distances",
+    "densities",
+    "features",
+    "classifiers",
+    "detection",
+    "evaluation",
+    "storage",
+    "datasets",
+    "experiments",
+    "book",
+    "cli",
+    "__main__",
+]
 PACKAGE = Path(gb.__file__).parent
 
 
