@@ -1,3 +1,5 @@
+import tracemalloc
+
 import naive
 import numpy as np
 import pytest
@@ -294,3 +296,22 @@ def test_lda_mixtures_with_virtual_data_reach_the_thesis_on_usps():
     mixtures = Mixtures(1024, "spherical", priors="uniform", projection=lda, variance_floor=0.3)
     model = gb.VirtualData(mixtures, temperature=5).fit(X, y)
     assert 100 - 100 * model.score(X_test, y_test) <= 3.4 + 0.5
+
+
+def test_images_larger_than_a_block(monkeypatch, points):
+    X, y = points[0][:30], points[1][:30]
+    wanted = Mixtures(2, training="mmi", mmi_iter=2).fit(X, y).means_
+    monkeypatch.setattr("gmdbook.densities.mixtures.samples._BLOCK_BYTES", 8)
+    found = Mixtures(2, training="mmi", mmi_iter=2).fit(X, y).means_
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
+    assert len(Mixtures().fit(X[:6], [0, 1] * 3).means_) == 2
+
+
+def test_mmi_memory_does_not_grow_with_the_square_of_the_classes():
+    X, y = np.random.default_rng(0).random((600, 256), np.float32), np.arange(600) % 200
+    model = Mixtures(1, training="mmi", mmi_iter=1).fit(X[:20], y[:20] % 2)
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40e6

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from gmdbook.compute.progress import progress
+from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.covariances import CovarianceModel
-from gmdbook.densities.mixtures.moments import Moments, Sums
-from gmdbook.densities.mixtures.samples import Samples
+from gmdbook.densities.mixtures.moments import SUMS_BYTES, Moments, Sums
+from gmdbook.densities.mixtures.samples import WORTH_THREADS, Samples, within
 from gmdbook.densities.mixtures.scoring import Scorer, Shares, make_scorer
 
 _MOST_DOUBLINGS = 20
+_MOST_POSTERIORS = 1 << 18
 
 
 def train_mmi(
@@ -49,21 +51,26 @@ def discriminative_moments(
     scorer = make_scorer(components)
     firsts = np.array([span.start for span in components.spans])
 
-    def gather(label: int, spans: Iterator[slice]) -> tuple[float, Moments]:
+    def gather(piece: slice) -> tuple[float, Moments]:
         criterion, moments = 0.0, Moments(components.means, 1)
-        for span in spans:
+        height = _MOST_POSTERIORS // len(firsts)
+        for span in (part for block in samples.spans(piece) for part in within(block, height)):
             points, weights = samples.points(span), samples.weights[span]
-            own, posteriors, best = _posteriors(scorer, points, log_priors, label)
+            labels = samples.labels[span]
+            own, posteriors, best = _posteriors(scorer, points, log_priors, labels)
             criterion += (own * weights).sum()
-            posteriors[:, label] -= 1
+            posteriors[np.arange(len(labels)), labels] -= 1
             posteriors[np.abs(posteriors) < 1e-9] = 0
             moments.add(points, weights, Shares.of_table(best + firsts, -posteriors))  # (4.19)
-            moments.flush()
+        moments.flush()
         return criterion, moments
 
-    gains, (total, *others) = zip(
-        *(found for _, found in samples.by_class(gather, scorer.cost)), strict=True
-    )
+    # Each piece holds sums for the components of all classes, so there are few, across classes.
+    pairs = np.clip(min(len(samples) // 4096, SUMS_BYTES // (4 * components.means.nbytes)), 1, 8)
+    pieces = blocks(len(samples), -(-len(samples) // (2 * int(pairs))))
+    small = scorer.cost * len(samples) < WORTH_THREADS
+    found = map(gather, pieces) if small else map_threads(gather, pieces, "Training")
+    gains, (total, *others) = zip(*found, strict=True)
     total.merge(others)
     return sum(gains) / samples.weights.sum(), total.sums
 
@@ -111,7 +118,7 @@ def reestimate(
 
 
 def _posteriors(
-    scorer: Scorer, points: np.ndarray, log_priors: np.ndarray, label: int
+    scorer: Scorer, points: np.ndarray, log_priors: np.ndarray, labels: np.ndarray | int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """log p(label|x), every p(k|x), and each class's best component, from the maxima."""
     scores, best = scorer.reduce(points, summed=False)
@@ -120,4 +127,4 @@ def _posteriors(
     scores -= scores.max(axis=0)
     odds = np.exp(np.maximum(scores, -60))
     totals = odds.sum(axis=0)
-    return scores[label] - np.log(totals), (odds / totals).T, best
+    return scores[labels, np.arange(len(points))] - np.log(totals), (odds / totals).T, best

@@ -16,7 +16,10 @@ from gmdbook.densities.mixtures.samples import Samples, as_vectors, within
 from gmdbook.densities.mixtures.scoring import Shares, class_scorers, make_scorer
 from gmdbook.distances.base import Distance
 
-_SUMS_BYTES = 128 << 20
+#: What the sums of all the pieces of one pass may take.
+SUMS_BYTES = 128 << 20
+#: Float32 sums are flushed once they hold this many samples.
+_MOST_PENDING = 1024
 _OFFSETS_BYTES = 1 << 20
 _DENSE = 0.12
 #: Raw moments lose about two digits at this many standard deviations from the origin.
@@ -54,6 +57,7 @@ class Moments:
         self.second = np.zeros((groups, *[dimensions] * (1 + full)))
         self._means = as_vectors(means)
         self._raw: list[np.ndarray] = []
+        self._pending = 0
         self._far = np.ones(count, bool) if far is None or full else far
         self._first = _zero_vectors(count, dimensions)
         self._second = _zero_vectors(0 if full else groups, dimensions)
@@ -64,12 +68,15 @@ class Moments:
         return Sums(self.counts, self.first, self.second)
 
     def add(self, points: np.ndarray, weights: np.ndarray, shares: Shares) -> None:
-        """Add some samples. They show after `flush`, which should come every thousand or two."""
+        """Add some samples. They are sure to show only after `flush`."""
         weights = weights.astype(np.float32)
         sums = self.counts, self._first, self._second
         kernels.add_moments(points, weights, *shares, self._means, *sums)
         if self.second.ndim == 3:
             self._add_outer_products(points, weights, shares)
+        self._pending += len(points)
+        if self._pending >= _MOST_PENDING:
+            self.flush()
 
     def add_tile(
         self, points: np.ndarray, weights: np.ndarray, tile: np.ndarray, count: int
@@ -79,7 +86,7 @@ class Moments:
         if count > _DENSE * tile.size and not far.all():
             dimensions = self.first.shape[1]
             sums = kernels.raw_moments(points, weights.astype(np.float32), tile, dimensions)
-            self._raw.append(sums)
+            self._raw = [_total([*self._raw, sums])] if self._raw else [sums]
             if not far.any():
                 return
             tile *= np.pad(far, (0, tile.shape[1] - len(far))).astype(np.float32)
@@ -90,9 +97,7 @@ class Moments:
         self.first += self._first[:, : self.first.shape[1]]
         if self.second.ndim == 2:
             self.second += self._second[:, : self.first.shape[1]]
-        self._first[:] = self._second[:] = 0
-        if len(self._raw) > 1:
-            self._raw = [_total(self._raw)]
+        self._first[:] = self._second[:] = self._pending = 0
 
     def merge(self, others: "Sequence[Moments]") -> None:
         """Add the flushed sums of `others`, and bring all raw moments about the means."""
@@ -120,6 +125,7 @@ class Moments:
             groups = np.split(np.argsort(chosen, kind="stable"), stops[:-1])
         for total, members in zip(self.second, groups, strict=True):
             for part in blocks(len(members), max(256, _OFFSETS_BYTES // points[0].nbytes)):
+                checkpoint()
                 at = members[part]
                 offsets = (points[samples[at]] - self._means[chosen[at]]) * roots[at]
                 by_feature = np.ascontiguousarray(offsets.T[:dimensions])
@@ -127,7 +133,8 @@ class Moments:
 
 
 def _total(arrays: list[np.ndarray]) -> np.ndarray:
-    total = arrays[0].astype(np.float64)
+    """The float64 sum, which may overwrite the first array."""
+    total = arrays[0].astype(np.float64, copy=False)
     for array in arrays[1:]:
         total += array
     return total
@@ -164,13 +171,13 @@ def expect(
                 scores, tile, count = scorer.assign(scored[part], hard)
                 moments.add_tile(points[part], weights[part], tile, count)
                 likelihood += (scores * weights[part]).sum()
-            moments.flush()
+        moments.flush()
         return likelihood, moments
 
     sums_bytes = components.covariances[0].nbytes * (
         len(components.spans) if pooled else len(components)
     )
-    pieces = int(np.clip(_SUMS_BYTES // sums_bytes, 2, 16))
+    pieces = int(np.clip(SUMS_BYTES // sums_bytes, 2, 16))
     gathered = samples.by_class(gather, scorers(0).cost, pieces, joined=True)
     by_class = []
     for _, own_pieces in itertools.groupby(gathered, operator.itemgetter(0)):
@@ -190,9 +197,10 @@ def best_components(
     best = np.empty(len(samples), np.intp)
 
     def fill(label: int, spans: Iterator[slice]) -> None:
-        read = samples.rows if scorers(label).reads_rows else samples.points
+        scorer = scorers(label)
+        read = samples.rows if scorer.reads_rows else samples.points
         for span in spans:
-            places = scorers(label).reduce(read(span), summed=False)[1][:, 0]
+            places = scorer.reduce(read(span), summed=False)[1][:, 0]
             best[span] = places + components.spans[label].start
 
     samples.by_class(fill, scorers(0).cost)
@@ -213,7 +221,7 @@ def with_images(samples: Samples, components: Components) -> Components:
                 shares = Shares.of_tile(*scorer.assign(samples.points(part), hard=False)[1:])
                 rows = as_vectors(samples.rows(part) - components.space.centre)
                 moments.add(rows, samples.weights[part], shares)
-            moments.flush()
+        moments.flush()
         return moments
 
     counts, sums = np.full(len(components), 1e-30), np.zeros((len(components), features))

@@ -19,6 +19,8 @@ _Result = TypeVar("_Result")
 _KEPT_BYTES = 256 << 20
 _BLOCK_BYTES = 4 << 20
 _BLOCK_SAMPLES = 1536
+#: A piece's sums cost about as much to set up and merge as a hundred samples do to add.
+_LEAST_PIECE = 480
 #: Below this many multiply-adds, threads lose more to the GIL than they gain.
 WORTH_THREADS = 3.5e8
 
@@ -81,6 +83,12 @@ class Samples:
             return to_points(self.rows(span), self.space)
         return self._points[span]
 
+    def spans(self, whole: slice) -> Iterator[slice]:
+        """`whole` in blocks of a few megabytes."""
+        for span in within(whole, self._block):
+            checkpoint()
+            yield span
+
     def by_class(
         self,
         function: Callable[[int, Iterator[slice]], _Result],
@@ -93,7 +101,7 @@ class Samples:
         `cost` is the multiply-adds a sample. The pieces do not depend on the thread count, so
         neither do sums over them. With `joined`, small work takes one call for each class.
         """
-        size = max(self._block // 2, len(self) // pieces)
+        size = max(_LEAST_PIECE, self._block // 2, len(self) // pieces)
         tasks = []
         for label, (start, stop) in enumerate(zip([0, *self._stops], self._stops, strict=False)):
             count = max(1, round((stop - start) / size))
@@ -102,13 +110,8 @@ class Samples:
                 (label, span) for span in within(slice(start, stop), -((start - stop) // count))
             ]
 
-        def spans(whole: slice) -> Iterator[slice]:
-            for span in within(whole, self._block):
-                checkpoint()
-                yield span
-
         def run(task: tuple[int, slice]) -> tuple[int, _Result]:
-            return task[0], function(task[0], spans(task[1]))
+            return task[0], function(task[0], self.spans(task[1]))
 
         if cost * len(self) >= WORTH_THREADS:
             return map_threads(run, tasks, "Training")
@@ -116,7 +119,7 @@ class Samples:
             return list(map(run, tasks))
         classes = itertools.groupby(tasks, operator.itemgetter(0))
         return [
-            (label, function(label, (span for _, whole in own for span in spans(whole))))
+            (label, function(label, (span for _, whole in own for span in self.spans(whole))))
             for label, own in classes
         ]
 

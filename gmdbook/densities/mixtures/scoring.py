@@ -115,7 +115,9 @@ class Scorer:
         return np.concatenate(scores), np.concatenate(best)
 
     def _in_columns(self, values: np.ndarray, rest: float = 0.0) -> np.ndarray:
-        laid_out = np.full((self.width, *values.shape[1:]), rest, np.float32)
+        """Numbers fill the tile's width. Vectors, which can be long, end with the last in use."""
+        count = self.width if values.ndim == 1 else self.columns[-1] + 1
+        laid_out = np.full((count, *values.shape[1:]), rest, np.float32)
         laid_out[self.columns] = values
         return laid_out
 
@@ -143,7 +145,7 @@ class _DiagonalScorer(Scorer):
             precisions = self._in_columns(precisions)
         self._panels = pack(self._in_columns(slopes))
         self._means, self._precisions = (
-            as_vectors(self._in_columns(means)[: self.edges[-1]]),
+            as_vectors(self._in_columns(means)),
             as_vectors(precisions),
         )
         errors = 1e-6 * lengths
@@ -217,4 +219,5 @@ def class_scorers(
     components: Components, distance: Distance | None = None
 ) -> Callable[[int], Scorer]:
     """Each class's scorer by its position. Only a few are kept, since each can be large."""
-    return functools.lru_cache(8)(lambda k: make_scorer(components, components.spans[k], distance))
+    kept = functools.lru_cache(int(np.clip((1 << 20) // components.space.dimensions, 1, 8)))
+    return kept(lambda k: make_scorer(components, components.spans[k], distance))
