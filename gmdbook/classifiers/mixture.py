@@ -238,7 +238,7 @@ class MixtureClassifier(ReferenceClassifier, FittedMixture):
             kept = self.tangents_[:, : self.n_tangents]
             distances = tuple(Tangent(tangents=own, gamma=self.gamma) for own in kept)
         components = components.replace(covariances=self.alpha * covariances)
-        distances[0].bind(components.space.whitened(components.covariances[0]))
+        distances[0].bind(components.whitened_space(0))
         if self.candidates is not None:
             check_count("candidates", self.candidates)
         summed = not self.maximum_approximation

@@ -4,17 +4,18 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 from scipy.special import expit
 
 from gmdbook.densities.kernels import sample_references
 from gmdbook.densities.mixtures.em import Plan, Trainer
+from gmdbook.densities.mixtures.matrices import interruptible
 from gmdbook.densities.mixtures.moments import best_components
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.estimator import all_or_nothing
-from gmdbook.features.projection import Projection, class_means, principal_axes
+from gmdbook.features.projection import Projection, class_means
+from gmdbook.features.spectrum import Spectrum
 from gmdbook.images.arrays import even_sample
 from gmdbook.images.training import TrainingSet, check_training, validation_split
 
@@ -111,22 +112,25 @@ class _Scatter:
         self.means = class_means(training)
         shares = np.bincount(training.labels, training.weights) / training.weights.sum()
         self.mean = shares @ self.means
-        self._variances, self._axes, total = principal_axes(training, self.means)  # (1.14)
+        self._within = Spectrum(training, self.means)  # (1.14)
         self._between = np.sqrt(shares)[:, None] * (self.means - self.mean)  # (1.15)
+        self._between_parts = self._within.along_axes(self._between)
         # With one sample a class, the spread between the classes is the only scale there is.
-        between = np.square(self._between).sum()
+        total, between = self._within.total, np.square(self._between).sum()
         self._scale = (total if total > 1e-14 * between else between or 1.0) / len(self.mean)
 
     def discriminants(self, shrinkage: float, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Up to `count` leading eigenvectors of S_w⁻¹ S_b as rows, and their eigenvalues."""
         ridge = max(shrinkage, 1e-9) * self._scale
-        gains = (self._variances + ridge) ** -0.5 - ridge**-0.5
+        gains = (self._within.variances + ridge) ** -0.5 - ridge**-0.5
 
-        def whitened(rows: np.ndarray) -> np.ndarray:
-            return rows * ridge**-0.5 + (rows @ self._axes.T * gains) @ self._axes
+        def whitened(rows: np.ndarray, parts: np.ndarray) -> np.ndarray:
+            return rows * ridge**-0.5 + self._within.from_axes(parts * gains)
 
-        _, lengths, directions = linalg.svd(whitened(self._between), full_matrices=False)
-        return whitened(directions[:count]), lengths[:count] ** 2
+        between = whitened(self._between, self._between_parts)
+        columns, lengths, _ = interruptible(np.linalg.svd, between.T, full_matrices=False)
+        directions = columns.T[:count]
+        return whitened(directions, self._within.along_axes(directions)), lengths[:count] ** 2
 
 
 def _pseudoclasses(training: TrainingSet, each: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
 from gmdbook.estimator import all_or_nothing
-from gmdbook.features.projection import Projection, class_means, principal_axes
+from gmdbook.features.projection import Projection, class_means
+from gmdbook.features.spectrum import Spectrum
 from gmdbook.images.training import TrainingSet
 from gmdbook.images.unlabelled import check_unlabelled
 
@@ -58,7 +59,8 @@ class PCA(Projection):
             share = check_number("n_components, unless whole,", self.n_components, above=0, most=1)
         whole = dataclasses.replace(training, labels=np.zeros(len(training.labels), np.intp))
         means = class_means(whole)
-        variances, axes, total = principal_axes(whole, means, count)
+        spectrum = Spectrum(whole, means, count)
+        variances, axes, total = spectrum.variances, spectrum.axes(), spectrum.total
         if share is not None:
             count = 1 + int((np.cumsum(variances) < share * total * (1 - 1e-9)).sum())
             variances, axes = variances[:count], axes[:count]

@@ -1,23 +1,19 @@
-"""What PCA and LDA share: a linear map, and the second moments that it is found from."""
+"""What PCA and LDA share: a linear map, and the class means that it is found from."""
 
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.compute.blas import serial_blas
-from gmdbook.compute.threads import blocks, checkpoint, map_threads
+from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.densities.kernels import class_variances
-from gmdbook.densities.mixtures.covariances import check_matrices
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
 from gmdbook.estimator import Estimator
 from gmdbook.images.arrays import check_like, check_rows, even_sample, to_rows
 from gmdbook.images.training import TrainingSet
-
-_BLOCK_NUMBERS = 1 << 19
 
 
 class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -91,56 +87,3 @@ def class_means(training: TrainingSet) -> np.ndarray:
     """Each class's weighted mean: float64 (classes, features)."""
     space = Space.around(training.rows, None, 0.0)
     return class_variances(training, space)[0] + space.centre
-
-
-def principal_axes(
-    training: TrainingSet, means: np.ndarray, count: int | None = None
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The eigenvalues and eigenvectors of the covariance about each sample's class mean.
-
-    Returns the `count` largest variances, their unit axes as rows, and the total variance. With
-    fewer samples than features, the work and the axes stay within the span of the samples.
-    """
-    n_samples, features = training.rows.shape
-    size = min(n_samples, features)
-    check_matrices(4, size)
-    wanted = None if count is None or 4 * count > size else (size - count, size - 1)
-    roots = np.sqrt(training.weights / training.weights.mean())[:, None]
-    if n_samples < features:
-        offsets = (training.rows[:] - means[training.labels]) * roots
-        moments = offsets @ offsets.T / n_samples
-    else:
-        moments = _scatter(training, means.astype(np.float32), roots.astype(np.float32)) / n_samples
-    variances, axes = linalg.eigh(
-        moments, subset_by_index=wanted, driver="evr" if wanted else "evd"
-    )
-    variances, axes = variances[::-1][:count], axes[:, ::-1][:, :count]
-    # What lies within the rounding of the sums is no variance at all.
-    rounding = 0 if n_samples < features else 3e-7 * np.diag(moments) @ axes**2
-    variances = np.where(variances > rounding + 1e-14 * variances[0], variances, 0)
-    if n_samples < features:
-        # Unlike a division by the lengths, this also completes the axes that have no variance.
-        axes = linalg.qr(offsets.T @ axes, mode="economic")[0]
-    return variances, axes.T, float(np.trace(moments))
-
-
-def _scatter(training: TrainingSet, means: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """The sum of the weighted offsets' outer products: float32 in a block, float64 across them."""
-    count, features = training.rows.shape
-
-    def summed(parts: list[slice]) -> np.ndarray:
-        total = np.zeros((features, features))
-        for part in parts:
-            checkpoint()
-            offsets = training.rows[part] - (
-                means[training.labels[part]] if len(means) > 1 else means
-            )
-            if (roots[part] != 1).any():
-                offsets *= roots[part]
-            total += offsets.T @ offsets
-        return total
-
-    parts = blocks(count, max(1024, _BLOCK_NUMBERS // features))
-    shares = 8 if features <= 1024 else 2
-    interleaved = [parts[first::shares] for first in range(min(shares, len(parts)))]
-    return np.sum(map_threads(summed, interleaved), axis=0)

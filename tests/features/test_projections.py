@@ -111,3 +111,23 @@ def test_tangents_pass_through_the_projection(digits, model):
     tangents = projection.transform_tangents(gb.tangent_vectors(reference, background=0)[0])
     gap = (projection.transform(x) - projection.transform(reference))[0]
     assert distance.item() == pytest.approx(np.linalg.lstsq(tangents.T, gap)[1].item(), rel=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(520, 4200), (1200, 1030), (700, 520)], ids=str)
+@pytest.mark.parametrize("decay", [0.0, 0.7, 3.0], ids=["flat", "falling", "steep"])
+def test_few_components_of_a_large_matrix_are_accurate(shape, decay):
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal(shape) * np.arange(1, shape[1] + 1) ** -decay).astype(np.float32)
+    _, lengths, axes = np.linalg.svd(X - X.mean(axis=0, dtype=float), full_matrices=False)
+    model = gb.PCA(12).fit(X)
+    np.testing.assert_allclose(model.explained_variance_, lengths[:12] ** 2 / len(X), rtol=1e-4)
+    np.testing.assert_allclose(np.abs(model.components_ @ axes[:12].T), np.eye(12), atol=1e-3)
+
+
+def test_large_data_of_low_rank_or_none():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((520, 3)) @ rng.standard_normal((3, 600))
+    assert (gb.PCA(5).fit(X).explained_variance_ > 1e-9).sum() == 3
+    assert not gb.PCA(5).fit(np.ones_like(X)).explained_variance_.any()
+    # With more samples than features the sums are float32.
+    assert (gb.PCA(5).fit(X.T).explained_variance_ratio_ > 1e-7).sum() == 3

@@ -5,8 +5,8 @@ import functools
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
 
+from gmdbook.densities.mixtures.matrices import interruptible, whitener
 from gmdbook.distances.space import Space
 from gmdbook.values import Record
 
@@ -57,8 +57,15 @@ class Components(Record):
     @functools.cached_property
     def whiteners(self) -> list[np.ndarray]:
         """The inverse of each covariance matrix's lower Cholesky factor."""
-        factors = (lapack.dpotrf(covariance, lower=True)[0] for covariance in self.covariances)
-        return [lapack.dtrtri(factor, lower=True)[0].astype(np.float32) for factor in factors]
+        return [whitener(covariance).astype(np.float32) for covariance in self.covariances]
+
+    def whitened_space(self, owner: int) -> Space:
+        """The space of the Mahalanobis distance under ``covariances[owner]``."""
+        if self.covariances.ndim == 2:
+            return self.space.whitened(self.covariances[owner])
+        inverse = self.whiteners[owner]
+        gain = self.space.log_gain + float(np.log(np.diag(inverse), dtype=np.float64).sum())
+        return dataclasses.replace(self.space.projected(inverse), log_gain=gain)
 
     @property
     def unit(self) -> float:
@@ -109,7 +116,8 @@ class Components(Record):
             noise *= np.sqrt(self.covariances[owners])
         else:
             for owner in np.unique(owners):
-                noise[owners == owner] @= np.linalg.cholesky(self.covariances[owner]).T
+                factor = interruptible(np.linalg.cholesky, self.covariances[owner])
+                noise[owners == owner] = interruptible(np.matmul, noise[owners == owner], factor.T)
         return (self.centres[chosen] + self.as_inputs(noise)).astype(np.float32)
 
 

@@ -3,9 +3,9 @@
 import dataclasses
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gmdbook.densities.mixtures.components import Components
+from gmdbook.densities.mixtures.matrices import cholesky
 from gmdbook.densities.mixtures.moments import Sums
 from gmdbook.densities.mixtures.neighbourhoods import NEIGHBOURHOODS, structured_covariance
 from gmdbook.distances.space import Space
@@ -123,6 +123,6 @@ def _make_definite(covariance: np.ndarray, floor: np.ndarray) -> None:
     diagonal = np.einsum("ii->i", covariance)
     diagonal[:] = np.maximum(diagonal, 0) * (1 + 1e-6) + floor
     share = 1e-5
-    while lapack.dpotrf(covariance, lower=True)[1]:
+    while cholesky(covariance) is None:
         diagonal *= 1 + share
         share *= 10

@@ -125,11 +125,13 @@ class Moments:
             groups = np.split(np.argsort(chosen, kind="stable"), stops[:-1])
         for total, members in zip(self.second, groups, strict=True):
             for part in blocks(len(members), max(256, _OFFSETS_BYTES // points[0].nbytes)):
-                checkpoint()
                 at = members[part]
                 offsets = (points[samples[at]] - self._means[chosen[at]]) * roots[at]
                 by_feature = np.ascontiguousarray(offsets.T[:dimensions])
-                total += product(by_feature, pack(by_feature))[:, :dimensions]
+                panels = pack(by_feature)
+                for strip in blocks(dimensions, 768):
+                    checkpoint()
+                    total[strip] += product(by_feature[strip], panels)[:, :dimensions]
 
 
 def _total(arrays: list[np.ndarray]) -> np.ndarray:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from gmdbook.compute.jit import kernel
+from gmdbook.densities.mixtures.matrices import cholesky, interruptible, invert_lower
 from gmdbook.errors import check_choice
 from gmdbook.images.arrays import check_shape
 
@@ -52,8 +52,10 @@ def structured_covariance(
         return sparse.csr_array((entries, (rows, cols)), (size, size))
 
     def likelihood(entries: np.ndarray) -> tuple[float, np.ndarray]:
-        factor, failed = lapack.dpotrf(matrix(entries).toarray(), lower=True)
-        return -np.inf if failed else 2 * np.log(np.diag(factor)).sum() - target @ entries, factor
+        factor = cholesky(matrix(entries).toarray())
+        if factor is None:
+            return -np.inf, np.empty(0)
+        return 2 * np.log(np.diag(factor)).sum() - target @ entries, factor
 
     def curvature(step: np.ndarray) -> np.ndarray:
         halfway = np.ascontiguousarray((matrix(step) @ covariance).T)
@@ -78,8 +80,8 @@ def structured_covariance(
         else:
             break
         entries, value = entries + length * step, tried
-        lower = np.tril(lapack.dpotri(factor, lower=True)[0])
-        covariance = np.ascontiguousarray(lower + np.tril(lower, -1).T)
+        inverse = invert_lower(factor)
+        covariance = interruptible(np.matmul, inverse.T, inverse)
     return covariance * scales
 
 

@@ -38,10 +38,11 @@ class MixtureDensity(Record):
         if covariances.ndim == 2 and not np.ptp(covariances, axis=1).any():
             # Spherical variances differ only by a factor.
             factors = covariances[owners, 0] / covariances.mean()
-            covariances, owners = covariances.mean(keepdims=True)[0], 0 * owners
+            common = np.full_like(covariances[:1], covariances.mean())
+            components, owners = components.replace(covariances=common), 0 * owners
         kinds = components.labels * (len(self.distances) > 1)
         pairs, groups = np.unique(np.stack([owners, kinds], axis=1), axis=0, return_inverse=True)
-        spaces = [components.space.whitened(covariance) for covariance in covariances]
+        spaces = [components.whitened_space(owner) for owner in range(len(components.covariances))]
         return References(
             centres=components.centres,
             labels=components.labels,

@@ -189,7 +189,7 @@ class _DistanceScorer(Scorer):
 
     def __init__(self, components: Components, span: slice, distance: Distance) -> None:
         super().__init__(components, span)
-        space = self.space.whitened(components.covariances[components.owners[span.start]])
+        space = components.whitened_space(components.owners[span.start])
         self._search = Search(distance, components.centres[span], space)
         self.peaks += space.log_gain - self.space.log_gain
         self.peaks += self._search.metric.log_normaliser(self._search.rows)

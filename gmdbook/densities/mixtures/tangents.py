@@ -5,12 +5,12 @@ import functools
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.covariances import check_matrices
+from gmdbook.densities.mixtures.matrices import interruptible, invert_lower
 from gmdbook.densities.mixtures.moments import expect
 from gmdbook.densities.mixtures.samples import Samples
 from gmdbook.distances.tangent import Tangent
@@ -48,7 +48,7 @@ def tangent_covariance(samples: Samples, tangents: Tangent, full: bool) -> np.nd
     total = np.zeros((dimensions, dimensions))
     for part in parts:
         scaled = (vectors(part) * np.sqrt(gains)[:, None]).reshape(-1, dimensions)
-        total += scaled.T @ scaled
+        total += interruptible(np.matmul, scaled.T, scaled)
     return total
 
 
@@ -65,12 +65,15 @@ def class_tangents(samples: Samples, single: Components, count: int) -> np.ndarr
     pooled = np.average(single.covariances[single.owners], axis=0, weights=shares)
     pooled = np.diag(pooled) if pooled.ndim == 1 else pooled
     spherical = single.replace(covariances=np.eye(dimensions)[None], pooling="global")
-    largest = (dimensions - count, dimensions - 1)
-    # S v = λ Σ v, and the tangents are Σ v.
-    tangents = [
-        (pooled @ linalg.eigh(scatter, pooled, subset_by_index=largest)[1]).T[::-1]
-        for scatter in expect(samples, spherical, hard=True)[1].second
-    ]
+    factor = interruptible(np.linalg.cholesky, pooled)
+    inverse = invert_lower(factor)
+
+    def leading(scatter: np.ndarray) -> np.ndarray:
+        # S v = λ Σ v is an ordinary eigenproblem once Σ is whitened, and the tangents are Σ v.
+        return (factor @ np.linalg.eigh(inverse @ scatter @ inverse.T)[1][:, -count:]).T[::-1]
+
+    scatters = expect(samples, spherical, hard=True)[1].second
+    tangents = [interruptible(leading, scatter) for scatter in scatters]
     return single.as_inputs(np.array(tangents)).astype(np.float32)
 
 

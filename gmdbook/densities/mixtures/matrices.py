@@ -1,0 +1,57 @@
+"""Factorisations of large matrices that Ctrl-C can interrupt.
+
+They use NumPy's LAPACK, because SciPy's holds the GIL.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gmdbook.compute.threads import checkpoint
+
+_Result = TypeVar("_Result")
+
+#: Any factorisation of up to this many numbers takes a fraction of a second.
+QUICK_ENTRIES = 1 << 20
+
+
+def interruptible(
+    function: Callable[..., _Result], *arrays: np.ndarray, **options: object
+) -> _Result:
+    """Wait for one long call. If the wait is interrupted, the call runs out in the background."""
+    if max(array.size for array in arrays) <= QUICK_ENTRIES:
+        return function(*arrays, **options)
+    pool = ThreadPoolExecutor(1, "gmdbook-matrix")
+    future = pool.submit(function, *arrays, **options)
+    pool.shutdown(wait=False)
+    while not wait([future], 0.05).done:
+        checkpoint()
+    return future.result()
+
+
+def cholesky(matrix: np.ndarray) -> np.ndarray | None:
+    """The lower Cholesky factor, or None if `matrix` is not positive definite."""
+    try:
+        return interruptible(np.linalg.cholesky, matrix)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def invert_lower(factor: np.ndarray) -> np.ndarray:
+    """The inverse of a lower triangular matrix, by halves."""
+    if factor.size <= QUICK_ENTRIES:
+        return lapack.dtrtri(factor, lower=True)[0]
+    half, inverse = len(factor) // 2, np.zeros(factor.shape)
+    first = inverse[:half, :half] = invert_lower(factor[:half, :half])
+    last = inverse[half:, half:] = invert_lower(factor[half:, half:])
+    corner = interruptible(np.matmul, factor[half:, :half], first)
+    inverse[half:, :half] = -interruptible(np.matmul, last, corner)
+    return inverse
+
+
+def whitener(covariance: np.ndarray) -> np.ndarray:
+    """The inverse of a positive definite matrix's lower Cholesky factor."""
+    return invert_lower(interruptible(np.linalg.cholesky, covariance))
