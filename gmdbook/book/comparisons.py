@@ -34,10 +34,14 @@ def error_cells() -> pd.DataFrame:
 
 
 def plot_picks(picks: Mapping[str, tuple[str, Mapping[str, Any]]], title: str = "") -> Figure:
-    """One line for each entry of `picks`: a caption, and a result with one cell's coordinates."""
-    cells = pd.concat([select(name, **where) for name, where in picks.values()])
+    """The cells of `picks`, which maps a caption to a result's name and coordinates."""
+    tables = [select(name, **where) for name, where in picks.values()]
+    cells, names = pd.concat(tables), []
+    for caption, table in zip(picks, tables, strict=True):
+        several = [f"{caption}, {name}" for name in cell_names(table, table.attrs["dims"])]
+        names += several if len(table) > 1 else [caption]
     fig, ax = figure(size=(7.8, 1.45 + 0.23 * len(cells)))
-    draw_cells(ax, cells, list(picks))
+    draw_cells(ax, cells, names)
     add_key(fig)
     fig.suptitle(title, size=10)
     return fig

@@ -11,7 +11,19 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.diagrams import draw_flow
 from gmdbook.book.panel import Panel, slider
-from gmdbook.book.style import BLUE, GREEN, GREY, IMAGE_MAP, ORANGE, PURPLE, RED, figure, plain
+from gmdbook.book.style import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    IMAGE_MAP,
+    MARKERS,
+    ORANGE,
+    PURPLE,
+    RED,
+    figure,
+    plain,
+)
 from gmdbook.book.tangents import warp
 from gmdbook.book.tiles import Tiles
 
@@ -118,8 +130,10 @@ def plot_plane(features: dict[str, np.ndarray], labels: np.ndarray) -> Figure:
     fig, axes = figure(1, len(features), size=(8, 3.6), squeeze=False)
     classes, numbers = np.unique(labels, return_inverse=True)
     for ax, (name, points) in zip(axes[0], features.items(), strict=True):
-        ax.scatter(*points[:, :2].T, c=numbers % 10, cmap="tab10", vmin=0, vmax=9, s=5, alpha=0.6)
         for k, label in enumerate(classes):
+            # Six colours and eight markers give ten classes a pair each.
+            look: dict[str, Any] = {"color": COLOURS[k % 6], "marker": MARKERS[k % len(MARKERS)]}
+            ax.scatter(*points[numbers == k, :2].T, s=7, alpha=0.6, lw=0, **look)
             middle = np.median(points[numbers == k, :2], axis=0)
             ax.text(*middle, plain(label), size=14, weight="bold", ha="center", va="center")
         ax.set(title=plain(name), xlabel="first feature", ylabel="second feature")

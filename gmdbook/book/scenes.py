@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
-from gmdbook.book.style import IMAGE_MAP, ORANGE, SKY, axes_or_new, plain
+from gmdbook.book.style import IMAGE_MAP, LABEL_FONTS, ORANGE, SKY, axes_or_new, plain
 from gmdbook.detection.objects import boxes_of, check_scene
 
 
@@ -67,7 +67,8 @@ class Boxes:
         ax.add_collection(self._frames, autolim=False)
         tag = {"facecolor": ORANGE, "edgecolor": "none", "pad": 1}
         self._names = [
-            ax.text(0, 0, "", size=9, va="bottom", bbox=tag, in_layout=False) for _ in range(most)
+            ax.text(0, 0, "", size=9, family=LABEL_FONTS, va="bottom", bbox=tag, in_layout=False)
+            for _ in range(most)
         ]
 
     def show(self, objects: xr.Dataset) -> list[Artist]:
