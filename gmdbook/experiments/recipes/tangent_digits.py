@@ -18,6 +18,9 @@ from gmdbook.images.transformations import Rotations, Scalings, Shifts, Thicknes
 
 #: How many copies of each training image, and of each test image.
 COPIES = ("1-1", "1-9", "9-1", "9-9")
+TURNED_AND_SCALED = (Rotations(10), Scalings(1.1))
+#: The training copies that validated best on USPS.
+FIFTEEN_COPIES = (Shifts(1), Thickness(0.3), *TURNED_AND_SCALED)
 SIDES = ("reference", "observation", "both")
 
 table_9_2 = Recipe(
@@ -55,8 +58,10 @@ mnist = Recipe(
     "§9.1.2: the best single USPS system on MNIST",
     corpora=("mnist",),
     note="Kernel densities, 9-9, two-sided tangent distance, on a shortlist of 200 references. "
-    "The second row adds a Gaussian blur of 0.75 pixels, which is not in the thesis. It was chosen "
-    "by training on 40,000 of the training images and validating on the others.",
+    "The other rows go beyond the thesis. One adds a Gaussian blur of 0.75 pixels. The other is "
+    "the best member of the USPS combination, unchanged: it also thickens, turns and scales each "
+    "training image. Both were validated on 20,000 of the training images, and were tried only "
+    "after the first row had missed the published figure.",
 )
 
 
@@ -94,12 +99,11 @@ def best_single(system: str) -> Cell:
 
 @table_9_7.step(system=["combined kernel densities"])
 def combined(system: str) -> Cell:
-    turned_and_scaled = [Rotations(10), Scalings(1.1)]
     members = [
         tangent_kernels(),
-        tangent_kernels(train=[Shifts(1), Thickness(0.3), *turned_and_scaled]),
+        tangent_kernels(train=FIFTEEN_COPIES),
         tangent_kernels(
-            train=[Thickness(0.5), *turned_and_scaled], test=[Shifts(1), Thickness(0.5)]
+            train=[Thickness(0.5), *TURNED_AND_SCALED], test=[Shifts(1), Thickness(0.5)]
         ),
     ]
     note = "The thesis does not name its members. These three differ in their virtual copies."
@@ -136,3 +140,8 @@ def sharp_mnist(images: str) -> Cell:
 @mnist.step(images=["smoothed"])
 def smoothed_mnist(images: str) -> Cell:
     return measure(make_pipeline(Smoothing(0.75), tangent_kernels()), "mnist", published=1.0)
+
+
+@mnist.step(images=["with fifteen copies"])
+def enriched_mnist(images: str) -> Cell:
+    return measure(tangent_kernels(train=FIFTEEN_COPIES), "mnist", published=1.0)
