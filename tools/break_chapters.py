@@ -37,7 +37,7 @@ FAULTS = [
     ("01", "LDA has no shrinkage", "overrule(gb.LDA, 'fit_checked', shrinkage=0)"),
     ("02", "folds ignore groups", "rewire(gb.evaluation, 'k_fold', lambda f, *a, **_: f(*a))"),
     ("03", "the tangents are zero", NO_TANGENTS),
-    ("04", "MMI does nothing", "overrule(gb.MixtureClassifier, '_fit', training='ml')"),
+    ("04", "MMI does not move", "overrule(gb.MixtureClassifier, '_fit', h=1e6)"),
     ("05", "the tangents are zero", NO_TANGENTS),
     ("05", "patches are one pixel", "overrule(gb.Distortion, 'bind', context=0, gradients=False)"),
     (

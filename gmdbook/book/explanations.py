@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
+from gmdbook.book.diagrams import plot_notice
 from gmdbook.book.panel import Panel, slider
-from gmdbook.book.style import ORANGE, RED, Picture, figure, shortened
+from gmdbook.book.style import ORANGE, RED, Picture, shortened
 from gmdbook.book.tiles import Tiles, plot_images
 from gmdbook.errors import GmdbookError, check_count
 
@@ -136,10 +137,7 @@ def plot_mistakes(
     wrong = np.flatnonzero(true != predicted)
     title = f"{len(wrong):,} of {len(true):,} images are misread"
     if not len(wrong):
-        fig, ax = figure(size=(4, 0.6))
-        ax.set_axis_off()
-        ax.text(0.5, 0.5, title, ha="center", va="center")
-        return fig
+        return plot_notice(title)
     if confidence is not None:
         wrong = wrong[np.argsort(-np.asarray(confidence)[wrong], kind="stable")]
     shown = wrong[:most]

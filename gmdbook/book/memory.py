@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
+from gmdbook.book.diagrams import plot_notice
 from gmdbook.book.panel import Panel, choice, log_slider, slider, toggle
 from gmdbook.book.style import AMOUNT_MAP, BLUE, COLOURS, GREY, MARKERS, RED, figure
 from gmdbook.book.tangents import warp
@@ -196,6 +197,8 @@ def plot_disagreements(euclidean: Any, tangent: Any, data: Corpus, count: int = 
     """Test images that the `tangent` memory gets right and the `euclidean` one wrong (Figure 5)."""
     answers = euclidean.predict(data.X_test), tangent.predict(data.X_test)
     chosen = np.flatnonzero((answers[0] != data.y_test) & (answers[1] == data.y_test))[:count]
+    if not len(chosen):
+        return plot_notice("The tangent memory puts no image right.")
     images = data.X_test[chosen]
     rows = [images, euclidean.recall(images), tangent.recall(images)]
     captions = [label for labels in (data.y_test, *answers) for label in labels[chosen]]

@@ -119,3 +119,8 @@ def test_the_results_panel_filters_and_sorts():
     assert panel.result["value"].is_monotonic_increasing
     assert "exact search" in panel.text.value
     assert panel.set(words="BOTH").result["value"].tolist() == [stored("sample", tangents="both")]
+
+
+def test_memories_that_never_disagree_give_a_notice(data):
+    memory = gb.AssociativeMemoryClassifier().fit(data.X_train, data.y_train)
+    assert "no image" in texts(book.memory.plot_disagreements(memory, memory, data))[0]
