@@ -127,8 +127,9 @@ def _plain(value: Any) -> Any:
 def _check_coordinates(cells: list[dict[str, Any]]) -> None:
     seen = set()
     for cell in cells:
-        if taken := cell["coords"].keys() & {"coords", *VARIABLES}:
-            raise GmdbookError(f"{taken.pop()!r} is a variable, so it cannot name a coordinate.")
+        # xarray's sel() takes the last three as its own options, and would then select nothing.
+        if taken := cell["coords"].keys() & {"coords", *VARIABLES, "method", "tolerance", "drop"}:
+            raise GmdbookError(f"{taken.pop()!r} is taken, so it cannot name a coordinate.")
         place = frozenset(item for item in cell["coords"].items() if item[1] != "")
         if place in seen:
             raise GmdbookError(f"Two cells stand at {cell['coords']}: tell them apart with .at().")

@@ -91,7 +91,7 @@ def test_a_single_cell_needs_no_coordinates(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"), [([Cell(1), Cell(2)], "Two cells"), ([Cell(1).at(unit="m")], "variable")]
+    ("cells", "message"), [([Cell(1), Cell(2)], "Two cells"), ([Cell(1).at(unit="m")], "cannot name a coordinate")]
 )
 def test_cells_that_would_hide_each_other_are_refused(tmp_path, cells, message):
     recipe = Recipe("clash", "Clash")
@@ -145,3 +145,10 @@ def test_a_users_own_files_are_neither_read_nor_replaced(tmp_path, name):
     (tmp_path / name).unlink()
     reproduce(counting_recipe([]), tmp_path)
     assert gb.experiments.result_names(tmp_path) == ["counts"]
+
+
+def test_a_coordinate_that_xarray_would_take_for_an_option_is_refused(tmp_path):
+    recipe = Recipe("trap", "A coordinate called method")
+    recipe.step(method=["a"])(lambda method: Cell(1.0))
+    with pytest.raises(gb.GmdbookError, match="'method'"):
+        gb.experiments.reproduce(recipe, tmp_path)

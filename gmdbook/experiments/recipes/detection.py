@@ -151,7 +151,7 @@ def _overlapping(densities: int) -> Iterator[Cell]:
     for name, finder in finders.items():
         right = round(len(scenes) * _scores(finder, scenes, truths)["scenes_right"])
         yield Cell.of_counts(right, len(scenes), "% of scenes right", settings=finder).at(
-            method=name
+            approach=name
         )
 
 

@@ -36,13 +36,13 @@ def _gradient_context(corpus: str, r: int) -> Cell:
     return measure(KernelDensityClassifier(distance, candidates=100), corpus)
 
 
-@usps.step(method=["gradient context"])
-def on_usps(method: str) -> Cell:
+@usps.step(approach=["gradient context"])
+def on_usps(approach: str) -> Cell:
     return _gradient_context("usps", 2)
 
 
-@mnist.step(method=["gradient context"])
-def on_mnist(method: str) -> Cell:
+@mnist.step(approach=["gradient context"])
+def on_mnist(approach: str) -> Cell:
     return _gradient_context("mnist", 3)
 
 

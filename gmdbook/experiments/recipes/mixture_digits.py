@@ -199,17 +199,17 @@ def lda_features(
     return lda.transform(X), y, lda.transform(X_test), y_test
 
 
-@table_9_2.step(method=["single densities", "mixture densities"])
-def mixtures_on_pixels(method: str) -> Iterator[Cell]:
-    single = method == "single densities"
+@table_9_2.step(approach=["single densities", "mixture densities"])
+def mixtures_on_pixels(approach: str) -> Iterator[Cell]:
+    single = approach == "single densities"
     published = (19.5, 18.3, 22.3, 21.5) if single else (8.0, 6.6, 6.4, 6.0)
     for train, size in DENSITIES.items():
         yield from both_tests(fit_virtual(mixture(1 if single else size), train), train, published)
 
 
-@table_9_3.step(method=["single densities", "mixture densities"])
-def mixtures_on_lda(method: str) -> Iterator[Cell]:
-    single = method == "single densities"
+@table_9_3.step(approach=["single densities", "mixture densities"])
+def mixtures_on_lda(approach: str) -> Iterator[Cell]:
+    single = approach == "single densities"
     published = (12.8, 12.4, 13.1, 11.7) if single else (6.7, 5.9, 4.5, 3.4)
     for train in DENSITIES:
         if single:
@@ -219,13 +219,13 @@ def mixtures_on_lda(method: str) -> Iterator[Cell]:
         yield from both_tests(model, train, published, _SINGLE_NOTES if single else None)
 
 
-@table_9_3.step(method=["kernel densities", "nearest neighbour"])
-def references_on_lda(method: str) -> Iterator[Cell]:
+@table_9_3.step(approach=["kernel densities", "nearest neighbour"])
+def references_on_lda(approach: str) -> Iterator[Cell]:
     kernels = KernelDensityClassifier(priors="uniform", projection=lda_39())
     model, published = {
         "kernel densities": (kernels, (6.3, 5.3, 4.2, 3.4)),
         "nearest neighbour": (NeighborsClassifier(projection=lda_39()), (7.0, 5.9, 4.9, 3.6)),
-    }[method]
+    }[approach]
     for train in DENSITIES:
         yield from both_tests(fit_virtual(model, train), train, published)
 
@@ -277,9 +277,9 @@ def kernel_width() -> Iterator[Cell]:
         widened = references.reweighted(variance_factors=alpha * references.variance_factors)
         predicted = model.classes_[widened.class_scores(X_test).log_sum.argmax(axis=1)]
         cell = Cell.of_labels(y_test, predicted, published=4.2 if alpha == 5.1 else None)
-        yield cell.at(method="kernel densities", alpha=alpha)
+        yield cell.at(approach="kernel densities", alpha=alpha)
     nearest = model.classes_[references.labels[references.nearest(X_test, 1)[1][:, 0]]]
-    yield Cell.of_labels(y_test, nearest, published=4.9).at(method="nearest neighbour")
+    yield Cell.of_labels(y_test, nearest, published=4.9).at(approach="nearest neighbour")
 
 
 @figure_c_1.step(covariance=["diag", "full"])
@@ -292,15 +292,15 @@ def diagonal_or_full(covariance: str) -> Iterator[Cell]:
 @boosting.step()
 def boosted() -> Iterator[Cell]:
     plain = best_lda_system()
-    yield tested(unshifted(plain), published=4.5).at(method="mixtures, 9-1")
+    yield tested(unshifted(plain), published=4.5).at(approach="mixtures, 9-1")
     X, y, X_test, y_test = lda_features(pad=False)
     member = lda_mixture(DENSITIES["9"], None, covariance="spherical")
     model = AdaBoostClassifier(member, n_estimators=10, random_state=0)
     fields = {"published": 4.2, "settings": model, "reconstruction": True}
     yield Cell.of_labels(y_test, model.fit(X, y).predict(X_test), **fields).at(
-        method="AdaBoost, 9-1"
+        approach="AdaBoost, 9-1"
     )
-    yield tested(plain, published=3.4).at(method="virtual test samples, 9-9")
+    yield tested(plain, published=3.4).at(approach="virtual test samples, 9-9")
 
 
 @splitting.step(splitting=["likelihood", "discriminative"])

@@ -54,12 +54,12 @@ def systems() -> Iterator[Cell]:
         predicted = model.fit(X, y).predict(X_test)
         return Cell.of_labels(y_test, predicted, published=published, settings=model)
 
-    yield cell(MixtureClassifier(1, pooling="class"), 15.1).at(method="single densities")
+    yield cell(MixtureClassifier(1, pooling="class"), 15.1).at(approach="single densities")
     lda = LDA(24).fit(X, y)
     X, X_test = lda.transform(X), lda.transform(X_test)
-    yield cell(MixtureClassifier(1), 3.3).at(method="single densities, LDA-24")
-    yield cell(MixtureClassifier("auto"), 0.4).at(method="mixtures, LDA-24")
-    yield cell(KernelDensityClassifier(), 0.4).at(method="kernel densities, LDA-24")
+    yield cell(MixtureClassifier(1), 3.3).at(approach="single densities, LDA-24")
+    yield cell(MixtureClassifier("auto"), 0.4).at(approach="mixtures, LDA-24")
+    yield cell(KernelDensityClassifier(), 0.4).at(approach="kernel densities, LDA-24")
 
 
 @figure_9_1.step()

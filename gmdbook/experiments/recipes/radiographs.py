@@ -113,9 +113,9 @@ _METHODS = {
 _QUOTED = {("Euclidean nearest neighbour", "leave-one-out"): 18.1, (_BEST, "held-out fifth"): 9.0}
 
 
-@protocols.step(method=list(_METHODS))
-def by_protocol(method: str) -> Iterator[Cell]:
-    model = clone(_METHODS[method])
+@protocols.step(approach=list(_METHODS))
+def by_protocol(approach: str) -> Iterator[Cell]:
+    model = clone(_METHODS[approach])
     X, y, patients, held = _load(model)
     results = {}
     if not isinstance(model, VariableWidthClassifier):
@@ -123,7 +123,7 @@ def by_protocol(method: str) -> Iterator[Cell]:
     results["leave-patient-out"] = leave_one_out(model, X, y, patients)
     results["held-out fifth"] = assess(model.fit(X[~held], y[~held]), X[held], y[held])
     for protocol, result in results.items():
-        known = {"published": _QUOTED.get((method, protocol)), "settings": model}
+        known = {"published": _QUOTED.get((approach, protocol)), "settings": model}
         yield Cell.of_labels(result.true, result.predicted, **known).at(protocol=protocol)
 
 

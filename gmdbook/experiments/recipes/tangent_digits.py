@@ -83,12 +83,12 @@ def tangent_kernels(**copies: Any) -> VirtualData:
     return VirtualData(kernels, **copies)
 
 
-@table_9_2.step(method=["kernel densities", "nearest neighbour"], copies=COPIES)
-def plain_pixels(method: str, copies: str) -> Cell:
+@table_9_2.step(approach=["kernel densities", "nearest neighbour"], copies=COPIES)
+def plain_pixels(approach: str, copies: str) -> Cell:
     model, published = {
         "kernel densities": (KernelDensityClassifier(priors="uniform"), (6.5, 5.5, 5.9, 5.1)),
         "nearest neighbour": (NeighborsClassifier(), (6.8, 5.9, 6.2, 5.3)),
-    }[method]
+    }[approach]
     return measure(virtual(model, copies), published=published[COPIES.index(copies)])
 
 

@@ -75,9 +75,9 @@ def variance_and_distance() -> Iterator[Cell]:
             "tangent distance": (adjusted(model, distance=_WITH_CONTRAST), (3.9, 3.6, 3.4, 2.9)),
             "tangent distance, no contrast": (adjusted(model, distance=Tangent()), None),
         }
-        for method, (fitted, published) in rows.items():
-            for cell in both_tests(fitted, train, published, _NOTES.get(method)):
-                yield cell.at(method=method)
+        for approach, (fitted, published) in rows.items():
+            for cell in both_tests(fitted, train, published, _NOTES.get(approach)):
+                yield cell.at(approach=approach)
 
 
 @figure_9_5.step()
