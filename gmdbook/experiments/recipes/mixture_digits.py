@@ -254,6 +254,12 @@ def likelihood_and_mmi() -> Iterator[Cell]:
             model.set_params(**settings).fit(X, y)
             for part, features, labels in (("training", X, y), ("test", X_test, y_test)):
                 fields = {"published": next(published), "settings": model}
+                if (criterion, part, total) == ("MMI", "test", 80):
+                    fields["note"] = (
+                        "The thesis's figure is a dip in its own curve, between 6.8 at 40 "
+                        "densities and 6.3 at 160. EM ends in a local optimum, so rounding alone "
+                        "moves a cell of this table by a few images."
+                    )
                 cell = Cell.of_labels(labels, model.predict(features), **fields)
                 yield cell.at(criterion=criterion, part=part, densities=total)
 
