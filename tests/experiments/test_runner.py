@@ -91,7 +91,8 @@ def test_a_single_cell_needs_no_coordinates(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"), [([Cell(1), Cell(2)], "Two cells"), ([Cell(1).at(unit="m")], "cannot name a coordinate")]
+    ("cells", "message"),
+    [([Cell(1), Cell(2)], "Two cells"), ([Cell(1).at(unit="m")], "cannot name a coordinate")],
 )
 def test_cells_that_would_hide_each_other_are_refused(tmp_path, cells, message):
     recipe = Recipe("clash", "Clash")
