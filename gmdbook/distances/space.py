@@ -5,7 +5,6 @@ import functools
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 
 from gmdbook.compute.jit import kernel, kernel_input
 from gmdbook.compute.products import pack, product
@@ -57,15 +56,9 @@ class Space(Record):
         matrix = matrix if self.matrix is None else matrix @ self.matrix
         return dataclasses.replace(self, matrix=matrix.astype(np.float32), weights=None)
 
-    def whitened(self, covariance: Any) -> Self:
-        """The space of the Mahalanobis distance (1.20) for a variance, a vector or a matrix."""
-        covariance = np.asarray(covariance, np.float64)
-        if covariance.ndim == 2:
-            factor = linalg.cholesky(covariance, lower=True)
-            inverse = linalg.solve_triangular(factor, np.eye(len(factor)), lower=True)
-            gain = self.log_gain - float(np.log(np.diag(factor)).sum())
-            return dataclasses.replace(self.projected(inverse), log_gain=gain)
-        weights = np.broadcast_to(covariance**-0.5, self.dimensions)
+    def whitened(self, variances: Any) -> Self:
+        """The space of the Mahalanobis distance (1.20) for one variance, or one a dimension."""
+        weights = np.broadcast_to(np.asarray(variances, np.float64) ** -0.5, self.dimensions)
         gain = self.log_gain + float(np.log(weights).sum())
         weights = weights * (1 if self.weights is None else self.weights)
         return dataclasses.replace(self, weights=weights.astype(np.float32), log_gain=gain)
