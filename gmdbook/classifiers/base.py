@@ -1,7 +1,7 @@
 """What all classifiers share: checked input, streamed prediction and Bayes' rule."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.compute.mapped import pieces
 from gmdbook.compute.workers import portions, spread
+from gmdbook.distances.reduction import ClassScores
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import Estimator, all_or_nothing
 from gmdbook.images.arrays import as_array, as_numbers, check_like, even_sample, to_rows
@@ -30,6 +31,8 @@ class Classifier(ClassifierMixin, Estimator):
 
     image_shape: Any = None
     background: Any = None
+    #: Whether its scores are log p(k) p(x|k) itself, so that those of two images can be compared.
+    has_densities: ClassVar[bool] = False
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -77,6 +80,10 @@ class Classifier(ClassifierMixin, Estimator):
     def log_posteriors(self, rows: np.ndarray) -> np.ndarray:
         """`predict_log_proba` for checked float32 rows, as wrappers pass them."""
         return normalise_logs(self._log_scores(rows))
+
+    def posteriors_from(self, scores: ClassScores) -> np.ndarray | None:
+        """p(k|x) if the `scores` of its references settle it, which saves a second search."""
+        return None
 
     def _members(self) -> Sequence[Any]:
         """The classifiers that this one wraps."""

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from gmdbook.classifiers.base import log_priors
+from gmdbook.classifiers.base import log_priors, normalise_logs
 from gmdbook.classifiers.reference_based import ReferenceClassifier
 from gmdbook.densities.kernels import check_alpha, choose_alpha, pooled_variances, sample_references
 from gmdbook.densities.references import References
 from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
+from gmdbook.distances.reduction import ClassScores
 from gmdbook.errors import GmdbookError
 from gmdbook.images.arrays import Shape
 from gmdbook.images.training import TrainingSet
@@ -43,6 +44,8 @@ class KernelDensityClassifier(ReferenceClassifier):
     array([[0.5, 0.5]])
     """
 
+    has_densities = True
+
     def __init__(
         self,
         distance: Distance = Euclidean(),
@@ -69,6 +72,10 @@ class KernelDensityClassifier(ReferenceClassifier):
         self.projection = projection
         self.image_shape = image_shape
         self.background = background
+
+    def posteriors_from(self, scores: ClassScores) -> np.ndarray:
+        """Bayes' rule (4.1)."""
+        return np.exp(normalise_logs(scores.log_sum + self.log_priors_))
 
     def _fit(self, training: TrainingSet) -> None:
         alpha = check_alpha(self.alpha)

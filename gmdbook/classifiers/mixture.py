@@ -78,6 +78,7 @@ class MixtureClassifier(ReferenceClassifier, FittedMixture):
     2
     """
 
+    has_densities = True
     adjustable = (
         "n_densities",
         "distance",

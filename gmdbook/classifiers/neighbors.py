@@ -9,6 +9,7 @@ from gmdbook.classifiers.reference_based import ReferenceClassifier
 from gmdbook.densities.kernels import pooled_variances, sample_references
 from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
+from gmdbook.distances.reduction import ClassScores
 from gmdbook.errors import GmdbookError, check_count
 from gmdbook.images.arrays import Shape
 from gmdbook.images.training import TrainingSet
@@ -58,6 +59,12 @@ class NeighborsClassifier(ReferenceClassifier):
         self.projection = projection
         self.image_shape = image_shape
         self.background = background
+
+    def posteriors_from(self, scores: ClassScores) -> np.ndarray | None:
+        """Certainty of the nearest class, if one neighbour decides."""
+        if self.n_neighbors > 1:
+            return None
+        return scores.distance.argmin(axis=1)[:, None] == np.arange(len(self.classes_))
 
     def _fit(self, training: TrainingSet) -> None:
         if check_count("n_neighbors", self.n_neighbors) > len(training.labels):

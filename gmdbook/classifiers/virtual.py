@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import logsumexp
 
 from gmdbook.classifiers.base import Classifier, check_probabilities, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
@@ -39,9 +40,11 @@ class VirtualData(Classifier):
     classifier : any scikit-learn classifier. Its fitted copy is ``classifier_``.
     train, test : `Shifts`, `Rotations`, `Scalings`, `Thickness`, a list of those, or None.
     rule : how the test copies' posteriors are combined: "sum" (6.5), "product" or "vote".
+        "likelihood" is (6.4) with p(α | x) kept: each copy counts as much as the classifier finds
+        it likely. That needs kernel densities or mixtures, and gains most without `train`.
     weights : p(α) of (6.4): None for uniform, one number a test copy (the unchanged image first),
         or "learn" to fit it on a validation fifth of the training data. It is kept as ``weights_``.
-    temperature : above one, softens each copy's posteriors before they are combined.
+    temperature : above one, softens each copy's posteriors, or likelihoods, before they are joined.
     pad : whether the images get a margin that keeps shifted pixels in sight, as in the thesis,
         where 16×16 becomes 18×18.
     image_shape : (height, width), for flat input.
@@ -83,7 +86,7 @@ class VirtualData(Classifier):
     def copy_posteriors(self, X: Any) -> xr.DataArray:
         """p(k | x(α)) of (6.4) for each test copy, over (copy, sample, label)."""
         rows = to_rows(self._check_like_training(X))
-        each = np.exp(np.hstack(list(self._judged_copies(self.classifier_, rows))))
+        each = np.exp(normalise_logs(np.hstack(list(self._judged_copies(self.classifier_, rows)))))
         return xr.DataArray(each, {"label": self.classes_}, ("copy", "sample", "label"))
 
     def explain(self, image: Any, n_references: int = 1) -> xr.Dataset:
@@ -99,14 +102,20 @@ class VirtualData(Classifier):
     def log_posteriors(self, rows: np.ndarray, exclude: np.ndarray | None = None) -> np.ndarray:
         """As for any classifier; `exclude` (n,) hides from each row that sample's copies."""
         parts = self._judged_copies(self.classifier_, rows, exclude)
-        scores = [combine(each, self.weights_, self.rule) for each in parts]
+        rule = "sum" if self.rule == "likelihood" else self.rule
+        scores = [combine(each, self.weights_, rule) for each in parts]
         return normalise_logs(np.concatenate(scores))
 
     def _members(self) -> list[Any]:
         return [self.classifier]
 
     def _fit(self, training: TrainingSet) -> None:
-        check_choice("rule", self.rule, RULES)
+        check_choice("rule", self.rule, (*RULES, "likelihood"))
+        if self.rule == "likelihood" and not getattr(self.classifier, "has_densities", False):
+            raise GmdbookError(
+                'rule="likelihood" needs the densities of a gb.KernelDensityClassifier or a '
+                f"gb.MixtureClassifier; got {self.classifier!r}."
+            )
         check_number("temperature", self.temperature, above=0)
         variants = variant_table(self.train, "train")
         self.test_variants_ = variant_table(self.test, "test")
@@ -143,16 +152,23 @@ class VirtualData(Classifier):
     def _judged_copies(
         self, member: Any, rows: np.ndarray, exclude: np.ndarray | None = None
     ) -> Iterator[np.ndarray]:
-        """The log posteriors (copies, rows, classes), for a block of `rows` at a time."""
+        """log p(k | x(α)) as (copies, rows, classes), for a block of `rows` at a time.
+
+        Under the likelihood rule it is log p(k, α | x) for a uniform p(α) instead.
+        """
         count = len(self.test_variants_)
         parts = blocks(len(rows), _CHUNK_BYTES // (self._bytes_an_image() * count))
         for part in progress(parts, "Classifying", len(parts)):
             copies = self._copies(rows[part], self.test_variants_)
             hidden = None if exclude is None else np.tile(exclude[part], count)
-            found = member_log_posteriors(
-                member, copies[:], self.image_shape_ and copies.canvas, hidden
-            )
-            yield soften(found.reshape(count, -1, found.shape[1]), self.temperature)
+            if self.rule == "likelihood":
+                joint = member._log_scores(copies[:], hidden) / self.temperature
+                joint = joint.reshape(count, -1, joint.shape[1])
+                yield joint - logsumexp(joint, axis=(0, 2), keepdims=True)
+            else:
+                canvas = self.image_shape_ and copies.canvas
+                found = member_log_posteriors(member, copies[:], canvas, hidden)
+                yield soften(found.reshape(count, -1, found.shape[1]), self.temperature)
 
     def _learn_weights(self, training: TrainingSet, variants: np.ndarray) -> np.ndarray:
         """The p(α) under which (6.4) gives held-out labels the highest likelihood, by EM."""

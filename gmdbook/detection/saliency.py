@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gmdbook.classifiers.base import normalise_logs
 from gmdbook.classifiers.neighbors import NeighborsClassifier
-from gmdbook.classifiers.reference_based import ReferenceClassifier
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.detection.pyramid import (
     D_NORM_AT_THRESHOLD,
@@ -60,18 +58,12 @@ class Judge:
 
         Where one search gives several of these, it is not repeated.
         """
-        scores, model = self._scores(crops), self.classifier
-        nearest = scores.distance.min(axis=1)
-        if not isinstance(model, ReferenceClassifier):
-            posteriors = self.posteriors(crops)
-        elif type(model)._log_scores is ReferenceClassifier._log_scores:
-            posteriors = np.exp(normalise_logs(scores.log_sum + model.log_priors_))
-        elif isinstance(model, NeighborsClassifier) and model.n_neighbors == 1:
-            posteriors = scores.distance.argmin(axis=1)[:, None] == np.arange(len(model.classes_))
-        else:
+        scores = self._scores(crops)
+        posteriors = self.classifier.posteriors_from(scores)
+        if posteriors is None:
             posteriors = self.posteriors(crops)
         if self._measures_angles:
-            return posteriors, scores.distance, squared_sines(nearest)
+            return posteriors, scores.distance, squared_sines(scores.distance.min(axis=1))
         return posteriors, scores.distance, self.templates.unexplained(windows)
 
     def decide(self, maps: xr.Dataset, normalisation: str, threshold: float) -> xr.Dataset:

@@ -124,3 +124,35 @@ def test_the_sum_over_test_copies_gets_narrower_kernels(digits):
         for test in (None, gb.Shifts(2))
     )
     assert summed < single
+
+
+@pytest.mark.parametrize("temperature", [1, 4])
+def test_the_likelihood_rule_sums_joint_densities(digits, temperature):
+    X, y, X_test = digits[0][:60], digits[1][:60], digits[2][:8]
+    weights = np.array([4, 0, 1, 0, 2, 1, 0, 1, 0]) / 9
+    mixture = gb.MixtureClassifier(2, alpha=20)
+    plain = clone(mixture).fit(X, y)
+    joint = [plain.predict_log_proba(c) + plain.score_samples(c)[:, None] for c in nine(X_test)]
+    expected = np.average(np.exp(np.divide(joint, temperature)), axis=0, weights=weights)
+    options = {"rule": "likelihood", "weights": weights, "temperature": temperature}
+    model = gb.VirtualData(mixture, None, **options).fit(X, y)
+    expected /= expected.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(model.predict_proba(X_test), expected, atol=1e-4)
+    np.testing.assert_allclose(model.copy_posteriors(X_test).sum("label"), 1)
+
+
+@pytest.mark.parametrize("weights", [None, "learn"])
+def test_the_likelihood_rule_trusts_the_copy_that_fits(digits, weights):
+    X, y, X_test, y_test = digits
+    moved = nine(X_test)[1]
+    models = (
+        gb.VirtualData(gb.KernelDensityClassifier(), None, rule=rule, weights=weights)
+        for rule in ("sum", "likelihood")
+    )
+    by_sum, by_likelihood = (model.fit(X[:500], y[:500]).score(moved, y_test) for model in models)
+    assert by_likelihood > by_sum + 0.05
+
+
+def test_the_likelihood_rule_needs_densities(digits):
+    with pytest.raises(gb.GmdbookError, match=r"likelihood.*NeighborsClassifier"):
+        gb.VirtualData(gb.NeighborsClassifier(), rule="likelihood").fit(*digits[:2])
