@@ -14,7 +14,6 @@ from gmdbook.classifiers.kernel_density import KernelDensityClassifier
 from gmdbook.classifiers.mixture import MixtureClassifier
 from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.classifiers.virtual import VirtualData
-from gmdbook.classifiers.wrapping import combine, soften
 from gmdbook.experiments.declaration import Cell, Recipe
 from gmdbook.experiments.recipes.tangent_digits import COPIES, table_9_2
 from gmdbook.features.lda import LDA
@@ -33,7 +32,8 @@ SINGLE, FEW, MANY = 0.01, 1.0, 3.0
 _SHIFT_PRIORS = (np.ones(9), np.array([4.0, 1, 2, 1, 2, 2, 1, 2, 1]))
 _SINGLE_NOTES = {
     "9-9": "Virtual test samples gain less than in the thesis, probably because all nine copies "
-    "meet the same linear borders, which were fitted to such copies, and so mostly agree."
+    "meet the same linear borders, which were fitted to such copies, and so mostly agree. The "
+    '"likelihood-rule" recipe joins them in another way, and gains no more.'
 }
 #: The densities in all, and the thesis's errors: ML on training and test data, then MMI on both.
 _TABLE_9_5 = {
@@ -71,7 +71,8 @@ table_9_5 = usps_recipe(
     "table-9-5",
     "Table 9.5: maximum likelihood against MMI, USPS, LDA-39, 9-1",
     "Fifty MMI steps with h = 5. Each class may have a tenth of the densities. Training errors "
-    "count all nine copies.",
+    "count all nine copies. No variance may fall below the mean within the classes, or MMI would "
+    "narrow the densities to fit the training images.",
 )
 figure_9_2 = usps_recipe(
     "figure-9-2",
@@ -129,23 +130,23 @@ def best_lda_system(train: str = "9") -> VirtualData:
     return fit_virtual(lda_mixture(DENSITIES[train], covariance="spherical"), train, temperature=5)
 
 
-def with_validated_votes(classifier: Any) -> VirtualData:
-    """`classifier` as 1-9, fitted on USPS.
+def with_validated_votes(model: VirtualData) -> VirtualData:
+    """`model` on USPS, with the p(α) and temperature that suit the last third of the training set.
 
-    It has seen no shifts, yet is sure of every copy, so the plain sum (6.5) is a vote in which
-    eight poor copies outweigh the good one. Softer posteriors, or a peaked p(α), prevent that.
+    A classifier that has seen no shifts is still sure of every copy, so the plain sum (6.5) is a
+    vote in which eight poor copies outweigh the good one. Softer posteriors, or a peaked p(α),
+    prevent that.
     """
     X, y, _, _ = datasets.arrays("usps")
     kept = 2 * len(y) // 3
-    fitted = clone(classifier).fit(X[:kept], y[:kept])
-    each = np.array([fitted.predict_log_proba(copies) for copies in Shifts(1)(X[kept:])])
+    trial = clone(model).fit(X[:kept], y[:kept])
 
-    def errors(choice: tuple[np.ndarray, int]) -> int:
-        scores = combine(soften(each, choice[1]), choice[0] / choice[0].sum(), "sum")
-        return int((fitted.classes_[scores.argmax(axis=1)] != y[kept:]).sum())
+    def accuracy(choice: tuple[np.ndarray, int]) -> float:
+        trial.weights_, trial.temperature = choice[0] / choice[0].sum(), choice[1]
+        return trial.score(X[kept:], y[kept:])
 
-    weights, temperature = min(itertools.product(_SHIFT_PRIORS, (1, 4, 16, 64)), key=errors)
-    return VirtualData(classifier, None, weights=weights, temperature=temperature).fit(X, y)
+    weights, temperature = max(itertools.product(_SHIFT_PRIORS, (1, 4, 16, 64)), key=accuracy)
+    return clone(model).set_params(weights=weights, temperature=temperature).fit(X, y)
 
 
 def adjusted(model: VirtualData, **settings: Any) -> VirtualData:
@@ -172,7 +173,7 @@ def both_tests(
     model: VirtualData, train: str, published: Any, notes: dict[str, str] | None = None
 ) -> Iterator[Cell]:
     """A cell without virtual test samples and one with. `published` follows `COPIES`."""
-    voting = with_validated_votes(model.classifier) if train == "1" else model
+    voting = with_validated_votes(VirtualData(model.classifier, None)) if train == "1" else model
     for test, judge in (("1", unshifted(model)), ("9", voting)):
         copies = f"{train}-{test}"
         figure = published and published[COPIES.index(copies)]
@@ -249,7 +250,8 @@ def likelihood_and_mmi() -> Iterator[Cell]:
     features_for = {shrinkage: lda_features(shrinkage=shrinkage) for shrinkage in (SINGLE, FEW)}
     for total, figures in _TABLE_9_5.items():
         X, y, X_test, y_test = features_for[SINGLE if total == 10 else FEW]
-        model, published = lda_mixture(round(total / 10), None, warm_start=True), iter(figures)
+        model = lda_mixture(round(total / 10), None, variance_floor=1.0, warm_start=True)
+        published = iter(figures)
         for criterion, settings in (("ML", {}), ("MMI", {"training": "mmi", "max_iter": 0})):
             model.set_params(**settings).fit(X, y)
             for part, features, labels in (("training", X, y), ("test", X_test, y_test)):

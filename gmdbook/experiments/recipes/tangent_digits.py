@@ -14,6 +14,7 @@ from gmdbook.distances.tangent import Tangent
 from gmdbook.evaluation import leave_one_out
 from gmdbook.experiments.declaration import Cell, Recipe
 from gmdbook.features import Smoothing
+from gmdbook.images.resizing import resize
 from gmdbook.images.transformations import Rotations, Scalings, Shifts, Thickness
 
 #: How many copies of each training image, and of each test image.
@@ -58,10 +59,11 @@ mnist = Recipe(
     "§9.1.2: the best single USPS system on MNIST",
     corpora=("mnist",),
     note="Kernel densities, 9-9, two-sided tangent distance, on a shortlist of 200 references. "
-    "The other rows go beyond the thesis. One adds a Gaussian blur of 0.75 pixels. The other is "
-    "the best member of the USPS combination, unchanged: it also thickens, turns and scales each "
-    "training image. Both were validated on 20,000 of the training images, and were tried only "
-    "after the first row had missed the published figure.",
+    "The thesis describes its images as 20×20, so one row shrinks the central 24×24 pixels to that "
+    "size. The last two go beyond the thesis. One adds a Gaussian blur of 0.75 pixels. The other "
+    "is the best member of the USPS combination, unchanged: it thickens, turns and scales each "
+    "training image too. All three were validated on training images, and were tried only after "
+    "the first row had missed the published figure.",
 )
 
 
@@ -130,11 +132,16 @@ def nearest_neighbour(tangents: str) -> Cell:
 
 @mnist.step(images=["as they are"])
 def sharp_mnist(images: str) -> Cell:
-    note = (
-        "MNIST's edges are sharper than those of USPS, so a tangent holds for a shorter move. The "
-        "thesis describes its MNIST images as 20×20; these are 28×28."
-    )
+    note = "At 28×28 the edges are sharper than in USPS, so a tangent holds for a shorter move."
     return measure(tangent_kernels(), "mnist", published=1.0, note=note)
+
+
+@mnist.step(images=["at 20×20"])
+def small_mnist(images: str) -> Cell:
+    X, y, X_test, y_test = datasets.arrays("mnist")
+    X, X_test = (resize(part[:, 2:-2, 2:-2], (20, 20)) for part in (X, X_test))
+    model = tangent_kernels().fit(X, y)
+    return Cell.of_labels(y_test, model.predict(X_test), settings=model, published=1.0)
 
 
 @mnist.step(images=["smoothed"])

@@ -6,12 +6,14 @@ from typing import Any
 from gmdbook import datasets
 from gmdbook.classifiers.kernel_density import KernelDensityClassifier
 from gmdbook.classifiers.mixture import MixtureClassifier
+from gmdbook.classifiers.virtual import VirtualData
 from gmdbook.densities.mixtures.tangents import LocalTangents
 from gmdbook.distances.tangent import Tangent
 from gmdbook.experiments.declaration import Cell
 from gmdbook.experiments.recipes.mixture_digits import (
     DENSITIES,
     FEW,
+    SINGLE,
     adjusted,
     along_stages,
     best_lda_system,
@@ -21,6 +23,7 @@ from gmdbook.experiments.recipes.mixture_digits import (
     mixture,
     tested,
     usps_recipe,
+    with_validated_votes,
 )
 from gmdbook.experiments.recipes.tangent_digits import measure, table_9_7, table_c_1
 from gmdbook.images.tangents import STANDARD
@@ -30,8 +33,8 @@ _WITH_CONTRAST = Tangent(tangents=(*STANDARD, "contrast"))
 
 _NOTES = {
     "tangent variance": {
-        "1-9": "Training saw no shifts, so eight of the nine copies fit badly. Softer posteriors "
-        "recover only part of the thesis's gain from them; with shifts in training the gap closes."
+        "1-9": "Training saw no shifts, so eight of the nine copies fit badly, and the sum (6.5) "
+        'gives each a full vote. The "likelihood-rule" recipe weights them by their fit.'
     }
 }
 
@@ -57,6 +60,14 @@ training_with_tangents = usps_recipe(
     "§9.1.2: tangent distance in training as well as in recognition, USPS pixels, 1-1",
     "Up to 128 densities a class, recognised with tangents on the side of the means.",
 )
+likelihood_rule = usps_recipe(
+    "likelihood-rule",
+    "Beyond §6.2.2: virtual test samples weighted by their likelihood, USPS",
+    "The thesis replaces p(α | x) in (6.4) by p(α). Here it is kept, and comes from the "
+    "classifier's own densities. The published figures are those of the thesis's rule, in Tables "
+    "9.2, 9.3 and 9.6. The rule was tried because two cells of those tables missed, and was first "
+    "judged by cross-validation on the training images.",
+)
 
 
 def tangent_mixture(n_densities: int, **settings: Any) -> MixtureClassifier:
@@ -78,6 +89,22 @@ def variance_and_distance() -> Iterator[Cell]:
         for approach, (fitted, published) in rows.items():
             for cell in both_tests(fitted, train, published, _NOTES.get(approach)):
                 yield cell.at(approach=approach)
+
+
+@likelihood_rule.step()
+def weighted_by_fit() -> Iterator[Cell]:
+    size = DENSITIES["1"]
+    unshifted_systems = {
+        "kernel densities": (KernelDensityClassifier(priors="uniform"), 5.5),
+        "mixture densities": (mixture(size), 6.6),
+        "tangent variance": (tangent_mixture(size), 4.8),
+        "tangent distance": (tangent_mixture(size, distance=_WITH_CONTRAST), 3.6),
+    }
+    for name, (classifier, published) in unshifted_systems.items():
+        model = with_validated_votes(VirtualData(classifier, None, rule="likelihood"))
+        yield tested(model, published=published).at(system=f"{name}, 1-9")
+    model = with_validated_votes(VirtualData(lda_mixture(1, SINGLE), rule="likelihood", pad=True))
+    yield tested(model, published=11.7).at(system="single densities, LDA-39, 9-9")
 
 
 @figure_9_5.step()
