@@ -111,14 +111,14 @@ def commands():
 def a_million_images():
     X, y, _, _ = gb.datasets.arrays("sample")
     grey = (255 * X).round().astype(np.uint8)
-    model = gb.NeighborsClassifier().fit(grey[:1000], y[:1000])
-    model.predict(grey)
     with tempfile.TemporaryDirectory() as folder:
         with Path(folder, "images").open("wb") as file:
             for _ in range(250):
                 file.write(grey.astype(np.float32))
         images = np.memmap(Path(folder, "images"), np.float32, "r", shape=(1_000_000, 28, 28))
-        before = peak_megabytes(reset=True)
-        seconds = best_time(lambda: model.predict(images), 1)
-        work = "predict a million memory-mapped float32 images of 28×28, 1,000 references"
-        yield Row(work, seconds, megabytes=peak_megabytes() - before, target_megabytes=1000)
+        for model in (gb.NeighborsClassifier(), gb.InvariantClassifier()):
+            model.fit(grey[:1000], y[:1000]).predict(grey)
+            before = peak_megabytes(reset=True)
+            seconds = best_time(lambda model=model: model.predict(images), 1)
+            work = f"`{model}` of 1,000 images predicts a million memory-mapped ones of 28×28"
+            yield Row(work, seconds, megabytes=peak_megabytes() - before, target_megabytes=1000)

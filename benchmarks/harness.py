@@ -9,7 +9,9 @@
 `peak_megabytes` taken before the peers run is that function's own.
 """
 
+import ctypes
 import dataclasses
+import gc
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -49,5 +51,8 @@ def benchmark(function: Benchmark) -> Benchmark:
 def peak_megabytes(reset: bool = False) -> float:
     """The most memory that this process has held (Linux). `reset` starts again from now."""
     if reset:
+        # Freed memory that the allocator still holds would hide what the next job takes.
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024

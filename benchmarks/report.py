@@ -29,7 +29,7 @@ def cells(row: Row, unit: float) -> list[str]:
     """A row of the table; or, for a row with a case, its work, its case and its one cell."""
     if row.case:
         lead = "".join(f", {min(row.peers.values()) / row.seconds:.1f}×" for _ in row.peers)
-        memory = "" if row.megabytes is None else f", {row.megabytes:.0f} MB"
+        memory = "" if row.megabytes is None else f", {max(0, row.megabytes):.0f} MB"
         return [row.work, row.case, f"{float(f'{row.seconds / unit:.2g}'):g} P{memory}{lead}"]
     peers = "; ".join(
         f"{name} {seconds / unit:.3g} P ({seconds / row.seconds:.1f}×)"

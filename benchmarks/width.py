@@ -1,6 +1,7 @@
 """Every estimator, distance and feature across sizes, on images that nothing was tuned on."""
 
 import functools
+import time
 import warnings
 
 import numpy as np
@@ -43,9 +44,17 @@ def blots(shape, n_classes, times):
 
 
 def timed(work):
-    """The time of `work`; quick work is repeated, as its first run is mostly noise."""
+    """The time of `work`; quick work is repeated, as its first runs are mostly noise."""
     seconds = best_time(work, 1)
-    return min(seconds, best_time(work, 3)) if seconds < 0.3 else seconds
+    repeats = int(np.clip(0.2 / seconds, 3, 100))
+    return min(seconds, best_time(work, repeats)) if seconds < 0.3 else seconds
+
+
+def timed_peer(work):
+    """`timed`, and then a wait for the peer's BLAS threads, which spin on for a moment."""
+    seconds = timed(work)
+    time.sleep(0.3)
+    return seconds
 
 
 def rows(name, model, method, peer=None, slow_peer=False, by_class=True):
@@ -65,12 +74,12 @@ def rows(name, model, method, peer=None, slow_peer=False, by_class=True):
         seconds = timed(functools.partial(job, ours, X, y, X_test))
         megabytes, peers = peak_megabytes() - held, {}
         if peer is not None and not (slow_peer and X.size > SLOW_PEER_PIXELS):
-            peers[type(peer).__name__] = timed(functools.partial(job, peer, *flat))
+            peers[type(peer).__name__] = timed_peer(functools.partial(job, peer, *flat))
         yield Row(name, seconds, peers=peers, megabytes=megabytes, case=case)
         if case == "usual":
-            one = best_time(functools.partial(getattr(ours, method), X_test[:1]), 5)
+            one = timed(functools.partial(getattr(ours, method), X_test[:1]))
             for label in peers:
-                peers = {label: best_time(functools.partial(getattr(peer, method), flat[2][:1]), 5)}
+                peers = {label: timed_peer(functools.partial(getattr(peer, method), flat[2][:1]))}
             yield Row(name, one, peers=peers, case="one image")
 
 
@@ -147,6 +156,7 @@ def densities():
 def features():
     linear = discriminant_analysis.LinearDiscriminantAnalysis()
     yield from rows("`PCA(40)`", gb.PCA(40), "transform", decomposition.PCA(40), by_class=False)
-    yield from rows("`LDA()`", gb.LDA(), "transform", linear, slow_peer=True)
+    for ours in (gb.LDA(shrinkage=1), gb.LDA()):
+        yield from rows(f"`{ours}`", ours, "transform", linear, slow_peer=True)
     for name in sorted(set(gb.features.__all__) - {"PCA", "LDA"}):
         yield from rows(f"`{name}()`", getattr(gb.features, name)(), "transform", by_class=False)
