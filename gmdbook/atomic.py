@@ -5,16 +5,15 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
-from gmdbook.errors import GmdbookError
+from gmdbook.errors import GmdbookError, check_path
 
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a new file, which takes the place of `path` once it is wholly on the disk."""
-    target = Path(path).expanduser().resolve()
+    target = check_path("path", path).resolve()
     if target.exists() and not target.is_file():
         raise GmdbookError(f"Cannot write {path}: it is a folder or a device. Name a file.")
     partial = target.with_name(f".gmdbook-{secrets.token_hex(6)}.part")

@@ -1,8 +1,10 @@
 """The package's error class, and the checks of arguments that raise it."""
 
 import math
+import os
 from collections.abc import Collection
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 
@@ -15,6 +17,15 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         listed = ", ".join(map(repr, choices))
         raise GmdbookError(f"{name} must be one of {listed}; got {value!r}.")
+
+
+def check_path(name: str, value: Any) -> Path:
+    """Return `value` as a path with ``~`` expanded, or refuse something that is no path."""
+    if not isinstance(value, str | os.PathLike):
+        raise GmdbookError(f"{name} must name a file or folder; got {type(value).__name__}.")
+    # Unlike Path's own method, this leaves a name such as "~$labels.csv" alone.
+    expanded = os.path.expanduser(value)  # noqa: PTH111
+    return value if isinstance(value, Path) and expanded == str(value) else Path(expanded)
 
 
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:

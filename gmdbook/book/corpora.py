@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 import gmdbook as gb
-from gmdbook.errors import GmdbookError
+from gmdbook.errors import GmdbookError, check_path
 
 _HELD_OUT = 0.25
 
@@ -70,7 +70,7 @@ class Corpus:
 
     def write_folder(self, folder: str | os.PathLike[str]) -> Path:
         """Save the training images as PNG files in a new `folder`, one subfolder a class."""
-        root = Path(folder)
+        root = check_path("folder", folder)
         for index, (image, label) in enumerate(zip(self.X_train, self.y_train, strict=True)):
             (root / str(label)).mkdir(parents=True, exist_ok=True)
             with (root / str(label) / f"{index:04}.png").open("xb") as file:
@@ -102,8 +102,8 @@ def load_corpus(name: str, size: Any = None) -> Corpus:
     """
     if name in gb.datasets.names():
         data = gb.datasets.load(name, size)
-    elif Path(name).expanduser().is_dir():
-        data = gb.read_folder(Path(name).expanduser(), size)
+    elif check_path("name", name).is_dir():
+        data = gb.read_folder(name, size)
     else:
         known = ", ".join(gb.datasets.names())
         raise GmdbookError(f"{name!r} is neither a folder nor a corpus ({known}).")

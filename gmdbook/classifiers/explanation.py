@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from gmdbook.compute.threads import interruptible
 from gmdbook.densities.references import References
 from gmdbook.distances.base import Alignment
 from gmdbook.distances.pairwise import alignment_dataset
@@ -50,7 +51,8 @@ def explain_references(
     for place in zip(*np.nonzero(numbers >= 0), strict=True):
         centres[place] = references.centres[numbers[place][None]][0]
         metric = references.searches[references.groups[numbers[place]]][1].metric
-        fits.aligned[place], fits.displacement[place] = metric.align(row, centres[place])
+        fit = interruptible(metric.align, row, centres[place])
+        fits.aligned[place], fits.displacement[place] = fit
     dims = ("label", "rank")
     origins = np.where(numbers < 0, -1, references.origins[numbers])
     names = np.array([""]) if references.names is None else np.append(references.names, "")

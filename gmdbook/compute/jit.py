@@ -2,15 +2,18 @@
 
 import contextlib
 import functools
+import inspect
+import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
 
-from gmdbook.compute.threads import checkpoint
+from gmdbook.compute.threads import aside
 
 # Sums may be reordered and fused, but infinity and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -32,20 +35,31 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     # Where neither the package nor the home folder can be written, each process compiles anew.
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
+        # numba notices changes only in a kernel's own file, but compiles its callees into it.
+        index = compiled._cache._cache_file
+        index._source_stamp = index._source_stamp, _borrowed_code(function)
     compiled.compile = functools.partial(_compile_aside, compiled.compile)
     return compiled
+
+
+def _borrowed_code(function: Callable[..., Any]) -> list[int]:
+    """Checksums of the files whose steps and kernels `function` may call."""
+    names = function.__globals__.values()
+    files = {inspect.getfile(value.py_func) for value in names if isinstance(value, Dispatcher)}
+    files |= {str(Path(__file__).with_name(f"{name}.py")) for name in ("jit", "products", "simd")}
+    return [_checksum(file) for file in sorted(files)]
+
+
+@functools.cache
+def _checksum(file: str) -> int:
+    return zlib.crc32(Path(file).read_bytes())
 
 
 def _compile_aside(compile_for: Callable[[Any], Any], signature: Any) -> Any:
     """Compile on another thread: LLVM holds up Ctrl-C for seconds, and its callbacks swallow it."""
     if global_compiler_lock.is_locked():  # This thread is compiling a kernel that calls this one.
         return compile_for(signature)
-    pool = ThreadPoolExecutor(1, "gmdbook-compiler")
-    result = pool.submit(compile_for, signature)
-    pool.shutdown(wait=False)
-    while wait([result], timeout=0.05).not_done:
-        checkpoint()
-    return result.result()
+    return aside(compile_for, signature)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -17,8 +17,9 @@ from numba.extending import intrinsic
 from gmdbook.compute import simd
 from gmdbook.compute.jit import kernel, kernel_input
 from gmdbook.compute.simd import LANES
+from gmdbook.compute.threads import blocks, checkpoint
 
-#: Packed columns come in multiples of this.
+#: Columns are fastest in multiples of this.
 COLUMNS = 4 * LANES
 #: Rows are fastest in multiples of this.
 ROWS = 6
@@ -27,6 +28,8 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 # As many running sums as fit in registers: 24 of 32 with AVX-512, 12 of 16 with AVX2.
 _PANELS = 4 if "+avx512f" in _FEATURES else 1
 _DEPTH = 512
+#: Features between two chances to notice Ctrl-C.
+_PACKED_AT_ONCE = 1 << 18
 
 
 def _zeros(builder: Any, count: int) -> list[Any]:
@@ -39,8 +42,8 @@ def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
     builder.store(simd.emit_call(builder, "fmuladd", a, b, builder.load(total)), total)
 
 
-def _block_multiplier(n_rows: int) -> Any:
-    """Make an intrinsic that adds the products of `n_rows` rows and `_PANELS` panels to `out`.
+def _block_multiplier(n_rows: int, n_panels: int) -> Any:
+    """Make an intrinsic that adds the products of `n_rows` rows and `n_panels` panels to `out`.
 
     Each of its three places is ``(array, offset, step to the next row or panel)``.
     """
@@ -59,8 +62,8 @@ def _block_multiplier(n_rows: int) -> Any:
                 ]
 
             row_starts = starts(0, n_rows, length)
-            panel_starts = starts(1, _PANELS, builder.mul(length, integer(LANES)))
-            sums = [_zeros(builder, _PANELS) for _ in range(n_rows)]
+            panel_starts = starts(1, n_panels, builder.mul(length, integer(LANES)))
+            sums = [_zeros(builder, n_panels) for _ in range(n_rows)]
             with cgutils.for_range(builder, length) as loop:
                 at = builder.mul(loop.index, integer(LANES))
                 columns = [simd.emit_load(builder, builder.gep(p, [at])) for p in panel_starts]
@@ -70,8 +73,8 @@ def _block_multiplier(n_rows: int) -> Any:
                         _add_product(builder, total, value, column)
             targets = [
                 (builder.gep(start, [integer(LANES * panel)]), sums[row][panel])
-                for row, start in enumerate(starts(2, n_rows, integer(LANES * _PANELS)))
-                for panel in range(_PANELS)
+                for row, start in enumerate(starts(2, n_rows, integer(LANES * n_panels)))
+                for panel in range(n_panels)
             ]
             with builder.if_then(builder.not_(args[4])):
                 for address, total in targets:
@@ -85,8 +88,8 @@ def _block_multiplier(n_rows: int) -> Any:
     return multiply_block
 
 
-_multiply_rows = _block_multiplier(ROWS)
-_multiply_row = _block_multiplier(1)
+_wide_rows, _wide_row = _block_multiplier(ROWS, _PANELS), _block_multiplier(1, _PANELS)
+_narrow_rows, _narrow_row = _block_multiplier(ROWS, 1), _block_multiplier(1, 1)
 
 
 @kernel
@@ -97,7 +100,9 @@ def multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     """
     n_rows, row_step = rows.shape
     depth, out_step = panels.shape[1], out.shape[1]
-    for panel in range(0, len(panels), _PANELS):
+    panel = 0
+    while panel < len(panels):
+        wide = panel + _PANELS <= len(panels)
         for start in range(0, depth, _DEPTH):
             length = min(_DEPTH, depth - start)
             columns = (panels, (panel * depth + start) * LANES, depth * LANES)
@@ -105,31 +110,39 @@ def multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
             while row < n_rows:
                 source = (rows, row * row_step + start, row_step)
                 target = (out, row * out_step + panel * LANES, out_step)
-                if row + ROWS <= n_rows:
-                    _multiply_rows(source, columns, target, length, start == 0)
-                    row += ROWS
+                tall = row + ROWS <= n_rows
+                if wide and tall:
+                    _wide_rows(source, columns, target, length, start == 0)
+                elif wide:
+                    _wide_row(source, columns, target, length, start == 0)
+                elif tall:
+                    _narrow_rows(source, columns, target, length, start == 0)
                 else:
-                    _multiply_row(source, columns, target, length, start == 0)
-                    row += 1
+                    _narrow_row(source, columns, target, length, start == 0)
+                row += ROWS if tall else 1
+        panel += _PANELS if wide else 1
 
 
 @kernel
-def _interleave(stacks: np.ndarray, panels: np.ndarray) -> None:
-    count, height = stacks.shape[:2]
-    for group in range(len(panels) // height):
-        filled = min(LANES, count - group * LANES)
+def _interleave(stacks: np.ndarray, panels: np.ndarray, start: int, stop: int) -> None:
+    """Copy the features from `start` to `stop`."""
+    count, height, length = stacks.shape
+    for first in range(0, count, LANES):
+        filled = min(LANES, count - first)
+        whole = stop - (stop - start) % LANES if filled == LANES else start
         for level in range(height):
-            panel = panels[group * height + level]
-            if filled < LANES:
-                panel[:] = 0
-            for lane in range(filled):
-                column = stacks[group * LANES + lane, level]
-                for feature in range(panels.shape[1]):
-                    panel[feature, lane] = column[feature]
+            panel = first // LANES * height + level
+            for at in range(start, whole, LANES):
+                source = (stacks, (first * height + level) * length + at, height * length)
+                simd.transpose(source, (panels, (panel * panels.shape[1] + at) * LANES, LANES))
+            for feature in range(whole, stop):
+                simd.store(panels, (panel * panels.shape[1] + feature) * LANES, simd.splat(0.0))
+                for lane in range(filled):
+                    panels[panel, feature, lane] = stacks[first + lane, level, feature]
 
 
 def pack(columns: np.ndarray, depth: int | None = None) -> np.ndarray:
-    """Lay out `columns` (m, d) as panels, with zero columns up to a multiple of `COLUMNS`.
+    """Lay out `columns` (m, d) as panels, with zero columns to fill the last.
 
     Stacks (m, s, d) give s panels in a row for each sixteen stacks, one for each level.
     Only the first `depth` features are kept.
@@ -139,8 +152,10 @@ def pack(columns: np.ndarray, depth: int | None = None) -> np.ndarray:
         stacks = stacks[:, None]
     count, height = stacks.shape[:2]
     depth = depth or stacks.shape[2]
-    panels = simd.aligned_empty((simd.padded(count, COLUMNS) // LANES * height, depth, LANES))
-    _interleave(stacks, panels)
+    panels = simd.aligned_empty((simd.padded(count) // LANES * height, depth, LANES))
+    for part in blocks(depth, _PACKED_AT_ONCE):
+        checkpoint()
+        _interleave(stacks, panels, part.start, part.stop)
     return panels
 
 
@@ -152,6 +167,39 @@ def product(rows: np.ndarray, panels: np.ndarray) -> np.ndarray:
     for start in range(0, len(rows), step):
         multiply(rows[start : start + step], panels, out[start : start + step])
     return out
+
+
+def add_outer_products(rows: np.ndarray, total: np.ndarray) -> None:
+    """Add ``rows.T @ rows`` to `total` (d, d), of which only the lower triangle is meaningful."""
+    count, length = map(simd.padded, rows.shape)
+    block, by_feature = simd.aligned_zeros(count, length), simd.aligned_empty((length, count))
+    block[: len(rows), : len(total)] = rows
+    panels = simd.aligned_empty((COLUMNS // LANES, count, LANES))
+    _add_strips(block, by_feature, panels, simd.aligned_empty((length, COLUMNS)), total)
+
+
+@kernel
+def _add_strips(
+    rows: np.ndarray,
+    by_feature: np.ndarray,
+    panels: np.ndarray,
+    strip: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    count, length = rows.shape
+    for n in range(0, count, LANES):
+        for at in range(0, length, LANES):
+            simd.transpose((rows, n * length + at, length), (by_feature, at * count + n, count))
+    for first in range(0, length, COLUMNS):
+        width = min(COLUMNS, length - first)
+        for n in range(count):
+            for at in range(0, width, LANES):
+                simd.store(panels, at * count + n * LANES, simd.load(rows, n * length + first + at))
+        multiply(by_feature[first : len(total)], panels[: width // LANES], strip)
+        for row in range(len(total) - first):
+            sums, part = total[first + row, first:], strip[row]
+            for at in range(min(width, len(sums))):
+                sums[at] += part[at]
 
 
 def _dot_products(n_left: int, n_right: int) -> Any:

@@ -5,6 +5,7 @@ LLVM maps a vector to one AVX-512 register, two AVX2 registers or four NEON ones
 C-contiguous float32 array of any dimension. ``NUMBA_BOUNDSCHECK=1`` checks them too.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -41,12 +42,17 @@ def padded(length: int, multiple: int = LANES) -> int:
     return -(-length // multiple) * multiple
 
 
-def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], allocate: Callable[..., Any] = np.empty) -> np.ndarray:
     """Allocate float32 on a cache line: a vector that straddles two costs two loads."""
-    size = int(np.prod(shape))
-    memory = np.empty(size + LANES, np.float32)
+    size = math.prod(shape)
+    memory = allocate(size + LANES, np.float32)
     start = -memory.ctypes.data // 4 % LANES
     return memory[start : start + size].reshape(shape)
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Like `aligned_empty`. Pages that are never written take no memory."""
+    return aligned_empty(shape, np.zeros)
 
 
 def is_float_array(kind: Any) -> bool:
@@ -126,6 +132,29 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
         builder.call(function, [address, *options])
 
     return (types.void(array, types.intp), emit) if is_float_array(array) else None
+
+
+@intrinsic
+def transpose(_: Any, source: Any, target: Any) -> Any:
+    """Copy sixteen vectors so that lanes become vectors. Each side is (array, offset, step)."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def addresses(side: int) -> list[Any]:
+            array, offset, step = cgutils.unpack_tuple(builder, args[side])
+            offsets = (builder.add(offset, builder.mul(step, step.type(i))) for i in range(LANES))
+            kind, span = signature.args[side][0], step.type(LANES)
+            return [emit_address(context, builder, kind, array, at, span) for at in offsets]
+
+        vectors = [emit_load(builder, address) for address in addresses(0)]
+        halves = [list(range(first, 2 * LANES, 2)) for first in (0, 1)]
+        # Each round moves one bit of the lane's number into the vector's.
+        for _ in range(4):
+            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+            vectors = [emit_shuffle(builder, a, b, lanes) for lanes in halves for a, b in pairs]
+        for address, value in zip(addresses(1), vectors, strict=True):
+            emit_store(builder, address, value)
+
+    return types.void(source, target), emit
 
 
 def _lanewise(arity: int, operation: Callable[..., Any], result: Any = vector) -> Any:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gmdbook.compute.jit import kernel
-from gmdbook.compute.products import pack
+from gmdbook.compute.products import COLUMNS, pack
 from gmdbook.compute.simd import LANES, aligned_empty, load, maximum, splat, store
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.detection.windows import cut, energy_table, window_energies
@@ -32,7 +32,8 @@ class Stencils(NamedTuple):
     ) -> Self:
         """Pack `images` (m, height, width). Under the maximum, ink below zero never shows."""
         images = np.maximum(images, np.float32(0))
-        panels = pack(images.reshape(len(images), -1))
+        whole_blocks = (0, -len(images) % COLUMNS), (0, 0)
+        panels = pack(np.pad(images.reshape(len(images), -1), whole_blocks))
         return cls(images, panels, labels, prices.astype(np.float32), variance)
 
 

@@ -1,5 +1,6 @@
 """The image distortion model bound to a space, with and without tangent registration."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -8,8 +9,8 @@ import numpy as np
 from scipy import ndimage
 
 from gmdbook.compute.jit import kernel_input
-from gmdbook.compute.simd import aligned_empty, padded
-from gmdbook.compute.threads import blocks, checkpoint
+from gmdbook.compute.simd import aligned_empty, aligned_zeros, padded
+from gmdbook.compute.threads import aside, blocks, checkpoint
 from gmdbook.distances.base import Alignment, Metric
 from gmdbook.distances.distortion_kernels import Layout, Moves, describe, match, work_size
 from gmdbook.distances.orientation_guide import OrientationGuide
@@ -94,6 +95,7 @@ class DistortionMetric(Metric):
         for offset, cost in zip(
             self.moves.offsets[:, None], self.moves.costs[:, None], strict=True
         ):
+            checkpoint()
             move = self.moves._replace(offsets=offset, costs=cost)
             found = np.empty((len(observations), *self.shape), np.float32)
             for pair in np.arange(len(observations))[:, None]:
@@ -102,7 +104,7 @@ class DistortionMetric(Metric):
             yield found.reshape(len(found), -1)
 
     def _planes(self, rows: np.ndarray, spare: int = 0) -> np.ndarray:
-        out = _zeros(len(rows), self.layout.channels * self.layout.plane + spare)
+        out = aligned_zeros(len(rows), self.layout.channels * self.layout.plane + spare)
         self._describe(kernel_input(rows), out)
         return out
 
@@ -112,7 +114,7 @@ class DistortionMetric(Metric):
 
     def _room(self) -> tuple[np.ndarray, np.ndarray]:
         size = self.layout.channels * self.layout.plane
-        return _zeros(len(self.moves.phases), size), _zeros(work_size(self.layout))
+        return aligned_zeros(len(self.moves.phases), size), aligned_zeros(work_size(self.layout))
 
     def _directed(
         self,
@@ -125,13 +127,15 @@ class DistortionMetric(Metric):
     ) -> np.ndarray:
         """The distances of listed pairs of planes, with one of `limits` for each pair."""
         settings = self.layout, self.moves, *room
+        # A single pair of megapixel images can take seconds.
+        matched = functools.partial(aside, match) if self.cost > _STEP_COST else match
         if self.distance.direction == "reverse":
-            return match(references, observations, j, i, limits, *settings)
-        found = match(observations, references, i, j, limits, *settings)
+            return matched(references, observations, j, i, limits, *settings)
+        found = matched(observations, references, i, j, limits, *settings)
         if self.distance.direction == "sum":
             left = np.flatnonzero(found <= limits)
             rest = limits[left] * np.float32(1.0001) - found[left]
-            found[left] += match(references, observations, j[left], i[left], rest, *settings)
+            found[left] += matched(references, observations, j[left], i[left], rest, *settings)
         return found
 
     def _pixels(self, flat: np.ndarray) -> np.ndarray:
@@ -144,7 +148,7 @@ class DistortionMetric(Metric):
         whole = np.floor(self.displacements)
         phases, copy = np.unique(self.displacements - whole, axis=0, return_inverse=True)
         offsets = whole @ [layout.stride, 1] + copy.ravel() * layout.channels * layout.plane
-        weights = _zeros(layout.span)
+        weights = aligned_zeros(layout.span)
         precisions = np.square(1.0 if self.space.weights is None else self.space.weights)
         shares = np.outer(*(1 / _patches_around(side, layout.context) for side in self.shape))
         self._pixels(weights)[:] = (shares.ravel() * precisions).reshape(self.shape)
@@ -164,7 +168,7 @@ class DistortedTangentMetric(DistortionMetric):
         super().__init__(space, distance)
         self._tangent = distance.tangent.bind(space)
         self.cost += 4 * self._tangent.cost + 40 * space.dimensions
-        self._deviations = _zeros(padded(space.dimensions))
+        self._deviations = aligned_zeros(padded(space.dimensions))
         self._deviations[: space.dimensions] = 1 if space.weights is None else 1 / space.weights
 
     def references(self, rows: np.ndarray) -> np.ndarray:
@@ -187,7 +191,8 @@ class DistortedTangentMetric(DistortionMetric):
     ) -> np.ndarray:
         length, start = len(self._deviations), self.layout.channels * self.layout.plane
         size = max(1, min(len(i), _REGISTERED_PIXELS // length))
-        moved, planes, room = aligned_empty((size, length)), _zeros(size, start), self._room()
+        moved, planes = aligned_empty((size, length)), aligned_zeros(size, start)
+        room = self._room()
         out, numbers, bounds = np.empty(len(i), np.float32), np.arange(size), limits[i]
         price = 1 - self._tangent.direction_length**2  # (7.6)
         for part in blocks(len(i), size):
@@ -228,9 +233,3 @@ def _patches_around(length: int, context: int) -> np.ndarray:
     """How many patches hold each place along an axis."""
     places = np.arange(length)
     return 1 + np.minimum(places, context) + np.minimum(places[::-1], context)
-
-
-def _zeros(*shape: int) -> np.ndarray:
-    out = aligned_empty(shape)
-    out[:] = 0
-    return out

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from gmdbook.compute.threads import interruptible
 from gmdbook.distances.base import Alignment, Distance
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.search import Search
@@ -102,7 +103,7 @@ def align(
     if one.ndim != 3 or other.ndim != 3:
         raise GmdbookError("image and reference must each be one image, (height, width).")
     rows, search = _prepare(one, other, distance, variances, None, background)
-    fit = search.metric.align(rows[0], search.rows[0])
+    fit = interruptible(search.metric.align, rows[0], search.rows[0])
     shown = alignment_dataset(rows[0], search.rows[0], fit, search.metric.space.image_shape)
     return shown.assign(distance=search.distances(rows).item())
 

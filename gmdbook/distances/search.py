@@ -7,7 +7,7 @@ import numpy as np
 
 from gmdbook.compute.products import ROWS
 from gmdbook.compute.simd import padded
-from gmdbook.compute.threads import blocks, map_threads, thread_count
+from gmdbook.compute.threads import WORTH_THREADS, blocks, map_threads, thread_count
 from gmdbook.distances.base import Distance, Metric, check_distance
 from gmdbook.distances.reduction import ClassScores, Kernels, add_tile, score_lists
 from gmdbook.distances.selection import Nearest, entries_below, hide_own_copies
@@ -24,8 +24,6 @@ _PAIR_PENALTY = 12
 #: Each guide passes on this many times what the next one keeps.
 _NARROWING = 4
 _MOST_PAIRS = 1 << 20
-#: Work below this many multiply-adds is done before a thread has started.
-_WORTH_A_THREAD = 5e7
 #: How far a tile's rounding may move the logarithm of a kernel.
 _TOLERATED_IN_LOG = 0.01
 
@@ -157,7 +155,7 @@ class Search:
         return self.rows[even_sample(len(self.rows), 512)]
 
     def _in_blocks(self, fill: Callable[[slice], None], count: int, height: int) -> None:
-        if count * len(self.rows) * self.metric.cost > _WORTH_A_THREAD:
+        if count * len(self.rows) * self.metric.cost > WORTH_THREADS:
             # Equal blocks, a multiple of the threads, let all threads end together.
             n_blocks = padded(-(-count // max(1, height)), thread_count())
             size = -(-count // n_blocks)

@@ -39,11 +39,13 @@ class Space(Record):
     @classmethod
     def around(cls, rows: Rows, image_shape: Shape | None, background: float) -> Self:
         """The plain space of `rows`, in their own units."""
-        sample = rows[even_sample(len(rows), 512)]
-        if 0 < np.ptp(sample) < _SMALLEST_SPREAD:
+        sample = rows[even_sample(len(rows), 64)]
+        if np.ptp(sample[0]) < _SMALLEST_SPREAD and 0 < np.ptp(sample) < _SMALLEST_SPREAD:
             raise GmdbookError(f"X varies by less than {_SMALLEST_SPREAD:g}: scale it up.")
-        centre = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
-        return cls(centre, image_shape, background)
+        # With no finer digits than the largest values have, it comes off those without rounding.
+        step = np.spacing(np.abs(sample).max(axis=0))
+        centre = np.rint(sample.sum(axis=0, dtype=np.float64) / len(sample) / step) * step
+        return cls(centre.astype(np.float32), image_shape, background)
 
     @property
     def dimensions(self) -> int:

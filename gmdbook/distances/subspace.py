@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gmdbook.compute.products import COLUMNS, pack, product
+from gmdbook.compute.products import pack, product
 from gmdbook.compute.simd import LANES, aligned_empty, padded
 from gmdbook.distances.base import Metric
 from gmdbook.distances.space import Space
@@ -64,7 +64,7 @@ class SubspaceMetric(Metric):
         count, height = references.shape[:2]
         if count < LANES and references[0].size > _LARGE_STACK:
             return references
-        own = np.zeros((padded(count, COLUMNS), height), np.float32)
+        own = np.zeros((padded(count), height), np.float32)
         own[:count] = own_products(references)
         by_lane = np.ascontiguousarray(own.reshape(-1, LANES, height).transpose(0, 2, 1))
         return pack(references, self.dimensions), by_lane
@@ -133,7 +133,8 @@ def _principal_components(points: np.ndarray, count: int) -> np.ndarray:
 
     Unlike LAPACK it gives the same bits at any thread count, and bounds need no more accuracy.
     """
-    points = points / max(np.abs(points).max(), np.float32(1e-30))
+    points = points - points.mean(axis=0)
+    points /= max(np.abs(points).max(), np.float32(1e-30))
     by_point, by_feature = pack(points), pack(points.T)
     stack = np.zeros((1, 1 + count, points.shape[1]), np.float32)
     loadings = np.random.default_rng(0).standard_normal((count, len(points)), np.float32)

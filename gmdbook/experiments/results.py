@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from gmdbook.atomic import write_text
-from gmdbook.errors import GmdbookError
+from gmdbook.errors import GmdbookError, check_path
 from gmdbook.images.reading import PathLike
 
 PACKAGE = Path(__file__).parents[1]
@@ -37,7 +37,8 @@ def output_folder() -> Path:
 
 def result_files(folder: PathLike | None = None) -> dict[str, Path]:
     """The results in `folder`. By default: the package's, replaced by those measured here."""
-    folders = [PACKAGE / "bundled/results", output_folder()] if folder is None else [Path(folder)]
+    usual = [PACKAGE / "bundled/results", output_folder()]
+    folders = usual if folder is None else [check_path("folder", folder)]
     paths = (path for each in folders for path in each.glob("[a-z0-9]*.json"))
     files = {path.stem: path for path in paths if not is_foreign(path)}
     return dict(sorted(files.items()))

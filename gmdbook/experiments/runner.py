@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from gmdbook import datasets
 from gmdbook.compute.threads import thread_count
 from gmdbook.compute.workers import spread
-from gmdbook.errors import GmdbookError, check_choice
+from gmdbook.errors import GmdbookError, check_choice, check_path
 from gmdbook.experiments.declaration import Cell, Recipe, Step, find_recipes
 from gmdbook.experiments.report import write_report
 from gmdbook.experiments.results import (
@@ -50,7 +50,7 @@ def reproduce_each(recipes: Sequence[Recipe], folder: PathLike | None = None) ->
     for corpus in {corpus for recipe in recipes for corpus in recipe.corpora}:
         if not datasets.available(corpus):
             datasets.load(corpus)  # Its error says how to get the corpus.
-    folder = output_folder() if folder is None else Path(folder)
+    folder = output_folder() if folder is None else check_path("folder", folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

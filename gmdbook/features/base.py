@@ -16,6 +16,7 @@ from gmdbook.images.arrays import (
     as_samples,
     check_like,
     check_resolution,
+    check_working_size,
     even_sample,
     need_pixels,
     to_rows,
@@ -77,6 +78,7 @@ class ImageTransformer(TransformerMixin, Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the shape and the coding of grey of images `X`, (n, height, width)."""
         samples, shape = as_samples(X, self.image_shape)
+        check_working_size(samples)
         size = samples[0].size
         if self.needs_pixels:
             need_pixels(shape, type(self).__name__)

@@ -1,16 +1,21 @@
 """Linear discriminant analysis, with pseudoclasses (§1.1.3.2)."""
 
 import dataclasses
+import functools
+import operator
+import threading
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
-from gmdbook.densities.kernels import sample_references
+from gmdbook.compute.threads import interruptible, map_threads
 from gmdbook.densities.mixtures.em import Plan, Trainer
-from gmdbook.densities.mixtures.matrices import interruptible
 from gmdbook.densities.mixtures.moments import best_components
 from gmdbook.distances.euclidean import Euclidean
+from gmdbook.distances.reduction import Kernels
+from gmdbook.distances.search import Search
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.estimator import all_or_nothing
@@ -74,10 +79,10 @@ class LDA(Projection):
         clusters, owners = _pseudoclasses(training, each)
         count = self._component_count(len(owners), training)
         if isinstance(self.shrinkage, str) and self.shrinkage == "auto":
-            self.shrinkage_ = _validated_shrinkage(training, clusters, count)
+            scatter, self.shrinkage_ = _validated(training, clusters, count)
         else:
             self.shrinkage_ = check_number('shrinkage, unless "auto",', self.shrinkage, least=0)
-        scatter = _Scatter(dataclasses.replace(training, labels=clusters))
+            scatter = _Scatter(training, clusters)
         self.components_, self.eigenvalues_ = scatter.discriminants(self.shrinkage_, count)
         self.mean_, self.classes_ = scatter.mean, training.classes
         self.pseudoclass_means_, self.pseudoclass_labels_ = scatter.means, training.classes[owners]
@@ -108,7 +113,8 @@ class LDA(Projection):
 class _Scatter:
     """S_w by its eigenvectors, and S_b by the class means, so that any shrinkage is quick."""
 
-    def __init__(self, training: TrainingSet) -> None:
+    def __init__(self, training: TrainingSet, clusters: np.ndarray) -> None:
+        training = dataclasses.replace(training, labels=clusters)
         self.means = class_means(training)
         shares = np.bincount(training.labels, training.weights) / training.weights.sum()
         self.mean = shares @ self.means
@@ -122,15 +128,22 @@ class _Scatter:
     def discriminants(self, shrinkage: float, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Up to `count` leading eigenvectors of S_w⁻¹ S_b as rows, and their eigenvalues."""
         ridge = max(shrinkage, 1e-9) * self._scale
-        gains = (self._within.variances + ridge) ** -0.5 - ridge**-0.5
+        within, factors = self._within, (self._within.variances + ridge) ** -0.5
+
+        def leading(between: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            columns, lengths, _ = interruptible(np.linalg.svd, between.T, full_matrices=False)
+            return columns.T[:count], lengths[:count] ** 2
+
+        if within.spans_all:
+            parts, eigenvalues = leading(self._between_parts * factors)
+            return within.from_axes(parts * factors), eigenvalues
 
         def whitened(rows: np.ndarray, parts: np.ndarray) -> np.ndarray:
-            return rows * ridge**-0.5 + self._within.from_axes(parts * gains)
+            # Off the axes, the ridge is the only variance.
+            return rows * ridge**-0.5 + within.from_axes(parts * (factors - ridge**-0.5))
 
-        between = whitened(self._between, self._between_parts)
-        columns, lengths, _ = interruptible(np.linalg.svd, between.T, full_matrices=False)
-        directions = columns.T[:count]
-        return whitened(directions, self._within.along_axes(directions)), lengths[:count] ** 2
+        directions, eigenvalues = leading(whitened(self._between, self._between_parts))
+        return whitened(directions, within.along_axes(directions)), eigenvalues
 
 
 def _pseudoclasses(training: TrainingSet, each: int) -> tuple[np.ndarray, np.ndarray]:
@@ -146,30 +159,41 @@ def _pseudoclasses(training: TrainingSet, each: int) -> tuple[np.ndarray, np.nda
     return clusters, last.components.labels[used]
 
 
-def _validated_shrinkage(training: TrainingSet, clusters: np.ndarray, count: int) -> float:
-    """The shrinkage with the fewest nearest-neighbour errors, counting near misses in part."""
+def _validated(training: TrainingSet, clusters: np.ndarray, count: int) -> tuple[_Scatter, float]:
+    """The scatter, and the shrinkage under which a validation fifth has the fewest near misses."""
     kept, held = validation_split(training)
     if not len(held.labels) or len(training.classes) == 1:
-        return 1.0
-    kept_clusters = np.unique(
-        clusters[np.isin(training.origins, kept.origins)], return_inverse=True
+        return _Scatter(training, clusters), 1.0
+    kept_clusters = clusters[np.isin(training.origins, kept.origins)]
+    kept_scatter = functools.cache(
+        functools.partial(_Scatter, kept, np.unique(kept_clusters, return_inverse=True)[1])
     )
-    scatter = _Scatter(dataclasses.replace(kept, labels=kept_clusters[1]))
-    held = held.subset(even_sample(len(held.labels), _MOST_HELD))
+    held, references = held.subset(even_sample(len(held.labels), _MOST_HELD)), kept
     if np.prod(kept.rows.shape) > _MOST_NUMBERS:
-        kept = kept.subset(even_sample(len(kept.labels), _MOST_NUMBERS // kept.rows.shape[1]))
-    own = held.labels[:, None] == np.arange(len(training.classes))
+        references = kept.subset(even_sample(len(kept.labels), _MOST_NUMBERS // kept.rows.shape[1]))
+    once = threading.Lock()
 
     def loss(shrinkage: float) -> float:
+        with once:
+            scatter = kept_scatter()
         components = scatter.discriminants(shrinkage, count)[0]
         space = Space(scatter.mean.astype(np.float32)).projected(components)
-        even = dataclasses.replace(kept, weights=np.ones(len(kept.labels)))
-        references = sample_references(even, (space,), Euclidean(), None)
-        references = references.reweighted(log_weights=np.zeros(len(references)))
-        distances = np.clip(references.class_scores(held.rows[:]).distance, 1e-12, 1e30)
-        ratios = distances[own] / np.where(own, np.inf, distances).min(axis=1)
-        return float(np.average(expit(8 * np.log(ratios)), weights=held.weights))
+        return _near_misses(space, references, held)
 
-    losses = np.array([loss(shrinkage) for shrinkage in _SHRINKAGES])
+    # A factorisation runs on one thread, so the others validate meanwhile.
+    tasks: list[Callable[[], Any]] = [functools.partial(_Scatter, training, clusters)]
+    tasks += [functools.partial(loss, shrinkage) for shrinkage in _SHRINKAGES]
+    whole, *losses = map_threads(operator.call, tasks, "Validating")
     # Among near ties the least shrinkage leaves the features least correlated.
-    return _SHRINKAGES[int(np.argmax(losses <= 1.05 * losses.min()))]
+    return whole, _SHRINKAGES[int(np.argmax(np.array(losses) <= 1.05 * min(losses)))]
+
+
+def _near_misses(space: Space, references: TrainingSet, held: TrainingSet) -> float:
+    """The nearest neighbour's error on `held`, with close calls counted in part."""
+    labels, n_classes = references.labels, len(held.classes)
+    alike = Kernels(labels, np.zeros(len(labels)), np.ones(len(labels)))
+    search = Search(Euclidean(), references.rows, space, labels=labels)
+    distances = search.class_scores(held.rows[:], alike, n_classes).distance.clip(1e-12, 1e30)
+    own = held.labels[:, None] == np.arange(n_classes)
+    ratios = distances[own] / np.where(own, np.inf, distances).min(axis=1)
+    return float(np.average(expit(8 * np.log(ratios)), weights=held.weights))

@@ -87,8 +87,7 @@ class OrientationPatterns(ImageTransformer):
         maps = self._framed_maps(images)
         (height, width), count = self.fine_grid_, len(self.filters_)
         windows = pooling(height, self.grid_[0]), pooling(width, self.grid_[1], bool(self.polar))
-        patches = simd.aligned_empty((COLUMNS // LANES, _PATCH + 1, LANES))
-        patches[:] = 0
+        patches = simd.aligned_zeros(COLUMNS // LANES, _PATCH + 1, LANES)
         responses = simd.aligned_empty((count, COLUMNS))
         line = simd.aligned_empty((width, count, LANES))
         strips = simd.aligned_empty((height, self.grid_[1], count, LANES))

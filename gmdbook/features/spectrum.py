@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import linalg
 
-from gmdbook.compute.products import pack, product
-from gmdbook.compute.threads import blocks, checkpoint, map_threads
+from gmdbook.compute.products import add_outer_products, pack, product
+from gmdbook.compute.threads import QUICK_ENTRIES, blocks, checkpoint, interruptible, map_threads
 from gmdbook.densities.mixtures.covariances import check_matrices
-from gmdbook.densities.mixtures.matrices import QUICK_ENTRIES, interruptible, whitener
+from gmdbook.densities.mixtures.matrices import whitener
 from gmdbook.images.training import TrainingSet
 
 _BLOCK_NUMBERS = 1 << 19
@@ -47,9 +47,14 @@ class Spectrum:
             moments = _gram(self._offsets)
         sums, self._vectors = pairs or _exact_pairs(moments, count)
         # What lies within the rounding of the sums is no variance at all.
-        rounding = 0 if n_samples < features else 3e-7 * np.diag(moments) @ self._vectors**2
+        rounding = 0 if n_samples < features else _rounding(moments, self._vectors)
         self.variances = np.where(sums > rounding + 1e-14 * sums[0], sums, 0) / n_samples
         self.total = float(np.trace(moments, dtype=np.float64)) / n_samples
+
+    @property
+    def spans_all(self) -> bool:
+        """Whether there is an axis for every feature."""
+        return self._offsets is None and len(self.variances) == len(self._vectors)
 
     def axes(self) -> np.ndarray:
         """The unit eigenvectors as rows."""
@@ -75,6 +80,12 @@ class Spectrum:
 
     def _lengths(self) -> np.ndarray:
         return np.sqrt(np.where(self.variances > 0, self.variances, np.inf) * len(self._vectors))
+
+
+def _rounding(moments: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """What float32 sums may add along each column of `vectors`: more if it mixes many features."""
+    sizes = np.sqrt(np.diag(moments))
+    return 8e-7 * (sizes @ np.abs(vectors)) * np.sqrt(sizes**2 @ vectors**2)
 
 
 def _exact_pairs(moments: np.ndarray, count: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -173,11 +184,15 @@ def _scatter(training: TrainingSet, means: np.ndarray, roots: np.ndarray) -> np.
             )
             if (roots[part] != 1).any():
                 offsets *= roots[part]
-            total += _gram(offsets.T) if large else offsets.T @ offsets
+            if large:
+                total += _gram(offsets.T)
+            else:
+                add_outer_products(offsets, total)
         return total
 
     if large:
         return summed(blocks(count, 2048))
-    parts = blocks(count, max(1024, _BLOCK_NUMBERS // features))
+    parts = blocks(count, max(512, _BLOCK_NUMBERS // 4 // features))
     interleaved = [parts[first::8] for first in range(min(8, len(parts)))]
-    return np.sum(map_threads(summed, interleaved), axis=0)
+    lower = np.tril(sum(map_threads(summed, interleaved)))
+    return lower + np.tril(lower, -1).T

@@ -1,5 +1,6 @@
 """Checking the arrays that users pass, and turning them into float32 rows."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -13,6 +14,8 @@ Shape = tuple[int, int]
 
 #: Squares of larger values, summed over an image, overflow float32.
 LARGEST_VALUE = 1e15
+#: The working size: 4,096 × 4,096 pixels. An image and its tangents then take half a gigabyte.
+MOST_FEATURES = 1 << 24
 #: Rounding to float32 may take at most this share of the range of the values.
 _COARSEST_ROUNDING = 0.04
 
@@ -149,9 +152,19 @@ def check_resolution(parts: Sequence[np.ndarray], name: str = "X") -> None:
         )
 
 
+def check_working_size(samples: np.ndarray, name: str = "X") -> None:
+    """Refuse `samples` that are too large to work on as they are, before they are read."""
+    if samples[0].size > MOST_FEATURES:
+        raise GmdbookError(
+            f"{name} has samples of shape {samples.shape[1:]}, past the limit of "
+            f"{MOST_FEATURES:,} values each: shrink them, as size= does in gb.read_folder."
+        )
+
+
 def check_rows(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.ndarray, Shape | None]:
     """Return `X` as checked float32 rows (never write to them), and its image shape if known."""
     samples, shape = as_samples(X, image_shape, name)
+    check_working_size(samples, name)
     rows = to_rows(samples, name)
     check_resolution([samples], name)
     return rows, shape
@@ -183,13 +196,24 @@ def need_pixels(image_shape: Shape | None, method: object) -> Shape:
 
 def even_sample(count: int, most: int) -> np.ndarray:
     """Up to `most` rising indices into `count` items: the same on each call, and not periodic."""
-    if count <= most:
-        return np.arange(count)
+    return np.arange(count) if count <= most else _drawn(int(count), int(most)).copy()
+
+
+@functools.lru_cache(maxsize=32)
+def _drawn(count: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 def estimate_background(images: np.ndarray) -> float:
     """The median grey value on the borders of `images` (n, height, width)."""
-    chosen = even_sample(len(images), 2000)
-    edges = images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]
-    return float(np.median(np.concatenate([edge[chosen].ravel() for edge in edges])))
+    values = np.sort(images[_border_sample(*images.shape)])
+    return (float(values[len(values) // 2]) + float(values[(len(values) - 1) // 2])) / 2
+
+
+@functools.lru_cache(maxsize=16)
+def _border_sample(count: int, height: int, width: int) -> tuple[np.ndarray, ...]:
+    """The image, row and column of enough border pixels to settle their median."""
+    rows = np.r_[np.repeat([0, height - 1], width), np.tile(np.arange(height), 2)]
+    cols = np.r_[np.tile(np.arange(width), 2), np.repeat([0, width - 1], height)]
+    images, places = np.divmod(even_sample(count * len(rows), 4096), len(rows))
+    return images, rows[places], cols[places]

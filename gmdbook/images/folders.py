@@ -1,5 +1,6 @@
 """Reading folders of images, whole or in batches."""
 
+import math
 import os
 import statistics
 import warnings
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmdbook.compute.threads import blocks, checkpoint, map_threads
-from gmdbook.errors import GmdbookError
+from gmdbook.errors import GmdbookError, check_path
 from gmdbook.images.arrays import Shape, even_sample
 from gmdbook.images.label_tables import read_label_table
 from gmdbook.images.reading import PathLike, holds_image, read_checked, read_shape
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 #: The most pixels that are read into one array: 8 GiB of float32.
 MOST_FOLDER_PIXELS = 1 << 31
+#: Files of fewer pixels are read mostly in Python, where threads only get in each other's way.
+_WORTH_THREADS = 50_000
 
 # Formats that cannot be read are among these, so that they are an error and no silent drop.
 _IMAGE_ENDINGS = (
@@ -110,7 +113,7 @@ def image_dataset(
 def find_images(folder: PathLike) -> list[str]:
     """The sorted paths, relative to `folder`, of the images in and below it."""
     try:
-        root = Path(folder).expanduser()
+        root = check_path("path", folder)
         files = sorted(_walk(root, "", {root.resolve()}))
     except OSError as error:
         raise GmdbookError(f"Cannot read the folder {error.filename}: {error.strerror}.") from error
@@ -146,15 +149,16 @@ def read_images(paths: Sequence[PathLike], size: Size | None = None) -> np.ndarr
             if grey.shape[1] < width:
                 image[:, grey.shape[1] :] = np.nan
 
-    map_threads(read_block, blocks(len(paths), min(64, len(paths) // 16)), "Reading")
+    small = math.prod(read_shape(paths[0])) < _WORTH_THREADS
+    map_threads(read_block, blocks(len(paths), min(64, len(paths) // 16)), "Reading", small)
     return images
 
 
 def expand_folders(paths: PathLike | Iterable[PathLike]) -> list[str]:
     """`paths`, with each folder replaced by the images in and below it."""
     files = []
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        location = Path(path).expanduser()
+    for path in paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]:
+        location = check_path("Each of paths", path)
         if location.is_dir():
             prefix = "" if location == Path() else f"{location.as_posix().rstrip('/')}/"
             files += [prefix + file for file in find_images(path)]
@@ -182,7 +186,7 @@ def _walk(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[str]:
 def _folder_labels(folder: PathLike, files: list[str]) -> list[str]:
     chains = [file.split("/")[:-1] for file in files]
     if not any(chains):
-        return [Path(folder).expanduser().resolve().name] * len(files)
+        return [check_path("path", folder).resolve().name] * len(files)
     tops = {chain[0].lower() for chain in chains if chain}
     depth = int(tops <= _SPLIT_FOLDERS and any(len(chain) > 1 for chain in chains))
     for file, chain in zip(files, chains, strict=True):

@@ -5,9 +5,8 @@ import dataclasses
 import io
 import posixpath
 import unicodedata
-from pathlib import Path
 
-from gmdbook.errors import GmdbookError
+from gmdbook.errors import GmdbookError, check_path
 from gmdbook.images.reading import PathLike
 
 _SEPARATORS = ",;\t|"
@@ -88,7 +87,7 @@ def read_label_table(path: PathLike, files: list[str]) -> LabelTable:
     The separator and the file column are those under which the most files are named.
     """
     try:
-        text = Path(path).expanduser().read_text("utf-8-sig")
+        text = check_path("labels", path).read_text("utf-8-sig")
         finder = _FileFinder(files)
         _, separator, column = max(_file_columns(text, finder), key=lambda choice: choice[0])
         rows = _split(text, separator)

@@ -53,8 +53,7 @@ def orientation_maps(
     angles = np.arange(n_directions) * 2 * np.pi / n_directions
     directions = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
     windows = pooling(height, grid[0]), pooling(width, grid[1], circular)
-    framed = simd.aligned_empty((height + 2, width + 2, LANES))
-    framed[:] = 0
+    framed = simd.aligned_zeros(height + 2, width + 2, LANES)
     line = simd.aligned_empty((width, n_directions, LANES))
     strips = simd.aligned_empty((height, grid[1], n_directions, LANES))
     maps = simd.aligned_empty((simd.padded(count) // LANES, *grid, n_directions, LANES))

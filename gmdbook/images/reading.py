@@ -4,13 +4,12 @@ import contextlib
 import os
 from collections.abc import Iterator
 from io import BufferedReader
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from gmdbook.errors import GmdbookError
+from gmdbook.errors import GmdbookError, check_path
 from gmdbook.images import png
 from gmdbook.images.arrays import Shape
 from gmdbook.images.resizing import MOST_PIXELS, Size, check_size, resize
@@ -73,9 +72,7 @@ def holds_image(path: PathLike) -> bool:
 @contextlib.contextmanager
 def _opened(path: PathLike) -> Iterator[BufferedReader]:
     """Open `path`, and name it in whatever goes wrong."""
-    if not isinstance(path, str | os.PathLike):
-        raise GmdbookError(f"path must be the name of a file; got {type(path).__name__}.")
-    location = (path if isinstance(path, Path) else Path(path)).expanduser()
+    location = check_path("path", path)
     try:
         if not location.is_file():
             raise GmdbookError("it is a folder" if location.is_dir() else "there is no such file")

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from gmdbook.compute.jit import kernel, kernel_input
-from gmdbook.compute.simd import LANES, aligned_empty, load, padded, store
+from gmdbook.compute.simd import LANES, aligned_empty, aligned_zeros, load, padded, store
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.images.arrays import Shape, check_rows, need_pixels
 from gmdbook.images.training import find_background
@@ -53,10 +53,10 @@ def check_names(names: Sequence[str], derivative: str) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=16)
 def affine_fields(shape: Shape) -> np.ndarray:
     """Each affine tangent's motion: (6, 2, pixels padded), down then right, in pixels."""
-    down, right = np.indices(shape).reshape(2, -1) - (np.array(shape)[:, None] - 1) / 2
+    down, right = np.indices(shape, np.float32).reshape(2, -1)
+    down, right = down - (shape[0] - 1) / 2, right - (shape[1] - 1) / 2
     zero, one = np.zeros_like(down), np.ones_like(down)
-    fields = aligned_empty((len(AFFINE), 2, padded(down.size)))
-    fields[:] = 0
+    fields = aligned_zeros(len(AFFINE), 2, padded(down.size))
     fields[:, :, : down.size] = [
         (zero, one),  # (5.7)
         (one, zero),  # (5.8)

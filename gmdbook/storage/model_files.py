@@ -7,7 +7,6 @@ import io
 import json
 import os
 import zlib
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import h5py
@@ -15,7 +14,7 @@ import numpy as np
 
 import gmdbook
 from gmdbook.atomic import replacing
-from gmdbook.errors import GmdbookError
+from gmdbook.errors import GmdbookError, check_path
 from gmdbook.images.reading import PathLike
 from gmdbook.storage.structure import Builder, Describer, is_model
 
@@ -67,8 +66,9 @@ def save(model: Any, path: PathLike) -> None:
 
 def load(path: PathLike) -> Any:
     """Read the estimator that `save` wrote. No code in the file is run: it holds only data."""
+    location = check_path("path", path)
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with location.open("rb") as file:
             _check_seal(file)
             with h5py.File(file, "r") as netcdf:
                 return _build(netcdf, os.fstat(file.fileno()).st_size)

@@ -205,21 +205,22 @@ def test_a_real_process_writes_utf8_and_nothing_else(shelf):
     assert done.stderr == b""
 
 
-def test_a_cluster_gives_the_local_output(run, monkeypatch):
-    distributed = pytest.importorskip("distributed")
+def test_a_cluster_gives_the_local_output(run, monkeypatch, cluster):
     monkeypatch.setattr("gmdbook.classifiers.files._BATCH_FILES", 4)
-    lines = [
-        "predict model.nc new",
-        "evaluate new --overwrite",
-        "detect model.nc scene.png scene.png",
-    ]
-    with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
-    ) as cluster:
-        for line in lines:
-            before = cluster.scheduler.n_tasks
-            assert run(f"{line} --scheduler {cluster.scheduler_address}") == run(line)
-            assert cluster.scheduler.n_tasks > before
+    scheduler = cluster.cluster.scheduler
+
+    def run_there(line):
+        before = scheduler.n_tasks
+        output = run(f"{line} --scheduler {scheduler.address}")
+        assert scheduler.n_tasks > before
+        return output
+
+    assert run_there("predict model.nc new") == run("predict model.nc new")
+    for line in ("evaluate new --overwrite", "detect model.nc scene.png scene.png"):
+        assert run_there(line) == run(line)
+    run_there("reproduce sample -o there"), run("reproduce sample -o here")
+    here, there = (gb.experiments.load_result("sample", folder) for folder in ("here", "there"))
+    assert there.value.equals(here.value)
 
 
 def test_a_scheduler_that_does_not_answer_gets_one_line(run, monkeypatch):

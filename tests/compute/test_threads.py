@@ -1,11 +1,14 @@
+import _thread
 import io
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from gmdbook import GmdbookError
-from gmdbook.compute import progress
+from gmdbook.compute import progress, threads
 from gmdbook.compute.threads import blocks, checkpoint, map_threads, thread_count
 
 
@@ -36,6 +39,32 @@ def test_a_failure_ends_the_other_blocks(monkeypatch):
     assert not finished
 
 
+def test_the_earliest_failure_is_raised_even_if_it_comes_last(monkeypatch):
+    monkeypatch.setenv("GMDBOOK_THREADS", "2")
+    second_failed = threading.Event()
+
+    def work(number):
+        if number == 0:
+            assert second_failed.wait(30)
+            checkpoint()
+        second_failed.set()
+        raise KeyError(number)
+
+    with pytest.raises(KeyError, match="0"):
+        map_threads(work, range(4))
+
+
+def test_a_caller_does_not_wait_for_helpers_that_another_holds(monkeypatch):
+    monkeypatch.setenv("GMDBOOK_THREADS", "2")
+    busy, released = threading.Barrier(3, timeout=30), threading.Event()
+    with ThreadPoolExecutor(1) as other:
+        held = other.submit(map_threads, lambda _: (busy.wait(), released.wait(30))[1], range(2))
+        busy.wait()
+        assert map_threads(abs, [-1, -2]) == [1, 2]
+        released.set()
+    assert held.result() == [True, True]
+
+
 def test_blocks_cover_the_range_once():
     assert blocks(5, 2) == [slice(0, 2), slice(2, 4), slice(4, 5)]
     assert blocks(0, 2) == []
@@ -60,3 +89,17 @@ def test_only_the_outer_bar_shows_and_only_in_a_terminal(monkeypatch, terminal):
         assert list(progress.progress(range(2), "inner", 2)) == [0, 1]
     assert ("outer" in stream.getvalue()) == terminal
     assert "inner" not in stream.getvalue()
+
+
+def test_an_interrupt_does_not_wait_for_the_call():
+    release, ended = threading.Event(), threading.Event()
+
+    def long_call(_):
+        _thread.interrupt_main()
+        release.wait(10)
+        ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        threads.interruptible(long_call, np.empty(threads.QUICK_ENTRIES + 1))
+    assert not ended.is_set()
+    release.set()

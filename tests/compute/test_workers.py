@@ -29,17 +29,6 @@ def receivers(folder):
     return [pid for pid in pids if pid != os.getpid()]
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
-        distributed.Client(local) as client,
-    ):
-        yield client
-
-
 @pytest.fixture(params=["loky", "dask"])
 def processes(request):
     if request.param == "dask":

@@ -116,15 +116,16 @@ def test_the_handicap_keeps_parts_from_winning(detector, small_digits):
     assert scores["global"] > 0.85 > scores[None] + 0.15
 
 
-def test_tiles_find_each_object_once_also_on_workers(detector, small_digits, monkeypatch):
+def test_tiles_find_each_object_once_also_on_dask(detector, small_digits, monkeypatch, cluster):
     monkeypatch.setattr(detector_module, "_TILE", 100)
     page, truth = next(make_scenes(*small_digits[:2], 1, (300, 540), 60, (16, 32)))
     assert len(detector._tiles(page.shape)) == 6
     found = detector.detect(page)
     assert found.sizes["object"] == 60
     assert score_detections(found, truth)["f1"] > 0.96
-    with joblib.parallel_config("threading", n_jobs=2):
+    with joblib.parallel_config("dask"):
         assert detector.detect(page).equals(found)
+    assert cluster.cluster.scheduler.n_tasks >= 6
 
 
 def test_a_detector_outlives_saving_and_a_refit(small_digits, digit_scenes, tmp_path):

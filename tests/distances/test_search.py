@@ -90,8 +90,9 @@ def test_too_few_references_are_marked():
     assert np.isinf(distances[:, 2:]).all()
 
 
-def test_the_nearest_is_exact_within_far_clusters():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(8))
+def test_the_nearest_is_exact_within_far_clusters(seed):
+    rng = np.random.default_rng(seed)
     points = rng.normal(size=(300, 1, 20)) + 1e4 * rng.choice([-1, 1], (300, 1, 1))
     search = searching(points, gb.Euclidean())
     squares = ((search.rows[:, None].astype(float) - search.rows) ** 2).sum(axis=2)
@@ -138,3 +139,12 @@ def test_a_bound_is_prepared_without_holding_every_tangent(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * search.rows.nbytes
+
+
+def test_a_shortlist_does_not_depend_on_an_offset_in_grey(digits):
+    X, X_test = (np.rint(64 * images) / 64 for images in (digits[0], digits[2]))
+    found = [
+        gb.NeighborsClassifier(gb.Tangent(), 10, 10).fit(X + up, digits[1]).kneighbors(X_test + up)
+        for up in (0, 1e5)
+    ]
+    np.testing.assert_allclose(found[0][0], found[1][0], rtol=1e-3)

@@ -131,3 +131,10 @@ def test_large_data_of_low_rank_or_none():
     assert not gb.PCA(5).fit(np.ones_like(X)).explained_variance_.any()
     # With more samples than features the sums are float32.
     assert (gb.PCA(5).fit(X.T).explained_variance_ratio_ > 1e-7).sum() == 3
+
+
+@pytest.mark.parametrize(("count", "features"), [(500, 20), (5000, 100), (1500, 1200)])
+def test_rounding_is_not_whitened_into_a_component(count, features):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(count, 3)) @ rng.normal(size=(3, features))
+    assert not gb.PCA(10, whiten=True).fit_transform(X)[:, 3:].any()

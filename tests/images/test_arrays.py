@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 
 import gmdbook as gb
+from gmdbook.images.arrays import estimate_background
 from gmdbook.images.resizing import resize
 
 DIMS = ("sample", "row", "col")
@@ -90,3 +91,30 @@ def test_what_is_not_a_number_is_named():
     }.items():
         with pytest.raises(gb.GmdbookError, match=f"^{name}"):
             call()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda X: gb.NeighborsClassifier().fit(X, np.arange(len(X))),
+        lambda X: gb.MixtureClassifier().fit(X, np.arange(len(X))),
+        lambda X: gb.pairwise_distances(X, X),
+        gb.SVDD().fit,
+        gb.PCA(2).fit,
+        gb.features.PowerSpectrum().fit,
+        gb.tangent_vectors,
+        gb.Shifts(1),
+    ],
+)
+def test_a_working_size_past_the_limit_is_refused_unread(use):
+    # Converting these would take 60 terabytes.
+    with pytest.raises(gb.GmdbookError, match="past the limit of 16,777,216"):
+        use(np.broadcast_to(np.uint8(0), (1_000_000, 4097, 4096)))
+
+
+@pytest.mark.parametrize("count", [1, 3, 5000])
+def test_the_background_is_the_median_of_the_borders(count):
+    images = np.full((count, 5, 9), 7, np.float32)
+    images[:, 1:-1, 1:-1] = 100
+    images[:, 0] = 100
+    assert estimate_background(images) == 7

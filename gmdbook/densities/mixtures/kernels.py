@@ -199,7 +199,7 @@ def list_tile(tile: np.ndarray, starts: np.ndarray, chosen: np.ndarray, shares: 
         starts[n] = count
         for first in range(0, width, 4 * LANES):
             bits = 0
-            for at in range(0, 4 * LANES, LANES):
+            for at in range(0, min(4 * LANES, width - first), LANES):
                 bits |= less_bits(0.0, load(tile, n * width + first + at)) << at
             while bits:
                 column = first + trailing_zeros(bits)

@@ -3,33 +3,10 @@
 They use NumPy's LAPACK, because SciPy's holds the GIL.
 """
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
-
 import numpy as np
 from scipy.linalg import lapack
 
-from gmdbook.compute.threads import checkpoint
-
-_Result = TypeVar("_Result")
-
-#: Any factorisation of up to this many numbers takes a fraction of a second.
-QUICK_ENTRIES = 1 << 20
-
-
-def interruptible(
-    function: Callable[..., _Result], *arrays: np.ndarray, **options: object
-) -> _Result:
-    """Wait for one long call. If the wait is interrupted, the call runs out in the background."""
-    if max(array.size for array in arrays) <= QUICK_ENTRIES:
-        return function(*arrays, **options)
-    pool = ThreadPoolExecutor(1, "gmdbook-matrix")
-    future = pool.submit(function, *arrays, **options)
-    pool.shutdown(wait=False)
-    while not wait([future], 0.05).done:
-        checkpoint()
-    return future.result()
+from gmdbook.compute.threads import QUICK_ENTRIES, interruptible
 
 
 def cholesky(matrix: np.ndarray) -> np.ndarray | None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from gmdbook.compute.progress import progress
-from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.compute.threads import WORTH_THREADS, blocks, map_threads
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.covariances import CovarianceModel
 from gmdbook.densities.mixtures.moments import SUMS_BYTES, Moments, Sums
-from gmdbook.densities.mixtures.samples import WORTH_THREADS, Samples, within
+from gmdbook.densities.mixtures.samples import Samples, within
 from gmdbook.densities.mixtures.scoring import Scorer, Shares, make_scorer
 
 _MOST_DOUBLINGS = 20
@@ -69,8 +69,7 @@ def discriminative_moments(
     pairs = np.clip(min(len(samples) // 4096, SUMS_BYTES // (4 * components.means.nbytes)), 1, 8)
     pieces = blocks(len(samples), -(-len(samples) // (2 * int(pairs))))
     small = scorer.cost * len(samples) < WORTH_THREADS
-    found = map(gather, pieces) if small else map_threads(gather, pieces, "Training")
-    gains, (total, *others) = zip(*found, strict=True)
+    gains, (total, *others) = zip(*map_threads(gather, pieces, "Training", small), strict=True)
     total.merge(others)
     return sum(gains) / samples.weights.sum(), total.sums
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmdbook.compute.products import pack, product
-from gmdbook.compute.simd import aligned_empty, padded
+from gmdbook.compute.simd import aligned_zeros, padded
 from gmdbook.compute.threads import blocks, checkpoint
 from gmdbook.densities.mixtures import kernels
 from gmdbook.densities.mixtures.components import Components
@@ -59,8 +59,8 @@ class Moments:
         self._raw: list[np.ndarray] = []
         self._pending = 0
         self._far = np.ones(count, bool) if far is None or full else far
-        self._first = _zero_vectors(count, dimensions)
-        self._second = _zero_vectors(0 if full else groups, dimensions)
+        self._first = aligned_zeros(count, padded(dimensions))
+        self._second = aligned_zeros(0 if full else groups, padded(dimensions))
 
     @property
     def sums(self) -> Sums:
@@ -140,12 +140,6 @@ def _total(arrays: list[np.ndarray]) -> np.ndarray:
     for array in arrays[1:]:
         total += array
     return total
-
-
-def _zero_vectors(count: int, dimensions: int) -> np.ndarray:
-    zeros = aligned_empty((count, padded(dimensions)))
-    zeros.fill(0)
-    return zeros
 
 
 def expect(

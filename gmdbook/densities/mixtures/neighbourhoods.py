@@ -7,7 +7,8 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from gmdbook.compute.jit import kernel
-from gmdbook.densities.mixtures.matrices import cholesky, interruptible, invert_lower
+from gmdbook.compute.threads import interruptible
+from gmdbook.densities.mixtures.matrices import cholesky, invert_lower
 from gmdbook.errors import check_choice
 from gmdbook.images.arrays import check_shape
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from gmdbook.compute.simd import aligned_empty, padded
-from gmdbook.compute.threads import blocks, checkpoint, map_threads
+from gmdbook.compute.threads import WORTH_THREADS, blocks, checkpoint, map_threads
 from gmdbook.densities.mixtures.kernels import scale_rows
 from gmdbook.distances.space import Space
 from gmdbook.images.training import TrainingSet
@@ -21,8 +21,8 @@ _BLOCK_BYTES = 4 << 20
 _BLOCK_SAMPLES = 1536
 #: A piece's sums cost about as much to set up and merge as a hundred samples do to add.
 _LEAST_PIECE = 480
-#: Below this many multiply-adds, threads lose more to the GIL than they gain.
-WORTH_THREADS = 3.5e8
+#: Threads would pass the GIL back and forth over pieces of fewer multiply-adds.
+_LEAST_COST = 2e6
 
 
 def to_points(rows: np.ndarray, space: Space) -> np.ndarray:
@@ -113,10 +113,9 @@ class Samples:
         def run(task: tuple[int, slice]) -> tuple[int, _Result]:
             return task[0], function(task[0], self.spans(task[1]))
 
-        if cost * len(self) >= WORTH_THREADS:
-            return map_threads(run, tasks, "Training")
-        if not joined:
-            return list(map(run, tasks))
+        small = cost * len(self) < max(WORTH_THREADS, _LEAST_COST * len(tasks))
+        if not (small and joined):
+            return map_threads(run, tasks, "Training", small)
         classes = itertools.groupby(tasks, operator.itemgetter(0))
         return [
             (label, function(label, (span for _, whole in own for span in self.spans(whole))))

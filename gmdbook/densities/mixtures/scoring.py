@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmdbook.compute.products import COLUMNS, ROWS, pack, product
+from gmdbook.compute.products import ROWS, pack, product
 from gmdbook.compute.simd import aligned_empty, padded
-from gmdbook.compute.threads import blocks, checkpoint, map_threads
+from gmdbook.compute.threads import WORTH_THREADS, blocks, checkpoint, map_threads
 from gmdbook.densities.mixtures import kernels
 from gmdbook.densities.mixtures.components import Components
-from gmdbook.densities.mixtures.samples import WORTH_THREADS, as_vectors, to_points
+from gmdbook.densities.mixtures.samples import as_vectors, to_points
 from gmdbook.distances.base import Distance
 from gmdbook.distances.search import Search
 from gmdbook.images.arrays import to_rows
@@ -60,7 +60,7 @@ class Scorer:
         self.space = components.space
         self.edges = np.cumsum([0, *map(padded, sizes)])
         self.columns = np.arange(len(labels)) + (self.edges[:-1] - np.cumsum(sizes) + sizes)[labels]
-        self.width = padded(int(self.edges[-1]), COLUMNS)
+        self.width = int(self.edges[-1])
         self.cost = self.width * (self.space.dimensions + 32)
         # The log of each weighted density at its mean, but for the determinant.
         self.peaks = np.log(components.weights[span]) - self.space.dimensions / 2 * math.log(
@@ -110,8 +110,7 @@ class Scorer:
         size = min(max(self.height, len(samples) // 16), (1 << 18) // samples[0].size)
         parts = blocks(len(samples), padded(size + 1, ROWS))
         small = len(samples) * (self.cost + 16 * samples[0].size) < WORTH_THREADS
-        found = map(reduced, parts) if small else map_threads(reduced, parts, "Scoring")
-        scores, best = zip(*found, strict=True)
+        scores, best = zip(*map_threads(reduced, parts, "Scoring", small), strict=True)
         return np.concatenate(scores), np.concatenate(best)
 
     def _in_columns(self, values: np.ndarray, rest: float = 0.0) -> np.ndarray:
@@ -174,7 +173,7 @@ class _FullScorer(Scorer):
             self._whiteners[i] = pack(whitener)
             self.peaks[i] += np.log(np.diag(whitener), dtype=np.float64).sum()
         self._means = as_vectors(components.means[span])
-        self.cost = len(owners) * dimensions * padded(dimensions, COLUMNS)
+        self.cost = len(owners) * dimensions * padded(dimensions)
 
     def tile(self, points: np.ndarray) -> np.ndarray:
         tile = np.full((len(points), self.width), -np.inf, np.float32)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gmdbook.compute.products import pack, product
-from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.compute.threads import blocks, interruptible, map_threads
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.covariances import check_matrices
-from gmdbook.densities.mixtures.matrices import interruptible, invert_lower
+from gmdbook.densities.mixtures.matrices import invert_lower
 from gmdbook.densities.mixtures.moments import expect
 from gmdbook.densities.mixtures.samples import Samples
 from gmdbook.distances.tangent import Tangent
