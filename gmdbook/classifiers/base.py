@@ -1,7 +1,7 @@
 """What all classifiers share: checked input, streamed prediction and Bayes' rule."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -31,8 +31,6 @@ class Classifier(ClassifierMixin, Estimator):
 
     image_shape: Any = None
     background: Any = None
-    #: Whether its scores are log p(k) p(x|k) itself, so that those of two images can be compared.
-    has_densities: ClassVar[bool] = False
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

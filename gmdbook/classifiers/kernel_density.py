@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from gmdbook.classifiers.base import log_priors, normalise_logs
-from gmdbook.classifiers.reference_based import ReferenceClassifier
+from gmdbook.classifiers.reference_based import DensityClassifier, ReferenceClassifier
 from gmdbook.densities.kernels import check_alpha, choose_alpha, pooled_variances, sample_references
 from gmdbook.densities.references import References
 from gmdbook.distances.base import Distance
@@ -17,7 +17,7 @@ from gmdbook.images.arrays import Shape
 from gmdbook.images.training import TrainingSet
 
 
-class KernelDensityClassifier(ReferenceClassifier):
+class KernelDensityClassifier(DensityClassifier):
     """Bayes' rule with a Gaussian on every training image (4.24).
 
     Parameters
@@ -43,8 +43,6 @@ class KernelDensityClassifier(ReferenceClassifier):
     >>> model.predict_proba([[3]]).round(3)
     array([[0.5, 0.5]])
     """
-
-    has_densities = True
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gmdbook.classifiers.base import log_priors
-from gmdbook.classifiers.reference_based import ReferenceClassifier
+from gmdbook.classifiers.reference_based import DensityClassifier
 from gmdbook.compute.blas import serial_blas
 from gmdbook.densities.mixtures.components import Stage
 from gmdbook.densities.mixtures.em import MOST_TRIED, Plan, Trainer, best_limit, check_density_count
@@ -27,7 +27,7 @@ from gmdbook.images.arrays import Shape
 from gmdbook.images.training import TrainingSet, validation_split
 
 
-class MixtureClassifier(ReferenceClassifier, FittedMixture):
+class MixtureClassifier(DensityClassifier, FittedMixture):
     """Bayes' rule with a Gaussian mixture for each class (4.1), (4.4).
 
     Parameters
@@ -78,7 +78,6 @@ class MixtureClassifier(ReferenceClassifier, FittedMixture):
     2
     """
 
-    has_densities = True
     adjustable = (
         "n_densities",
         "distance",
@@ -269,4 +268,4 @@ class MixtureClassifier(ReferenceClassifier, FittedMixture):
 
 
 def _log_evidence(classifier: MixtureClassifier, rows: np.ndarray) -> np.ndarray:
-    return logsumexp(classifier._log_scores(rows), axis=1)
+    return logsumexp(classifier.log_joint(rows), axis=1)

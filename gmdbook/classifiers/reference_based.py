@@ -66,3 +66,11 @@ class ReferenceClassifier(Classifier):
             raise GmdbookError(f"projection must be gb.PCA or gb.LDA; got {self.projection!r}.")
         self.projection_ = clone(self.projection).fit_checked(training)
         return space.projected(self.projection_.components_)
+
+
+class DensityClassifier(ReferenceClassifier):
+    """One whose scores are true densities, so that those of two images can be compared."""
+
+    def log_joint(self, rows: np.ndarray, exclude: np.ndarray | None = None) -> np.ndarray:
+        """log p(k) p(x|k) of checked `rows`: (n, classes)."""
+        return self._log_scores(rows, exclude)

@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 
 from gmdbook.classifiers.base import Classifier, check_probabilities, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
+from gmdbook.classifiers.reference_based import DensityClassifier
 from gmdbook.classifiers.wrapping import (
     RULES,
     as_input,
@@ -111,7 +112,7 @@ class VirtualData(Classifier):
 
     def _fit(self, training: TrainingSet) -> None:
         check_choice("rule", self.rule, (*RULES, "likelihood"))
-        if self.rule == "likelihood" and not getattr(self.classifier, "has_densities", False):
+        if self.rule == "likelihood" and not isinstance(self.classifier, DensityClassifier):
             raise GmdbookError(
                 'rule="likelihood" needs the densities of a gb.KernelDensityClassifier or a '
                 f"gb.MixtureClassifier; got {self.classifier!r}."
@@ -162,7 +163,7 @@ class VirtualData(Classifier):
             copies = self._copies(rows[part], self.test_variants_)
             hidden = None if exclude is None else np.tile(exclude[part], count)
             if self.rule == "likelihood":
-                joint = member._log_scores(copies[:], hidden) / self.temperature
+                joint = member.log_joint(copies[:], hidden) / self.temperature
                 joint = joint.reshape(count, -1, joint.shape[1])
                 yield joint - logsumexp(joint, axis=(0, 2), keepdims=True)
             else:
@@ -171,7 +172,7 @@ class VirtualData(Classifier):
                 yield soften(found.reshape(count, -1, found.shape[1]), self.temperature)
 
     def _learn_weights(self, training: TrainingSet, variants: np.ndarray) -> np.ndarray:
-        """The p(α) under which (6.4) gives held-out labels the highest likelihood, by EM."""
+        """The p(α) under which the copies give most weight to held-out labels, by EM."""
         count = len(self.test_variants_)
         weights = np.full(count, 1 / count)
         kept, held = validation_split(training)

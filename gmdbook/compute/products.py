@@ -178,6 +178,11 @@ def add_outer_products(rows: np.ndarray, total: np.ndarray) -> None:
     _add_strips(block, by_feature, panels, simd.aligned_empty((length, COLUMNS)), total)
 
 
+def mirrored(lower: np.ndarray) -> np.ndarray:
+    """The symmetric matrices (..., d, d) with the lower triangles of `lower`."""
+    return np.where(np.tri(lower.shape[-1], dtype=bool), lower, lower.swapaxes(-1, -2))
+
+
 @kernel
 def _add_strips(
     rows: np.ndarray,

@@ -1,7 +1,7 @@
 """Progress bars: shown for long work in notebooks and terminals, and never in pipes."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ _QUIET_SECONDS = 2.0
 silenced: ContextVar[bool] = ContextVar("silenced", default=False)
 
 
-def progress(items: Iterable[_Item], description: str, total: int) -> Iterator[_Item]:
+def progress(items: Iterable[_Item], description: str, total: int) -> Generator[_Item, None, None]:
     """Yield `items`, with a bar on standard error once they have taken two seconds."""
     watched = hasattr(sys.stderr, "pub_thread") or (sys.stderr is not None and sys.stderr.isatty())
     if silenced.get() or total < 2 or not watched:

@@ -4,6 +4,7 @@ Kernels release the GIL, so plain threads scale. They also survive ``fork`` and 
 callers, which numba's own thread pools do not.
 """
 
+import contextlib
 import functools
 import os
 import threading
@@ -21,6 +22,8 @@ _Result = TypeVar("_Result")
 
 #: Below this many multiply-adds, threads lose more to the GIL than they gain.
 WORTH_THREADS = 5e7
+#: Multiply-adds between two chances to notice Ctrl-C.
+STEP_COST = 4e9
 #: Even a factorisation of this many numbers takes only a fraction of a second.
 QUICK_ENTRIES = 1 << 20
 
@@ -90,7 +93,8 @@ def map_threads(
         for _ in range(min(n_threads, len(items)) - 1):
             helpers.append(_pool(n_threads - 1).submit(job.work, numbers))
         # The caller works too, so short work is done before a helper has woken up.
-        job.work(progress(numbers, description, len(items)))
+        with contextlib.closing(progress(numbers, description, len(items))) as counted:
+            job.work(counted)
         wait([helper for helper in helpers if not helper.cancel()])
     except BaseException:
         job.wanted = 0

@@ -32,6 +32,7 @@ class Stencils(NamedTuple):
     ) -> Self:
         """Pack `images` (m, height, width). Under the maximum, ink below zero never shows."""
         images = np.maximum(images, np.float32(0))
+        # _added_squares reads four panels at a time.
         whole_blocks = (0, -len(images) % COLUMNS), (0, 0)
         panels = pack(np.pad(images.reshape(len(images), -1), whole_blocks))
         return cls(images, panels, labels, prices.astype(np.float32), variance)
@@ -130,7 +131,7 @@ def _added_squares(
     for n in range(len(wanted)):
         for at in range(size):
             before[n] += (wanted[n, at] - there[n, at]) ** 2
-    for panel in range(0, len(panels), 4):
+    for panel in range(0, len(panels), COLUMNS // LANES):
         for n in range(len(wanted)):
             a = b = c = d = splat(-before[n])
             for at in range(size):

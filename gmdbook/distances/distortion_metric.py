@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from gmdbook.compute.jit import kernel_input
 from gmdbook.compute.simd import aligned_empty, aligned_zeros, padded
-from gmdbook.compute.threads import aside, blocks, checkpoint
+from gmdbook.compute.threads import STEP_COST, aside, blocks, checkpoint
 from gmdbook.distances.base import Alignment, Metric
 from gmdbook.distances.distortion_kernels import Layout, Moves, describe, match, work_size
 from gmdbook.distances.orientation_guide import OrientationGuide
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 _LARGEST_COST = 1e32
 #: Pixels of registered references that are made at a time, so that they stay in cache.
 _REGISTERED_PIXELS = 1 << 17
-#: The most pairs, and multiply-adds, between two chances to notice Ctrl-C.
-_TILE_PAIRS, _STEP_COST = 1 << 15, 4e9
+#: The most pairs between two chances to notice Ctrl-C.
+_TILE_PAIRS = 1 << 15
 
 
 class DistortionMetric(Metric):
@@ -67,7 +67,7 @@ class DistortionMetric(Metric):
     ) -> None:
         # Reference by reference, so that the few observations stay in cache.
         count = len(observations)
-        for part in blocks(len(packed), min(_TILE_PAIRS, int(_STEP_COST / self.cost)) // count):
+        for part in blocks(len(packed), min(_TILE_PAIRS, int(STEP_COST / self.cost)) // count):
             checkpoint()
             columns = np.arange(part.start, part.stop)
             i, j = np.tile(np.arange(count), len(columns)), columns.repeat(count)
@@ -128,7 +128,7 @@ class DistortionMetric(Metric):
         """The distances of listed pairs of planes, with one of `limits` for each pair."""
         settings = self.layout, self.moves, *room
         # A single pair of megapixel images can take seconds.
-        matched = functools.partial(aside, match) if self.cost > _STEP_COST else match
+        matched = functools.partial(aside, match) if self.cost > STEP_COST else match
         if self.distance.direction == "reverse":
             return matched(references, observations, j, i, limits, *settings)
         found = matched(observations, references, i, j, limits, *settings)

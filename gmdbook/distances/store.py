@@ -7,7 +7,7 @@ import numpy as np
 
 from gmdbook.compute.products import COLUMNS, ROWS
 from gmdbook.compute.simd import aligned_empty, padded
-from gmdbook.compute.threads import blocks, checkpoint, map_threads
+from gmdbook.compute.threads import STEP_COST, blocks, checkpoint, map_threads
 from gmdbook.distances.base import Metric
 from gmdbook.images.arrays import Rows, RowSubset
 
@@ -16,8 +16,6 @@ KEPT_BYTES = 384 << 20
 _CACHE_BYTES = 2 << 20
 _SHELF_BYTES = 16 << 20
 _OBSERVATION_BYTES = 48 << 20
-#: Multiply-adds between two chances to notice Ctrl-C.
-_STEP_COST = 4e9
 _LEAST_TILE_COST = 1.5e8
 
 
@@ -52,14 +50,14 @@ class Store:
         self.batch = max(1, _OBSERVATION_BYTES // metric.observations(rows[:1]).nbytes)
         # Packing on demand pays only if many observations share it.
         height = min(self.batch, 16 * ROWS if self.fits else 128 * ROWS)
-        width = min(4096, _SHELF_BYTES // self._bytes, _STEP_COST / metric.cost / height)
-        # Packing pads a shelf to whole panels, which images of megapixels cannot afford.
+        width = min(4096, _SHELF_BYTES // self._bytes, STEP_COST / metric.cost / height)
+        # Products are fastest on whole blocks of columns, which megapixel images cannot afford.
         least = COLUMNS if COLUMNS * self._bytes <= 4 * _SHELF_BYTES else 1
         width = max(least, int(width) // least * least)
         # Python's share of a tile holds the GIL, so cheap tiles are made taller.
         row_cost = metric.cost * min(width, len(rows))
         height = max(height, min(self.batch, 64 * ROWS, int(_LEAST_TILE_COST / row_cost)))
-        self.tile_height = max(1, min(height, int(8 * _STEP_COST / row_cost)))
+        self.tile_height = max(1, min(height, int(8 * STEP_COST / row_cost)))
         order = np.arange(len(rows)) if order is None else order
         self.shelves = [order[part] for part in blocks(len(rows), width)]
         self._listed: np.ndarray | None = None
@@ -96,7 +94,7 @@ class Store:
         self, observations: np.ndarray, i: np.ndarray, j: np.ndarray, limits: np.ndarray
     ) -> np.ndarray:
         """The distances of ``observations[i]`` to the references `j`."""
-        most = int(_STEP_COST / 4 / self.metric.cost) + 1
+        most = int(STEP_COST / 4 / self.metric.cost) + 1
         out = np.empty(len(i), np.float32)
 
         def measure(references: np.ndarray, chosen: Any, numbers: np.ndarray) -> None:

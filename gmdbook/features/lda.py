@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import operator
-import threading
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -118,17 +117,20 @@ class _Scatter:
         self.means = class_means(training)
         shares = np.bincount(training.labels, training.weights) / training.weights.sum()
         self.mean = shares @ self.means
-        self._within = Spectrum(training, self.means)  # (1.14)
+        self.within = Spectrum(training, self.means)  # (1.14)
         self._between = np.sqrt(shares)[:, None] * (self.means - self.mean)  # (1.15)
-        self._between_parts = self._within.along_axes(self._between)
+        self._between_parts: np.ndarray | None = None
         # With one sample a class, the spread between the classes is the only scale there is.
-        total, between = self._within.total, np.square(self._between).sum()
+        total, between = self.within.total, np.square(self._between).sum()
         self._scale = (total if total > 1e-14 * between else between or 1.0) / len(self.mean)
 
     def discriminants(self, shrinkage: float, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Up to `count` leading eigenvectors of S_w⁻¹ S_b as rows, and their eigenvalues."""
         ridge = max(shrinkage, 1e-9) * self._scale
-        within, factors = self._within, (self._within.variances + ridge) ** -0.5
+        within = self.within.solve()
+        factors = (within.variances + ridge) ** -0.5
+        if self._between_parts is None:
+            self._between_parts = within.along_axes(self._between)
 
         def leading(between: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             columns, lengths, _ = interruptible(np.linalg.svd, between.T, full_matrices=False)
@@ -161,29 +163,24 @@ def _pseudoclasses(training: TrainingSet, each: int) -> tuple[np.ndarray, np.nda
 
 def _validated(training: TrainingSet, clusters: np.ndarray, count: int) -> tuple[_Scatter, float]:
     """The scatter, and the shrinkage under which a validation fifth has the fewest near misses."""
-    kept, held = validation_split(training)
+    whole, (kept, held) = _Scatter(training, clusters), validation_split(training)
     if not len(held.labels) or len(training.classes) == 1:
-        return _Scatter(training, clusters), 1.0
+        return whole, 1.0
     kept_clusters = clusters[np.isin(training.origins, kept.origins)]
-    kept_scatter = functools.cache(
-        functools.partial(_Scatter, kept, np.unique(kept_clusters, return_inverse=True)[1])
-    )
+    scatter = _Scatter(kept, np.unique(kept_clusters, return_inverse=True)[1])
     held, references = held.subset(even_sample(len(held.labels), _MOST_HELD)), kept
     if np.prod(kept.rows.shape) > _MOST_NUMBERS:
         references = kept.subset(even_sample(len(kept.labels), _MOST_NUMBERS // kept.rows.shape[1]))
-    once = threading.Lock()
 
     def loss(shrinkage: float) -> float:
-        with once:
-            scatter = kept_scatter()
         components = scatter.discriminants(shrinkage, count)[0]
         space = Space(scatter.mean.astype(np.float32)).projected(components)
         return _near_misses(space, references, held)
 
     # A factorisation runs on one thread, so the others validate meanwhile.
-    tasks: list[Callable[[], Any]] = [functools.partial(_Scatter, training, clusters)]
+    tasks: list[Callable[[], Any]] = [whole.within.solve]
     tasks += [functools.partial(loss, shrinkage) for shrinkage in _SHRINKAGES]
-    whole, *losses = map_threads(operator.call, tasks, "Validating")
+    _, *losses = map_threads(operator.call, tasks, "Validating")
     # Among near ties the least shrinkage leaves the features least correlated.
     return whole, _SHRINKAGES[int(np.argmax(np.array(losses) <= 1.05 * min(losses)))]
 

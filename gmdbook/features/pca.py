@@ -59,7 +59,7 @@ class PCA(Projection):
             share = check_number("n_components, unless whole,", self.n_components, above=0, most=1)
         whole = dataclasses.replace(training, labels=np.zeros(len(training.labels), np.intp))
         means = class_means(whole)
-        spectrum = Spectrum(whole, means, count)
+        spectrum = Spectrum(whole, means, count).solve()
         variances, axes, total = spectrum.variances, spectrum.axes(), spectrum.total
         if share is not None:
             count = 1 + int((np.cumsum(variances) < share * total * (1 - 1e-9)).sum())

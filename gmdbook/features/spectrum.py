@@ -1,9 +1,12 @@
 """The eigenvalues and eigenvectors of a covariance, from which PCA and LDA are found."""
 
+import threading
+from typing import Self
+
 import numpy as np
 from scipy import linalg
 
-from gmdbook.compute.products import add_outer_products, pack, product
+from gmdbook.compute.products import add_outer_products, mirrored, pack, product
 from gmdbook.compute.threads import QUICK_ENTRIES, blocks, checkpoint, interruptible, map_threads
 from gmdbook.densities.mixtures.covariances import check_matrices
 from gmdbook.densities.mixtures.matrices import whitener
@@ -24,7 +27,7 @@ class Spectrum:
 
     Attributes
     ----------
-    variances : the eigenvalues, falling.
+    variances : the eigenvalues, falling, once `solve` has run.
     total : the sum of all eigenvalues.
     """
 
@@ -45,11 +48,20 @@ class Spectrum:
         if n_samples < features and pairs is None:
             self._offsets = _offsets(training, means, roots, np.float64)
             moments = _gram(self._offsets)
-        sums, self._vectors = pairs or _exact_pairs(moments, count)
-        # What lies within the rounding of the sums is no variance at all.
-        rounding = 0 if n_samples < features else _rounding(moments, self._vectors)
-        self.variances = np.where(sums > rounding + 1e-14 * sums[0], sums, 0) / n_samples
         self.total = float(np.trace(moments, dtype=np.float64)) / n_samples
+        self._unsolved, self._lock = (moments, pairs, count, n_samples), threading.Lock()
+
+    def solve(self) -> Self:
+        """Find the axes, once. Unlike the sums this takes one thread, so others may work beside."""
+        with self._lock:
+            if not hasattr(self, "variances"):
+                moments, pairs, count, n_samples = self._unsolved
+                sums, self._vectors = pairs or _exact_pairs(moments, count)
+                # What lies within the rounding of the sums is no variance at all.
+                rounding = _rounding(moments, self._vectors) if self._offsets is None else 0
+                self.variances = np.where(sums > rounding + 1e-14 * sums[0], sums, 0) / n_samples
+                del self._unsolved
+        return self
 
     @property
     def spans_all(self) -> bool:
@@ -194,5 +206,4 @@ def _scatter(training: TrainingSet, means: np.ndarray, roots: np.ndarray) -> np.
         return summed(blocks(count, 2048))
     parts = blocks(count, max(512, _BLOCK_NUMBERS // 4 // features))
     interleaved = [parts[first::8] for first in range(min(8, len(parts)))]
-    lower = np.tril(sum(map_threads(summed, interleaved)))
-    return lower + np.tril(lower, -1).T
+    return mirrored(np.sum(map_threads(summed, interleaved), axis=0))

@@ -12,6 +12,12 @@ from gmdbook.compute import progress, threads
 from gmdbook.compute.threads import blocks, checkpoint, map_threads, thread_count
 
 
+class Stream(io.StringIO):
+    def __init__(self, terminal):
+        super().__init__()
+        self.isatty = lambda: terminal
+
+
 def test_results_keep_their_order_and_nested_calls_stay_on_one_thread(monkeypatch):
     monkeypatch.setenv("GMDBOOK_THREADS", "3")
 
@@ -77,13 +83,24 @@ def test_a_bad_thread_count_is_named(monkeypatch, text):
         thread_count()
 
 
+def test_an_interrupt_leaves_later_bars_on(monkeypatch):
+    monkeypatch.setenv("GMDBOOK_THREADS", "2")
+    monkeypatch.setattr("sys.stderr", Stream(terminal=True))
+
+    def work(_):
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        time.sleep(0.01)
+
+    # A notebook keeps the last traceback, as this does.
+    with pytest.raises(KeyboardInterrupt) as kept:
+        map_threads(work, range(3000))
+    assert kept.traceback and not progress.silenced.get()
+
+
 @pytest.mark.parametrize("terminal", [True, False])
 def test_only_the_outer_bar_shows_and_only_in_a_terminal(monkeypatch, terminal):
-    class Stream(io.StringIO):
-        def isatty(self):
-            return terminal
-
-    monkeypatch.setattr("sys.stderr", stream := Stream())
+    monkeypatch.setattr("sys.stderr", stream := Stream(terminal))
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     for _ in progress.progress(range(2), "outer", 2):
         assert list(progress.progress(range(2), "inner", 2)) == [0, 1]

@@ -25,7 +25,7 @@ def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """``left @ right`` in float32. Its panels are strips of `right`, which need no transposing."""
     checkpoint()
     depth, count = right.shape
-    strips = np.pad(right, ((0, 0), (0, -count % COLUMNS))) if count % COLUMNS else right
+    strips = np.pad(right, ((0, 0), (0, -count % LANES))) if count % LANES else right
     panels = aligned_empty((strips.shape[1] // LANES, depth, LANES))
     panels[:] = strips.reshape(depth, -1, LANES).swapaxes(0, 1)
     return product(left, panels)[:, :count]
@@ -42,7 +42,7 @@ def lower_distances(rows: np.ndarray) -> np.ndarray:
     panels, lengths = pack(rows), squared_lengths(rows)
     for band in blocks(len(rows), _BAND):
         checkpoint()
-        needed = panels[: padded(band.stop, COLUMNS) // LANES]
+        needed = panels[: padded(band.stop) // LANES]
         target = result[band, : band.stop]
         np.multiply(product(rows[band], needed)[:, : band.stop], -2, out=target)
         target += lengths[: band.stop]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmdbook.compute.products import pack, product
+from gmdbook.compute.products import add_outer_products, mirrored
 from gmdbook.compute.simd import aligned_zeros, padded
 from gmdbook.compute.threads import blocks, checkpoint
 from gmdbook.densities.mixtures import kernels
@@ -20,7 +20,7 @@ from gmdbook.distances.base import Distance
 SUMS_BYTES = 128 << 20
 #: Float32 sums are flushed once they hold this many samples.
 _MOST_PENDING = 1024
-_OFFSETS_BYTES = 1 << 20
+_OUTER_SAMPLES = 512
 _DENSE = 0.12
 #: Raw moments lose about two digits at this many standard deviations from the origin.
 _FAR = 12
@@ -65,7 +65,8 @@ class Moments:
     @property
     def sums(self) -> Sums:
         """What has been flushed and merged."""
-        return Sums(self.counts, self.first, self.second)
+        second = mirrored(self.second) if self.second.ndim == 3 else self.second
+        return Sums(self.counts, self.first, second)
 
     def add(self, points: np.ndarray, weights: np.ndarray, shares: Shares) -> None:
         """Add some samples. They are sure to show only after `flush`."""
@@ -124,14 +125,11 @@ class Moments:
             stops = np.cumsum(np.bincount(chosen, minlength=len(self.second)))
             groups = np.split(np.argsort(chosen, kind="stable"), stops[:-1])
         for total, members in zip(self.second, groups, strict=True):
-            for part in blocks(len(members), max(256, _OFFSETS_BYTES // points[0].nbytes)):
+            for part in blocks(len(members), _OUTER_SAMPLES):
                 at = members[part]
                 offsets = (points[samples[at]] - self._means[chosen[at]]) * roots[at]
-                by_feature = np.ascontiguousarray(offsets.T[:dimensions])
-                panels = pack(by_feature)
-                for strip in blocks(dimensions, 768):
-                    checkpoint()
-                    total[strip] += product(by_feature[strip], panels)[:, :dimensions]
+                checkpoint()
+                add_outer_products(offsets[:, :dimensions], total)
 
 
 def _total(arrays: list[np.ndarray]) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gmdbook.compute.products import ROWS, pack, product
 from gmdbook.compute.simd import aligned_empty, padded
-from gmdbook.compute.threads import WORTH_THREADS, blocks, checkpoint, map_threads
+from gmdbook.compute.threads import STEP_COST, WORTH_THREADS, blocks, checkpoint, map_threads
 from gmdbook.densities.mixtures import kernels
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.samples import as_vectors, to_points
@@ -18,8 +18,6 @@ from gmdbook.distances.search import Search
 from gmdbook.images.arrays import to_rows
 
 _TILE_ENTRIES = 3 << 16
-#: Multiply-adds between two chances to notice Ctrl-C.
-_TILE_COST = 4e9
 
 
 class Shares(NamedTuple):
@@ -70,7 +68,7 @@ class Scorer:
     @property
     def height(self) -> int:
         """The samples of one tile."""
-        height = min(max(_TILE_ENTRIES // self.width, 16 * ROWS), _TILE_COST / self.cost)
+        height = min(max(_TILE_ENTRIES // self.width, 16 * ROWS), STEP_COST / self.cost)
         return padded(int(height) + 1, ROWS)
 
     def tile(self, points: np.ndarray) -> np.ndarray:

@@ -10,7 +10,8 @@ from gmdbook.classifiers.virtual import VirtualData
 from gmdbook.densities.mixtures.tangents import LocalTangents
 from gmdbook.distances.tangent import Tangent
 from gmdbook.experiments.declaration import Cell
-from gmdbook.experiments.recipes.mixture_digits import (
+from gmdbook.experiments.recipes.tangent_digits import measure, table_9_7, table_c_1
+from gmdbook.experiments.recipes.usps_systems import (
     DENSITIES,
     FEW,
     SINGLE,
@@ -25,7 +26,6 @@ from gmdbook.experiments.recipes.mixture_digits import (
     usps_recipe,
     with_validated_votes,
 )
-from gmdbook.experiments.recipes.tangent_digits import measure, table_9_7, table_c_1
 from gmdbook.images.tangents import STANDARD
 
 #: A mean is fainter than the images that it stands for, and the contrast tangent makes up for it.
