@@ -9,6 +9,7 @@ dependencies:
   - contourpy>=1.2
   - h5netcdf>=1.3
   - h5py>=3.10
+  - imagecodecs>=2024.9.22
   - ipywidgets>=8.1
   - joblib>=1.4
   - jupyterlab>=4.2
@@ -24,6 +25,7 @@ dependencies:
   - scikit-learn>=1.6
   - scipy>=1.13
   - threadpoolctl>=3.5
+  - tifffile>=2024.9.20
   - tqdm>=4.66
   - typer>=0.15
   - xarray>=2024.10

@@ -12,6 +12,13 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from gmdbook.errors import GmdbookError, check_path
 from gmdbook.images import png
 from gmdbook.images.arrays import Shape
+from gmdbook.images.deep_files import (
+    TIFF_SIGNATURES,
+    DeepFile,
+    deep_file,
+    deep_tiff,
+    exif_orientation,
+)
 from gmdbook.images.resizing import MOST_PIXELS, Size, check_size, resize
 
 PathLike = str | os.PathLike[str]
@@ -58,14 +65,18 @@ def read_shape(path: PathLike) -> Shape:
         if _is_dicom(file):
             return _dicom_header(file)[1]
         picture = _open_picture(file)
-        turned = picture.format != "TIFF" and _orientation(picture) in _SIDEWAYS
+        if isinstance(picture, DeepFile):
+            height, width = picture.shape
+            return (width, height) if picture.orientation in _SIDEWAYS else (height, width)
+        turned = picture.format != "TIFF" and exif_orientation(picture) in _SIDEWAYS
         return picture.size if turned else (picture.height, picture.width)
 
 
 def holds_image(path: PathLike) -> bool:
     """Whether a file begins like an image, whatever it is called."""
     with _opened(path) as file, contextlib.suppress(OSError, ValueError):
-        return _is_dicom(file) or bool(Image.open(file, formats=_FORMATS))
+        known = _is_dicom(file) or file.peek().startswith(TIFF_SIGNATURES)
+        return known or bool(Image.open(file, formats=_FORMATS))
     return False
 
 
@@ -96,21 +107,25 @@ def _check_pixels(height: int, width: int) -> Shape:
     return height, width
 
 
-def _open_picture(file: BufferedReader) -> Image.Image:
-    picture = Image.open(file, formats=_FORMATS)
+def _open_picture(file: BufferedReader) -> Image.Image | DeepFile:
+    is_tiff = file.peek().startswith(TIFF_SIGNATURES)
+    try:
+        picture = Image.open(file, formats=_FORMATS)
+    except UnidentifiedImageError:
+        if not is_tiff:
+            raise
+        _check_pixels(*(deep := deep_tiff(file)).shape)
+        return deep
     _check_pixels(picture.height, picture.width)
-    return picture
-
-
-def _orientation(picture: Image.Image) -> int:
-    # For a PNG without EXIF in its header, asking would decode the pixels.
-    return picture.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in picture.info else 1
+    return deep_file(file, picture) or picture
 
 
 def _picture_grey(file: BufferedReader, longest_side: int | None) -> np.ndarray:
     if file.peek().startswith(png.SIGNATURE) and (plain := png.checked_picture(file.read())):
         return _luma(plain)
     picture = _open_picture(file)
+    if isinstance(picture, DeepFile):
+        return _deep_file_grey(picture)
     if longest_side is not None:
         # A JPEG can skip detail that the resizing would remove.
         picture.draft("L", (8 * longest_side, 8 * longest_side))
@@ -136,25 +151,49 @@ def _unit(values: Any, white: float = 255) -> np.ndarray:
 
 
 def _deep_grey(picture: Image.Image) -> np.ndarray:
-    """Grey of more than eight bits. Signed, 32-bit and real values have no white of their own."""
+    """Grey of more than eight bits."""
     tags = getattr(picture, "tag_v2", {})
     values = np.asarray(picture)
-    if picture.mode.startswith("I;16") or (picture.mode == "I" and picture.format != "TIFF"):
-        grey = _unit(values, 2 ** tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - 1)
-    elif picture.mode == "F" and values.min() >= 0 and values.max() <= 1:
-        grey = values.astype(np.float32)
-    else:
-        unsigned = picture.mode == "I" and tags.get(ExifTags.Base.SampleFormat, (1,))[0] == 1
-        grey = _stretched(values.view(np.uint32) if unsigned else values)
+    if picture.mode == "I" and picture.format != "TIFF":
+        values = values.astype(np.uint16)
+    elif picture.mode == "I" and tags.get(ExifTags.Base.SampleFormat, (1,))[0] == 1:
+        values = values.view(np.uint32)
+    grey = _shown(values, tags.get(ExifTags.Base.BitsPerSample, (16,))[0])
     white_is_zero = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
     return 1 - grey if white_is_zero else grey
+
+
+def _deep_file_grey(file: DeepFile) -> np.ndarray:
+    values = file.decode()
+    colour = _shown(values[..., : file.colours], file.bits)
+    # Sums of the differences from green leave grey pixels exact.
+    green = colour[..., file.colours // 2]
+    grey = green + ((colour - green[..., None]) * _LUMA).sum(axis=2)
+    grey = 1 - grey if file.white_is_zero else grey
+    if file.alpha:
+        opacity = _shown(values[..., file.colours], file.bits)
+        grey = _on_paper(grey / np.maximum(opacity, 1e-9) if file.premultiplied else grey, opacity)
+    picture = Image.fromarray(grey.clip(0, 1))
+    picture.getexif()[ExifTags.Base.Orientation] = file.orientation
+    return np.array(ImageOps.exif_transpose(picture))
+
+
+def _shown(values: np.ndarray, bits: int) -> np.ndarray:
+    """`values` from 0 to 1. Signed, 32-bit and real values have no white of their own."""
+    if values.dtype.kind == "u" and bits <= 16:
+        return _unit(values, 2**bits - 1)
+    if values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1:
+        return values.astype(np.float32)
+    if values.dtype.kind == "c":
+        raise GmdbookError("it holds complex numbers")
+    return _stretched(values)
 
 
 def _stretched(values: np.ndarray) -> np.ndarray:
     low, high = float(values.min()), float(values.max())
     if not np.isfinite(high - low):
         raise GmdbookError("it contains NaN or infinity")
-    return _unit(values - np.float64(low), high - low or 1).clip(0, 1)
+    return ((values - np.float64(low)) / (high - low or 1)).astype(np.float32)
 
 
 def _on_paper(grey: np.ndarray, opacity: np.ndarray) -> np.ndarray:

@@ -2,8 +2,10 @@ import struct
 import sys
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
 
 import gmdbook as gb
@@ -166,3 +168,90 @@ def test_other_faults_say_what_they_are(tmp_path):
     for name, message in [("nan.tif", "NaN"), ("absent.png", "no such file"), ("", "folder")]:
         with pytest.raises(gb.GmdbookError, match=message):
             gb.read_image(tmp_path / name)
+
+
+DIM = 100 + GREY.astype(np.uint16) // 2
+
+
+def with_channels(*planes):
+    return np.stack(planes, axis=2)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "lzw"}, {"byteorder": ">"}, {"planarconfig": "separate"}]
+)
+def test_a_dim_colour_tiff_keeps_its_sixteen_bits(tmp_path, options):
+    colour = with_channels(DIM, 2 * DIM, 3 * DIM)
+    stored = np.moveaxis(colour, 2, 0) if "planarconfig" in options else colour
+    tifffile.imwrite(tmp_path / "deep.tif", stored, photometric="rgb", **options)
+    assert_shows(tmp_path / "deep.tif", colour @ [0.299, 0.587, 0.114] / 65535, atol=1e-8)
+
+
+@pytest.mark.parametrize("colours", [1, 3])
+@pytest.mark.parametrize("ending", ["png", "tif"])
+def test_sixteen_bits_with_alpha_show_on_paper(tmp_path, colours, ending):
+    alpha, path = np.where(GREY < 200, 65535, 0).astype(np.uint16), tmp_path / f"deep.{ending}"
+    values = with_channels(*[DIM] * colours, alpha)
+    if ending == "png":
+        path.write_bytes(imagecodecs.png_encode(values))
+    else:
+        kind = "rgb" if colours == 3 else "minisblack"
+        tifffile.imwrite(path, values, photometric=kind, extrasamples=["unassalpha"])
+    assert_shows(path, np.where(alpha, DIM / 65535, 1))
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        imagecodecs.png_encode,
+        imagecodecs.jpeg2k_encode,
+        lambda values: b"P6 24 16 65535\n" + values.astype(">u2").tobytes(),
+    ],
+    ids=["png", "jp2", "ppm"],
+)
+def test_other_dim_colour_files_keep_their_sixteen_bits(tmp_path, encode):
+    (tmp_path / "deep").write_bytes(encode(with_channels(DIM, DIM, DIM)))
+    assert_shows(tmp_path / "deep", DIM / 65535, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [GREY / 255, GREY + 1e9, GREY * 1e300, (GREY - 128.0).astype(np.int8), GREY.astype(np.float16)],
+    ids=["float64", "far float64", "huge float64", "int8", "float16"],
+)
+def test_each_kind_of_number_in_a_tiff_gives_the_same_grey(tmp_path, values):
+    tifffile.imwrite(tmp_path / "grey.tif", values)
+    assert_shows(tmp_path / "grey.tif")
+
+
+def test_a_deep_tiff_with_a_missing_part_is_refused(tmp_path):
+    tiles = iter([GREY[:, :16] / 255, None])
+    tifffile.imwrite(tmp_path / "holed.tif", tiles, shape=(16, 32), dtype=float, tile=(16, 16))
+    with pytest.raises(gb.GmdbookError, match=r"holed\.tif.*missing"):
+        gb.read_image(tmp_path / "holed.tif")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("lost", [3, 300])
+def test_a_tiff_that_has_lost_its_last_tags_is_refused(tmp_path, lost):
+    PICTURE.convert("RGB").save(path := tmp_path / "cut.tif", compression="tiff_lzw")
+    path.write_bytes(path.read_bytes()[:-lost])
+    with pytest.raises(gb.GmdbookError, match=r"cut\.tif: it is damaged"):
+        gb.read_image(path)
+
+
+def test_of_two_grey_channels_the_first_is_read(tmp_path):
+    options = {"photometric": "minisblack", "planarconfig": "separate"}
+    tifffile.imwrite(tmp_path / "two.tif", np.stack([DEEP, DIM]), **options)
+    assert_shows(tmp_path / "two.tif")
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+def test_a_deep_tiff_is_turned_and_a_cut_one_is_named(tmp_path):
+    path = tmp_path / "turned.tif"
+    tifffile.imwrite(path, np.rot90(GREY / 255), extratags=[(274, "H", 1, 6)])
+    assert_shows(path)
+    for length in (6, 100, 1000):
+        (tmp_path / "cut.tif").write_bytes(path.read_bytes()[:length])
+        with pytest.raises(gb.GmdbookError, match=r"cut\.tif"):
+            gb.read_image(tmp_path / "cut.tif")
