@@ -208,7 +208,8 @@ def _table_columns(
             f"{unlisted[0]}. They are left out.",
             stacklevel=4,
         )
-    columns = {"label": table.labels() if label_column is None else table.column(label_column)}
+    labels = table.labels(group_column) if label_column is None else table.column(label_column)
+    columns = {"label": labels}
     if group_column is not None:
         columns["group"] = table.column(group_column)
     listed = sorted(table.rows)

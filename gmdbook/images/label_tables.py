@@ -5,13 +5,19 @@ import dataclasses
 import io
 import posixpath
 import unicodedata
+from typing import NamedTuple
 
 from gmdbook.errors import GmdbookError, check_path
 from gmdbook.images.reading import PathLike
 
 _SEPARATORS = ",;\t|"
-_FILE_HEADINGS = {"file", "filename", "file name", "file_name", "path", "image", "image_id", "id"}
 _LABEL_HEADINGS = ("label", "labels", "class", "category", "target")
+#: How much a heading speaks for a column of files. Data frames leave that of row numbers empty.
+_FILE_HEADINGS = {
+    "file": 2,
+    **dict.fromkeys(("filename", "file name", "file_name", "path", "image", "image_id"), 1),
+    **dict.fromkeys(("", *_LABEL_HEADINGS), -1),
+}
 _ROWS_TO_JUDGE = 200
 
 _Row = tuple[int, list[str]]
@@ -32,15 +38,16 @@ class LabelTable:
             raise GmdbookError(f"{self.path} has no column {heading!r}; it has {self._listed()}.")
         return self._entries(found[0])
 
-    def labels(self) -> dict[str, str]:
-        """Each file's label, if it is clear which column holds them."""
+    def labels(self, group_heading: str | None = None) -> dict[str, str]:
+        """Each file's label, if it is clear which column, other than the groups', holds them."""
+        taken = [self.file_column, *(self._headed(group_heading) if group_heading else ())]
         for heading in _LABEL_HEADINGS:
-            if found := self._headed(heading):
+            if (found := self._headed(heading)) and found[0] not in taken:
                 return self._entries(found[0])
         others = [
             index
             for index in range(len(self.headings))
-            if index != self.file_column and any(cells[index] for _, cells in self.rows.values())
+            if index not in taken and any(cells[index] for _, cells in self.rows.values())
         ]
         if not others:
             raise GmdbookError(f"{self.path} names the files, but has no column of labels.")
@@ -89,7 +96,7 @@ def read_label_table(path: PathLike, files: list[str]) -> LabelTable:
     try:
         text = check_path("labels", path).read_text("utf-8-sig")
         finder = _FileFinder(files)
-        _, separator, column = max(_file_columns(text, finder), key=lambda choice: choice[0])
+        separator, column = _file_column(path, text, finder)
         rows = _split(text, separator)
     except OSError as error:
         raise GmdbookError(f"Cannot read {path}: {error.strerror}.") from error
@@ -180,16 +187,38 @@ def _split(text: str, separator: str, most: int | None = None) -> list[_Row]:
     return rows
 
 
-def _file_columns(text: str, finder: _FileFinder) -> list[tuple[tuple[int, ...], str, int]]:
-    """(merit, separator, column) for each way to read the table."""
-    choices: list[tuple[tuple[int, ...], str, int]] = [((0,), ",", 0)]
+class _Reading(NamedTuple):
+    """A column taken for that of the files, with what its first rows then name."""
+
+    merit: tuple[bool, int]
+    n_named: int
+    separator: str
+    column: int
+    files: list[list[str]]
+
+
+def _file_column(path: PathLike, text: str, finder: _FileFinder) -> tuple[str, int]:
+    """The separator and the column that name the files."""
+    readings = []
     for separator in _SEPARATORS:
         rows = [cells for _, cells in _split(text, separator, _ROWS_TO_JUDGE)]
         for column in range(max(map(len, rows), default=0)):
-            entries = {cells[column] for cells in rows if column < len(cells)}
-            named = [cell for cell in entries if finder.find(cell)]
-            headed = any(_key(cell) in _FILE_HEADINGS for cell in entries)
-            # Row numbers or labels can equal the names of files without their endings.
-            merit = (bool(named), any(map(finder.has_ending, named)), headed, len(named))
-            choices.append((merit, separator, column))
-    return choices
+            entries = [cells[column] if column < len(cells) else "" for cells in rows]
+            files = list(map(finder.find, entries))
+            if named := {cell for cell, found in zip(entries, files, strict=True) if found}:
+                first = next(n for n, found in enumerate(files) if found)
+                headed = _FILE_HEADINGS.get(_key(entries[first - 1]), 0) if first else 0
+                # Row numbers or labels can equal the names of files without their endings.
+                merit = any(map(finder.has_ending, named)), headed
+                readings.append(_Reading(merit, len(named), separator, column, files))
+    if not readings:
+        return ",", 0
+    best = max(readings, key=lambda reading: reading[:2])
+    for other in readings:
+        close = other.merit == best.merit and other.n_named >= 0.9 * best.n_named
+        if close and other.separator == best.separator and other.files != best.files:
+            raise GmdbookError(
+                f"Columns {best.column + 1} and {other.column + 1} of {path} could both name the "
+                "images: head the right one 'file'."
+            )
+    return best.separator, best.column

@@ -144,3 +144,33 @@ def test_labels_that_differ_only_in_case_are_pointed_out(tmp_path):
 def test_kinds_of_space_make_no_new_class(tmp_path):
     data = read_with(tmp_path, "1.png,big cat\n2.png,big\xa0cat\né.png,big  cat\n")
     assert set(data.label.values) == {"big cat"}
+
+
+def numbered_folder(folder, heading):
+    """Files 1.png to 12.png, and a table of row numbers, the files in reverse, and labels."""
+    for n in range(1, 13):
+        Image.new("L", (2, 2)).save(folder / f"{n}.png")
+    rows = "".join(f"{n},{13 - n},c{13 - n}\n" for n in range(1, 13))
+    (folder / "table.csv").write_text(f"{heading}\n{rows}")
+    return folder / "table.csv"
+
+
+@pytest.mark.parametrize("heading", ["id,image,label", ",scan,label", "image,file,label"])
+def test_row_numbers_are_not_taken_for_files(tmp_path, heading):
+    data = gb.read_folder(tmp_path, labels=numbered_folder(tmp_path, heading))
+    assert [f"{label[1:]}.png" for label in data.label.values] == list(data.file.values)
+
+
+@pytest.mark.parametrize("heading", ["No,Scan,label", "id,scan,label", ""])
+def test_two_columns_that_could_name_the_files_are_refused(tmp_path, heading):
+    with pytest.raises(gb.GmdbookError, match="could both name the images"):
+        gb.read_folder(tmp_path, labels=numbered_folder(tmp_path, heading))
+
+
+def test_the_groups_are_not_taken_for_labels(tmp_path):
+    table = numbered_folder(tmp_path, "patient,file,finding")
+    data = gb.read_folder(tmp_path, labels=table, group_column="patient")
+    assert (data.label.values[0], data.group.values[0]) == ("c1", "12")
+    table.write_text("file,patient\n" + "".join(f"{n}.png,{n % 3}\n" for n in range(1, 13)))
+    with pytest.raises(gb.GmdbookError, match="no column of labels"):
+        gb.read_folder(tmp_path, labels=table, group_column="patient")
