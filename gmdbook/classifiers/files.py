@@ -1,6 +1,6 @@
 """Classifying image files, a batch at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +8,9 @@ import numpy as np
 from gmdbook.classifiers.wrapping import steps_of
 from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import Shape
+from gmdbook.images.arrays import Shape, even_sample
 from gmdbook.images.folders import expand_folders, read_images
-from gmdbook.images.reading import PathLike
+from gmdbook.images.reading import PathLike, read_image
 
 _BATCH_PIXELS = 1 << 22
 _BATCH_FILES = 4096
@@ -45,7 +45,8 @@ def classify_files(model: Any, paths: PathLike | Iterable[PathLike]) -> Iterator
     shape, files = input_shape(model), expand_folders(paths)
     parts = portions(len(files), min(_BATCH_FILES, _BATCH_PIXELS // (shape[0] * shape[1])))
     size = (shape[0], None) if getattr(steps_of(model)[0], "takes_any_width", False) else shape
-    batches = (in_model_grey(model, read_images(files[part], size)) for part in parts)
+    black, white = model_grey(model, files)
+    batches = (read_images(files[part], size) * (white - black) + black for part in parts)
     results = spread(_decide, model, batches, len(parts), "Classifying")
     return (
         Prediction(*fields)
@@ -64,18 +65,28 @@ def input_shape(model: Any) -> Shape:
     return shape
 
 
-def in_model_grey(model: Any, images: np.ndarray) -> np.ndarray:
-    """`images`, which run from 0 to 1, in the grey coding on which `model` was fitted."""
+def model_grey(model: Any, files: Sequence[PathLike]) -> tuple[int, int]:
+    """What black and white in `files` are, in the grey coding on which `model` was fitted."""
     low, high = steps_of(model)[0].grey_range_
+    if high > 1.05 and low >= -0.05 * high and _hold_counts(files, high):
+        return _CODINGS[-1]
     for black, white in _CODINGS:
         # Interpolation overshoots a little. Values that fill little of a coding are in another.
         slack = 0.05 * (white - black)
         if black - slack <= low and high <= white + slack and (white == 1 or high > 2 * slack):
-            return images * np.float32(white - black) + np.float32(black)
+            return black, white
     raise GmdbookError(
         f"This model was fitted on grey values from {low:g} to {high:g}, so it is not known how "
         "a file's grey maps to them. Fit it on 0 to 1, 0 to 255 or -1 to 1."
     )
+
+
+def _hold_counts(files: Sequence[PathLike], highest: float) -> bool:
+    """Whether `files` have 16 bits, and use about as few of them as a model's `highest` value."""
+    images = (read_image(files[n]) for n in even_sample(len(files), 5))
+    peaks = np.array([peak for image in images if (peak := image.max())])
+    eight_bits = np.allclose(255 * peaks, np.rint(255 * peaks), rtol=0, atol=1e-3)
+    return not eight_bits and highest / 8 <= 65535 * np.median(peaks) <= 8 * highest <= 8 * 65535
 
 
 def _decide(model: Any, images: np.ndarray) -> tuple[list[Any], list[float]]:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from gmdbook import book
-from gmdbook.classifiers.files import in_model_grey
+from gmdbook.classifiers.files import model_grey
 from gmdbook.cli.output import save_figure
 from gmdbook.compute.workers import spread
 from gmdbook.detection.detector import Detector
@@ -36,7 +36,10 @@ def object_rows(
     detector: Detector, scenes: list[str], max_objects: int | None, pictures: dict[str, Path]
 ) -> Iterator[tuple[Any, ...]]:
     """Yield a row for each object, and draw the scenes that `pictures` has a file for."""
-    images = ((scene, read_image(scene)) for scene in scenes)
+    # A background model brings any coding of grey to the classifier's by itself.
+    plain = detector.background is None
+    black, white = model_grey(detector.classifier, scenes) if plain else (0, 1)
+    images = ((scene, read_image(scene) * (white - black) + black) for scene in scenes)
     results = spread(_search, (detector, max_objects), images, len(scenes), "Detecting")
     for scene, found in zip(scenes, results, strict=True):
         if scene in pictures:
@@ -49,9 +52,6 @@ def object_rows(
 
 def _search(task: tuple[Detector, int | None], scene: tuple[str, np.ndarray]) -> xr.Dataset:
     (detector, max_objects), (file, image) = task, scene
-    # A background model brings any coding of grey to the classifier's by itself.
-    if detector.background is None:
-        image = in_model_grey(detector.classifier, image)
     try:
         return detector.detect(image, max_objects)
     except GmdbookError as error:
