@@ -129,6 +129,17 @@ def test_bad_input_is_named_and_the_model_survives(case):
     np.testing.assert_array_equal(model.predict(X_test), labels)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("gain", [1e5, 1e14])
+def test_grey_on_another_scale_gives_probabilities_or_a_refusal(case, gain):
+    model, X, y, X_test, _ = case
+    fitted = clone(model).fit(1e-9 * X[:60], y[:60])
+    try:
+        np.testing.assert_allclose(fitted.predict_proba(gain * X_test[:10]).sum(axis=1), 1)
+    except gb.GmdbookError as error:
+        assert "grey values" in str(error)
+
+
 @pytest.mark.parametrize("name", ["neighbours", "distortion", "virtual", "mixture", "memory"])
 def test_flat_input_needs_its_shape(digits, name):
     X, y = digits[0][:40], digits[1][:40]

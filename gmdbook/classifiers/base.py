@@ -136,7 +136,13 @@ def _best_classes(classifier: Classifier, rows: np.ndarray) -> np.ndarray:
 
 def normalise_logs(scores: np.ndarray) -> np.ndarray:
     """Shift log `scores` so that their exponentials sum to one along the last axis, in float64."""
-    shifted = np.asarray(scores, np.float64) - scores.max(axis=-1, keepdims=True)
+    peaks = scores.max(axis=-1, keepdims=True)
+    if not np.isfinite(peaks).all():
+        raise GmdbookError(
+            "An image in X is so unlike the training images that its distances overflow: "
+            "code its grey values as theirs were."
+        )
+    shifted = np.asarray(scores, np.float64) - peaks
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 

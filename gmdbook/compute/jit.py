@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,14 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz"},
     "no_cfunc_wrapper": True,
 }
+
+if hasattr(os, "register_at_fork"):
+    # A compilation that Ctrl-C left running would hold the lock for ever in a forked child.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def kernel_input(array: Any) -> np.ndarray:

@@ -55,7 +55,10 @@ def checkpoint() -> None:
 def aside(function: Callable[..., _Result], *arguments: Any, **options: Any) -> _Result:
     """Wait for a call with no checkpoints. If the wait is interrupted, the call runs out alone."""
     pool = ThreadPoolExecutor(1, "gmdbook-aside")
-    result = pool.submit(function, *arguments, **options)
+    try:
+        result = pool.submit(function, *arguments, **options)
+    except RuntimeError:  # The main thread has ended, and Python starts no more helpers.
+        return function(*arguments, **options)
     pool.shutdown(wait=False)
     while wait([result], timeout=0.05).not_done:
         checkpoint()
@@ -90,8 +93,9 @@ def map_threads(
 
     job, numbers, helpers = _Job(function, items), range(len(items)), []
     try:
-        for _ in range(min(n_threads, len(items)) - 1):
-            helpers.append(_pool(n_threads - 1).submit(job.work, numbers))
+        with contextlib.suppress(RuntimeError):  # As in `aside`.
+            for _ in range(min(n_threads, len(items)) - 1):
+                helpers.append(_pool(n_threads - 1).submit(job.work, numbers))
         # The caller works too, so short work is done before a helper has woken up.
         with contextlib.closing(progress(numbers, description, len(items))) as counted:
             job.work(counted)

@@ -1,10 +1,13 @@
+import multiprocessing
 import signal
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
 from gmdbook.compute.jit import kernel
 from gmdbook.compute.threads import map_threads
@@ -51,3 +54,34 @@ def test_ctrl_c_does_not_wait_for_the_compiler(monkeypatch, threads):
     released.set()
     assert double(4) == 8
     assert waits == [True]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_child_compiles_though_it_was_forked_during_a_compilation():
+    held = threading.Event()
+
+    def compile_slowly():
+        with global_compiler_lock:
+            held.set()
+            time.sleep(0.3)
+
+    threading.Thread(target=compile_slowly).start()
+    held.wait()
+    work = fresh_kernel("lambda: 1")
+    (child := multiprocessing.get_context("fork").Process(target=work, daemon=True)).start()
+    child.join(30)
+    assert child.exitcode == 0
+
+
+def test_a_thread_works_on_after_the_main_one_has_ended():
+    code = """
+import threading
+from gmdbook.compute.jit import kernel
+from gmdbook.compute.threads import map_threads
+def late():
+    threading.main_thread().join()
+    print(map_threads(kernel(lambda x: 2 * x), [1, 2]))
+threading.Thread(target=late).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[2, 4]\n"
