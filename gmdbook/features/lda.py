@@ -1,6 +1,5 @@
 """Linear discriminant analysis, with pseudoclasses (§1.1.3.2)."""
 
-import dataclasses
 import functools
 import operator
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from gmdbook.compute.threads import interruptible, map_threads
+from gmdbook.compute.threads import map_threads
 from gmdbook.densities.mixtures.em import Plan, Trainer
 from gmdbook.densities.mixtures.moments import best_components
 from gmdbook.distances.euclidean import Euclidean
@@ -18,8 +17,8 @@ from gmdbook.distances.search import Search
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.estimator import all_or_nothing
-from gmdbook.features.projection import Projection, class_means
-from gmdbook.features.spectrum import Spectrum
+from gmdbook.features.projection import Projection
+from gmdbook.features.scatter import Scatter, scatter_of
 from gmdbook.images.arrays import even_sample
 from gmdbook.images.training import TrainingSet, check_training, validation_split
 
@@ -44,7 +43,7 @@ class LDA(Projection):
     Attributes
     ----------
     components_ : (components, features), scaled to unit variance within the pseudoclasses,
-        shrinkage included.
+        shrinkage included. A direction in which the means do not differ may be zero.
     eigenvalues_ : the variance between the pseudoclasses along each.
     shrinkage_ : the value in use.
     pseudoclass_means_, pseudoclass_labels_ : (pseudoclasses, features), and the class of each.
@@ -81,7 +80,7 @@ class LDA(Projection):
             scatter, self.shrinkage_ = _validated(training, clusters, count)
         else:
             self.shrinkage_ = check_number('shrinkage, unless "auto",', self.shrinkage, least=0)
-            scatter = _Scatter(training, clusters)
+            scatter = scatter_of(training, clusters)
         self.components_, self.eigenvalues_ = scatter.discriminants(self.shrinkage_, count)
         self.mean_, self.classes_ = scatter.mean, training.classes
         self.pseudoclass_means_, self.pseudoclass_labels_ = scatter.means, training.classes[owners]
@@ -109,45 +108,6 @@ class LDA(Projection):
         return tags
 
 
-class _Scatter:
-    """S_w by its eigenvectors, and S_b by the class means, so that any shrinkage is quick."""
-
-    def __init__(self, training: TrainingSet, clusters: np.ndarray) -> None:
-        training = dataclasses.replace(training, labels=clusters)
-        self.means = class_means(training)
-        shares = np.bincount(training.labels, training.weights) / training.weights.sum()
-        self.mean = shares @ self.means
-        self.within = Spectrum(training, self.means)  # (1.14)
-        self._between = np.sqrt(shares)[:, None] * (self.means - self.mean)  # (1.15)
-        self._between_parts: np.ndarray | None = None
-        # With one sample a class, the spread between the classes is the only scale there is.
-        total, between = self.within.total, np.square(self._between).sum()
-        self._scale = (total if total > 1e-14 * between else between or 1.0) / len(self.mean)
-
-    def discriminants(self, shrinkage: float, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Up to `count` leading eigenvectors of S_w⁻¹ S_b as rows, and their eigenvalues."""
-        ridge = max(shrinkage, 1e-9) * self._scale
-        within = self.within.solve()
-        factors = (within.variances + ridge) ** -0.5
-        if self._between_parts is None:
-            self._between_parts = within.along_axes(self._between)
-
-        def leading(between: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            columns, lengths, _ = interruptible(np.linalg.svd, between.T, full_matrices=False)
-            return columns.T[:count], lengths[:count] ** 2
-
-        if within.spans_all:
-            parts, eigenvalues = leading(self._between_parts * factors)
-            return within.from_axes(parts * factors), eigenvalues
-
-        def whitened(rows: np.ndarray, parts: np.ndarray) -> np.ndarray:
-            # Off the axes, the ridge is the only variance.
-            return rows * ridge**-0.5 + within.from_axes(parts * (factors - ridge**-0.5))
-
-        directions, eigenvalues = leading(whitened(self._between, self._between_parts))
-        return whitened(directions, within.along_axes(directions)), eigenvalues
-
-
 def _pseudoclasses(training: TrainingSet, each: int) -> tuple[np.ndarray, np.ndarray]:
     """The cluster of each row, and the class of each cluster."""
     if each == 1:
@@ -161,13 +121,13 @@ def _pseudoclasses(training: TrainingSet, each: int) -> tuple[np.ndarray, np.nda
     return clusters, last.components.labels[used]
 
 
-def _validated(training: TrainingSet, clusters: np.ndarray, count: int) -> tuple[_Scatter, float]:
+def _validated(training: TrainingSet, clusters: np.ndarray, count: int) -> tuple[Scatter, float]:
     """The scatter, and the shrinkage under which a validation fifth has the fewest near misses."""
-    whole, (kept, held) = _Scatter(training, clusters), validation_split(training)
+    whole, (kept, held) = scatter_of(training, clusters), validation_split(training)
     if not len(held.labels) or len(training.classes) == 1:
         return whole, 1.0
     kept_clusters = clusters[np.isin(training.origins, kept.origins)]
-    scatter = _Scatter(kept, np.unique(kept_clusters, return_inverse=True)[1])
+    scatter = scatter_of(kept, np.unique(kept_clusters, return_inverse=True)[1])
     held, references = held.subset(even_sample(len(held.labels), _MOST_HELD)), kept
     if np.prod(kept.rows.shape) > _MOST_NUMBERS:
         references = kept.subset(even_sample(len(kept.labels), _MOST_NUMBERS // kept.rows.shape[1]))
@@ -178,7 +138,7 @@ def _validated(training: TrainingSet, clusters: np.ndarray, count: int) -> tuple
         return _near_misses(space, references, held)
 
     # A factorisation runs on one thread, so the others validate meanwhile.
-    tasks: list[Callable[[], Any]] = [whole.within.solve]
+    tasks: list[Callable[[], Any]] = [whole.prepare]
     tasks += [functools.partial(loss, shrinkage) for shrinkage in _SHRINKAGES]
     _, *losses = map_threads(operator.call, tasks, "Validating")
     # Among near ties the least shrinkage leaves the features least correlated.

@@ -35,19 +35,18 @@ class Spectrum:
         n_samples, features = training.rows.shape
         size = min(n_samples, features)
         check_matrices(4, size)
-        roots = np.sqrt(training.weights / training.weights.mean())[:, None]
         iterated = count if count and size >= max(_LEAST_ITERATED, 8 * count) else 0
         self._offsets, pairs = None, None
         if n_samples >= features:
-            moments = _scatter(training, means.astype(np.float32), roots.astype(np.float32))
+            moments = _scatter(training, means.astype(np.float32))
             pairs = _leading_pairs(moments, iterated) if iterated else None
         elif iterated:
-            self._offsets = _offsets(training, means, roots, np.float32)
-            moments = _gram(self._offsets)
+            self._offsets = class_offsets(training, means, np.float32)
+            moments = gram(self._offsets)
             pairs = _leading_pairs(moments, iterated)
         if n_samples < features and pairs is None:
-            self._offsets = _offsets(training, means, roots, np.float64)
-            moments = _gram(self._offsets)
+            self._offsets = class_offsets(training, means, np.float64)
+            moments = gram(self._offsets)
         self.total = float(np.trace(moments, dtype=np.float64)) / n_samples
         self._unsolved, self._lock = (moments, pairs, count, n_samples), threading.Lock()
 
@@ -63,11 +62,6 @@ class Spectrum:
                 del self._unsolved
         return self
 
-    @property
-    def spans_all(self) -> bool:
-        """Whether there is an axis for every feature."""
-        return self._offsets is None and len(self.variances) == len(self._vectors)
-
     def axes(self) -> np.ndarray:
         """The unit eigenvectors as rows."""
         if self._offsets is None:
@@ -75,23 +69,6 @@ class Spectrum:
         long = interruptible(np.matmul, self._vectors.T.astype(self._offsets.dtype), self._offsets)
         # Unlike a division by the lengths, this also completes the axes that have no variance.
         return interruptible(np.linalg.qr, long.T.astype(np.float64, copy=False))[0].T
-
-    def along_axes(self, rows: np.ndarray) -> np.ndarray:
-        """``rows @ axes.T``, without the axes. Those with no variance may give zero."""
-        if self._offsets is None:
-            return interruptible(np.matmul, rows, self._vectors)
-        overlaps = interruptible(np.matmul, rows, self._offsets.T)
-        return interruptible(np.matmul, overlaps, self._vectors) / self._lengths()
-
-    def from_axes(self, parts: np.ndarray) -> np.ndarray:
-        """``parts @ axes``, in the same way."""
-        if self._offsets is None:
-            return interruptible(np.matmul, parts, self._vectors.T)
-        mixes = interruptible(np.matmul, parts / self._lengths(), self._vectors.T)
-        return interruptible(np.matmul, mixes, self._offsets)
-
-    def _lengths(self) -> np.ndarray:
-        return np.sqrt(np.where(self.variances > 0, self.variances, np.inf) * len(self._vectors))
 
 
 def _rounding(moments: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -147,12 +124,14 @@ def _leading_pairs(moments: np.ndarray, count: int) -> tuple[np.ndarray, np.ndar
     return None
 
 
-def _offsets(
-    training: TrainingSet, means: np.ndarray, roots: np.ndarray, dtype: type
-) -> np.ndarray:
+def _roots(training: TrainingSet) -> np.ndarray:
+    return np.sqrt(training.weights / training.weights.mean())[:, None]
+
+
+def class_offsets(training: TrainingSet, means: np.ndarray, dtype: type) -> np.ndarray:
     """Each sample's weighted offset from its class mean."""
     offsets: np.ndarray = np.empty(training.rows.shape, dtype)
-    means = means.astype(dtype)
+    means, roots = means.astype(dtype), _roots(training)
 
     def fill(part: slice) -> None:
         own = means[training.labels[part]] if len(means) > 1 else means
@@ -164,7 +143,7 @@ def _offsets(
     return offsets
 
 
-def _gram(rows: np.ndarray) -> np.ndarray:
+def gram(rows: np.ndarray) -> np.ndarray:
     """``rows @ rows.T`` as float64, in short tasks that each fill a strip of one triangle."""
     total = np.zeros((len(rows), len(rows)))
     single = rows.dtype == np.float32
@@ -182,10 +161,10 @@ def _gram(rows: np.ndarray) -> np.ndarray:
     return total
 
 
-def _scatter(training: TrainingSet, means: np.ndarray, roots: np.ndarray) -> np.ndarray:
+def _scatter(training: TrainingSet, means: np.ndarray) -> np.ndarray:
     """The sum of the weighted offsets' outer products: float32 in a block, float64 across them."""
     count, features = training.rows.shape
-    large = features**2 > QUICK_ENTRIES
+    large, roots = features**2 > QUICK_ENTRIES, _roots(training).astype(np.float32)
 
     def summed(parts: list[slice]) -> np.ndarray:
         total = np.zeros((features, features))
@@ -197,7 +176,7 @@ def _scatter(training: TrainingSet, means: np.ndarray, roots: np.ndarray) -> np.
             if (roots[part] != 1).any():
                 offsets *= roots[part]
             if large:
-                total += _gram(offsets.T)
+                total += gram(offsets.T)
             else:
                 add_outer_products(offsets, total)
         return total
