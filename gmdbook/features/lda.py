@@ -137,10 +137,11 @@ def _validated(training: TrainingSet, clusters: np.ndarray, count: int) -> tuple
         space = Space(scatter.mean.astype(np.float32)).projected(components)
         return _near_misses(space, references, held)
 
-    # A factorisation runs on one thread, so the others validate meanwhile.
+    # A factorisation runs on one thread, so several go side by side if memory allows.
     tasks: list[Callable[[], Any]] = [whole.prepare]
     tasks += [functools.partial(loss, shrinkage) for shrinkage in _SHRINKAGES]
-    _, *losses = map_threads(operator.call, tasks, "Validating")
+    large = min(kept.rows.shape) ** 2 > _MOST_NUMBERS / 2
+    _, *losses = map_threads(operator.call, tasks, "Validating", serial=large)
     # Among near ties the least shrinkage leaves the features least correlated.
     return whole, _SHRINKAGES[int(np.argmax(np.array(losses) <= 1.05 * min(losses)))]
 
