@@ -62,8 +62,9 @@ table_9_5 = usps_recipe(
     "table-9-5",
     "Table 9.5: maximum likelihood against MMI, USPS, LDA-39, 9-1",
     "Fifty MMI steps with h = 5. Each class may have a tenth of the densities. Training errors "
-    "count all nine copies. No variance may fall below the mean within the classes, or MMI would "
-    "narrow the densities to fit the training images.",
+    "count all nine copies. From 20 to 320 densities no variance may fall below the mean within "
+    "the classes, which validated clearly better for MMI. With more, that floor starves some "
+    "densities, and (4.21) then makes every step tiny, so it is 0.3 of the mean there.",
 )
 figure_9_2 = usps_recipe(
     "figure-9-2",
@@ -142,18 +143,13 @@ def likelihood_and_mmi() -> Iterator[Cell]:
     features_for = {shrinkage: lda_features(shrinkage=shrinkage) for shrinkage in (SINGLE, FEW)}
     for total, figures in _TABLE_9_5.items():
         X, y, X_test, y_test = features_for[SINGLE if total == 10 else FEW]
-        model = lda_mixture(round(total / 10), None, variance_floor=1.0, warm_start=True)
+        floor = 1.0 if 10 < total <= 320 else 0.3
+        model = lda_mixture(round(total / 10), None, variance_floor=floor, warm_start=True)
         published = iter(figures)
         for criterion, settings in (("ML", {}), ("MMI", {"training": "mmi", "max_iter": 0})):
             model.set_params(**settings).fit(X, y)
             for part, features, labels in (("training", X, y), ("test", X_test, y_test)):
                 fields = {"published": next(published), "settings": model}
-                if (criterion, part, total) == ("MMI", "test", 80):
-                    fields["note"] = (
-                        "The thesis's figure is a dip in its own curve, between 6.8 at 40 "
-                        "densities and 6.3 at 160. EM ends in a local optimum, so rounding alone "
-                        "moves a cell of this table by a few images."
-                    )
                 cell = Cell.of_labels(labels, model.predict(features), **fields)
                 yield cell.at(criterion=criterion, part=part, densities=total)
 
