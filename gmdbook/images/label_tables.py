@@ -12,12 +12,13 @@ from gmdbook.images.reading import PathLike
 
 _SEPARATORS = ",;\t|"
 _LABEL_HEADINGS = ("label", "labels", "class", "category", "target")
-#: How much a heading speaks for a column of files. Data frames leave that of row numbers empty.
+#: How much a heading speaks for a column of files.
 _FILE_HEADINGS = {
     "file": 2,
     **dict.fromkeys(("filename", "file name", "file_name", "path", "image", "image_id"), 1),
-    **dict.fromkeys(("", *_LABEL_HEADINGS), -1),
 }
+#: Headings that lose a tie. Data frames leave that of their row numbers empty.
+_UNLIKELY_HEADINGS = ("", *_LABEL_HEADINGS)
 _ROWS_TO_JUDGE = 200
 
 _Row = tuple[int, list[str]]
@@ -192,6 +193,7 @@ class _Reading(NamedTuple):
 
     merit: tuple[bool, int]
     n_named: int
+    unlikely: bool
     separator: str
     column: int
     files: list[list[str]]
@@ -207,16 +209,20 @@ def _file_column(path: PathLike, text: str, finder: _FileFinder) -> tuple[str, i
             files = list(map(finder.find, entries))
             if named := {cell for cell, found in zip(entries, files, strict=True) if found}:
                 first = next(n for n, found in enumerate(files) if found)
-                headed = _FILE_HEADINGS.get(_key(entries[first - 1]), 0) if first else 0
+                above = list(map(_key, entries[:first]))
+                headed = max((_FILE_HEADINGS.get(cell, 0) for cell in above), default=0)
+                unlikely = bool(above) and above[-1] in _UNLIKELY_HEADINGS
                 # Row numbers or labels can equal the names of files without their endings.
                 merit = any(map(finder.has_ending, named)), headed
-                readings.append(_Reading(merit, len(named), separator, column, files))
+                readings.append(_Reading(merit, len(named), unlikely, separator, column, files))
     if not readings:
         return ",", 0
-    best = max(readings, key=lambda reading: reading[:2])
-    for other in readings:
-        close = other.merit == best.merit and other.n_named >= 0.9 * best.n_named
-        if close and other.separator == best.separator and other.files != best.files:
+    merit, most = max(reading[:2] for reading in readings)
+    close = [each for each in readings if each.merit == merit and each.n_named >= 0.9 * most]
+    close = [each for each in close if not each.unlikely] or close
+    best = max(close, key=lambda reading: reading.n_named)
+    for other in close:
+        if other.separator == best.separator and other.files != best.files:
             raise GmdbookError(
                 f"Columns {best.column + 1} and {other.column + 1} of {path} could both name the "
                 "images: head the right one 'file'."

@@ -174,3 +174,17 @@ def test_the_groups_are_not_taken_for_labels(tmp_path):
     table.write_text("file,patient\n" + "".join(f"{n}.png,{n % 3}\n" for n in range(1, 13)))
     with pytest.raises(gb.GmdbookError, match="no column of labels"):
         gb.read_folder(tmp_path, labels=table, group_column="patient")
+
+
+def test_files_may_stand_under_an_empty_heading_beside_numbered_labels(tmp_path):
+    table = numbered_folder(tmp_path, "")
+    table.write_text(",grade\n" + "".join(f"{n},{1 + n % 3}\n" for n in range(1, 13)))
+    data = gb.read_folder(tmp_path, labels=table)
+    assert list(data.label.values) == [str(1 + int(file[:-4]) % 3) for file in data.file.values]
+
+
+def test_a_heading_counts_though_the_first_file_under_it_is_missing(tmp_path):
+    table = numbered_folder(tmp_path, "")
+    table.write_text("id,image,label\n1,99,a\n2,1,b\n3,2,c\n")
+    with pytest.raises(gb.GmdbookError, match="line 2: '99' is no image"):
+        gb.read_folder(tmp_path, labels=table)
