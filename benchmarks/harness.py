@@ -16,9 +16,9 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.timing import best_time, time_unit
+from benchmarks.timing import after_blas, best_time, time_unit
 
-__all__ = ["Row", "benchmark", "best_time", "peak_megabytes", "time_unit"]
+__all__ = ["Row", "after_blas", "benchmark", "best_time", "peak_megabytes", "time_unit"]
 
 
 @dataclasses.dataclass

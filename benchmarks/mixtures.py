@@ -1,6 +1,5 @@
 """Gaussian mixtures, PCA and LDA"""
 
-import time
 import warnings
 
 import numpy as np
@@ -8,7 +7,7 @@ from sklearn import decomposition, discriminant_analysis, mixture
 from sklearn.exceptions import ConvergenceWarning
 
 import gmdbook as gb
-from benchmarks.harness import Row, benchmark, best_time, peak_megabytes
+from benchmarks.harness import Row, after_blas, benchmark, best_time, peak_megabytes
 
 _STEPS = 10
 
@@ -22,10 +21,7 @@ def _shifted_usps(count):
 
 
 def _peer(work, repeats=3):
-    """scikit-learn's time. Its BLAS threads spin on for a moment, so this waits for them."""
-    seconds = best_time(work, repeats)
-    time.sleep(0.3)
-    return {"scikit-learn": seconds}
+    return {"scikit-learn": after_blas(best_time(work, repeats))}
 
 
 def _beside_scikit_learn(name, X, count, covariance, leads, pooled=False):

@@ -17,6 +17,12 @@ def best_time(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
+def after_blas(seconds: float) -> float:
+    """Return `seconds` once BLAS's threads rest: they spin on, and would slow the next timing."""
+    time.sleep(0.3)
+    return seconds
+
+
 @functools.cache
 def time_unit() -> float:
     """P in seconds: the best of five float32 products (2007×256)·(256×58328)."""
@@ -24,6 +30,4 @@ def time_unit() -> float:
     left, right = rng.random((2007, 256), np.float32), rng.random((256, 58328), np.float32)
     out = np.empty((2007, 58328), np.float32)
     seconds = best_time(lambda: np.matmul(left, right, out=out), 5)
-    # BLAS threads spin for a moment after a call, and would slow the next measurement.
-    time.sleep(0.3)
-    return seconds
+    return after_blas(seconds)

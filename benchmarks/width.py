@@ -1,7 +1,6 @@
 """Every estimator, distance and feature across sizes, on images that nothing was tuned on."""
 
 import functools
-import time
 import warnings
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import gmdbook as gb
-from benchmarks.harness import Row, benchmark, best_time, peak_megabytes
+from benchmarks.harness import Row, after_blas, benchmark, best_time, peak_megabytes
 
 #: Image shape, classes, and how many times the usual number of images.
 CASES = {
@@ -50,13 +49,6 @@ def timed(work):
     return min(seconds, best_time(work, repeats)) if seconds < 0.3 else seconds
 
 
-def timed_peer(work):
-    """`timed`, and then a wait for the peer's BLAS threads, which spin on for a moment."""
-    seconds = timed(work)
-    time.sleep(0.3)
-    return seconds
-
-
 def rows(name, model, method, peer=None, slow_peer=False, by_class=True):
     """Fit `model` and call `method` on the test images, in each case."""
 
@@ -74,12 +66,13 @@ def rows(name, model, method, peer=None, slow_peer=False, by_class=True):
         seconds = timed(functools.partial(job, ours, X, y, X_test))
         megabytes, peers = peak_megabytes() - held, {}
         if peer is not None and not (slow_peer and X.size > SLOW_PEER_PIXELS):
-            peers[type(peer).__name__] = timed_peer(functools.partial(job, peer, *flat))
+            peers[type(peer).__name__] = after_blas(timed(functools.partial(job, peer, *flat)))
         yield Row(name, seconds, peers=peers, megabytes=megabytes, case=case)
         if case == "usual":
             one = timed(functools.partial(getattr(ours, method), X_test[:1]))
             for label in peers:
-                peers = {label: timed_peer(functools.partial(getattr(peer, method), flat[2][:1]))}
+                theirs = timed(functools.partial(getattr(peer, method), flat[2][:1]))
+                peers = {label: after_blas(theirs)}
             yield Row(name, one, peers=peers, case="one image")
 
 

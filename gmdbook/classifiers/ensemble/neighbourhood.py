@@ -113,9 +113,8 @@ class Neighbourhoods(Record):
         """
         size, depth = simd.padded(neighbours.shape[1] + 1, COLUMNS), points.shape[1] - 1
         offsets = simd.aligned_empty((neighbours.shape[1], depth))
-        panels = simd.aligned_empty((size // LANES, depth, LANES))
-        gram, system = simd.aligned_empty((size, size)), simd.aligned_empty((size, size))
-        panels[:] = gram[:] = system[:] = 0
+        panels = simd.aligned_zeros(size // LANES, depth, LANES)
+        gram, system = simd.aligned_zeros(size, size), simd.aligned_zeros(size, size)
         votes = np.zeros((len(points), n_classes))
         residuals = np.full((len(points), n_classes), np.inf)
         references = self.points, self.labels, self.ridges
