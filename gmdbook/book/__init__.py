@@ -4,20 +4,32 @@ The common pieces are named here. Each topic is a module, as in ``book.tangents.
 Everything is imported when it is first used.
 """
 
+import importlib
 import pkgutil
+from typing import Any
 
-import lazy_loader
+_HOMES = {
+    "book.corpora": ["Corpus", "corpus", "load_corpus"],
+    "book.explanations": ["plot_explanation", "plot_mistakes", "plot_neighbors"],
+    "book.panel": ["Panel", "choice", "log_slider", "slider", "toggle"],
+    "book.results": ["plot_results"],
+    "plots.charts": ["plot_bars", "plot_confusion", "plot_curves"],
+    "plots.style": ["figure"],
+    "plots.tiles": ["Tiles", "plot_images"],
+}
+_TOPICS = [module.name for module in pkgutil.iter_modules(__path__)]
+_NAMES = {name: home for home, names in _HOMES.items() for name in names}
 
-__getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__,
-    submodules=[module.name for module in pkgutil.iter_modules(__path__)],
-    submod_attrs={
-        "corpora": ["Corpus", "corpus", "load_corpus"],
-        "explanations": ["plot_explanation", "plot_mistakes", "plot_neighbors"],
-        "panel": ["Panel", "choice", "log_slider", "slider", "toggle"],
-        "plots": ["plot_bars", "plot_confusion", "plot_curves"],
-        "results": ["plot_results"],
-        "style": ["figure"],
-        "tiles": ["Tiles", "plot_images"],
-    },
-)
+__all__ = sorted([*_TOPICS, *_NAMES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _TOPICS:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _NAMES:
+        return getattr(importlib.import_module(f"gmdbook.{_NAMES[name]}"), name)
+    raise AttributeError(f"gmdbook.book has no {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from gmdbook.book.panel import Panel, choice, text
 from gmdbook.book.results import add_key, cell_names, draw_cells, misses, select
-from gmdbook.book.style import BLUE, GREY, ORANGE, RED, Picture, figure
 from gmdbook.experiments import result_names
 from gmdbook.experiments.declaration import ERROR
+from gmdbook.plots.style import BLUE, GREY, ORANGE, RED, Picture, figure
 
 _LINES = 18
 

@@ -15,9 +15,9 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel, choice, slider
 from gmdbook.book.scenes import Boxes, plot_detections, show_scene
-from gmdbook.book.style import AMOUNT_MAP, BLUE, GREY, ORANGE, PURPLE, YELLOW, figure
 from gmdbook.detection.pyramid import VERDICTS
 from gmdbook.images.resizing import resize
+from gmdbook.plots.style import AMOUNT_MAP, BLUE, GREY, ORANGE, PURPLE, YELLOW, figure
 
 #: The side of the thesis's digits.
 _SIDE = 16

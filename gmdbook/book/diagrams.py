@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gmdbook.book.style import BLUE, GREY, figure
+from gmdbook.plots.style import BLUE, GREY, figure
 
 
 def draw_flow(ax: Axes, stages: Sequence[Sequence[str]]) -> None:

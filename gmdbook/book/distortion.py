@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel, choice, slider
-from gmdbook.book.style import BLUE, GREY, ORANGE, figure, plain
-from gmdbook.book.tiles import Tiles, plot_images
+from gmdbook.plots.style import BLUE, GREY, ORANGE, figure, plain
+from gmdbook.plots.tiles import Tiles, plot_images
 
 _ROWS = ("another\nclass", "its own\nclass")
 _MOST_ARROWS_A_SIDE = 16

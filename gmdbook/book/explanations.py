@@ -11,9 +11,9 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.diagrams import plot_notice
 from gmdbook.book.panel import Panel, slider
-from gmdbook.book.style import ORANGE, RED, Picture, shortened
-from gmdbook.book.tiles import Tiles, plot_images
 from gmdbook.errors import GmdbookError, check_count
+from gmdbook.plots.style import ORANGE, RED, Picture, shortened
+from gmdbook.plots.tiles import Tiles, plot_images
 
 _ARROWS_A_SIDE = 10
 

@@ -7,9 +7,9 @@ from sklearn.svm import SVC
 
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus, load_corpus
-from gmdbook.book.style import BLUE, GREY, IMAGE_MAP, ORANGE, SKY, figure, plain
-from gmdbook.book.tiles import plot_images
 from gmdbook.images.resizing import resize
+from gmdbook.plots.style import BLUE, GREY, IMAGE_MAP, ORANGE, SKY, figure, plain
+from gmdbook.plots.tiles import plot_images
 
 _FRAME = 3
 

@@ -11,7 +11,8 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.diagrams import draw_flow
 from gmdbook.book.panel import Panel, slider
-from gmdbook.book.style import (
+from gmdbook.book.tangents import warp
+from gmdbook.plots.style import (
     BLUE,
     COLOURS,
     GREEN,
@@ -24,8 +25,7 @@ from gmdbook.book.style import (
     figure,
     plain,
 )
-from gmdbook.book.tangents import warp
-from gmdbook.book.tiles import Tiles
+from gmdbook.plots.tiles import Tiles
 
 
 def plot_system() -> Figure:

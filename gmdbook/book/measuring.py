@@ -14,8 +14,8 @@ from matplotlib.patches import Patch
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel, choice, slider
-from gmdbook.book.style import BLUE, GREY, ORANGE, RED, SKY, figure, plain
-from gmdbook.book.tiles import Tiles
+from gmdbook.plots.style import BLUE, GREY, ORANGE, RED, SKY, figure, plain
+from gmdbook.plots.tiles import Tiles
 
 _DRAWS = 40
 _DOUBTFUL = 8

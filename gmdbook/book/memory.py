@@ -13,11 +13,11 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.diagrams import plot_notice
 from gmdbook.book.panel import Panel, choice, log_slider, slider, toggle
-from gmdbook.book.style import AMOUNT_MAP, BLUE, COLOURS, GREY, MARKERS, RED, figure
 from gmdbook.book.tangents import warp
-from gmdbook.book.tiles import Tiles, plot_images
 from gmdbook.errors import check_choice
-from gmdbook.images.arrays import estimate_background
+from gmdbook.inputs.arrays import estimate_background
+from gmdbook.plots.style import AMOUNT_MAP, BLUE, COLOURS, GREY, MARKERS, RED, figure
+from gmdbook.plots.tiles import Tiles, plot_images
 
 DAMAGES = ("noise", "occlusion", "shift")
 _REACH = 2.2

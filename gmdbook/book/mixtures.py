@@ -11,9 +11,9 @@ from matplotlib.colors import ListedColormap, to_rgba
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel, choice, log_slider, slider, toggle
-from gmdbook.book.style import BLUE, COLOURS, GREEN, GREY, ORANGE, RED, figure, plain
-from gmdbook.book.tiles import Tiles
-from gmdbook.distances.reduction import score_lists
+from gmdbook.plots.style import BLUE, COLOURS, GREEN, GREY, ORANGE, RED, figure, plain
+from gmdbook.plots.tiles import Tiles
+from gmdbook.search.reduction import score_lists
 
 _CIRCLE = np.array([np.cos(np.linspace(0, np.pi * 2, 49)), np.sin(np.linspace(0, np.pi * 2, 49))])
 _COUNTS = (1, 2, 4, 8, 16, 32)

@@ -13,7 +13,7 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.explanations import ExplanationView
 from gmdbook.book.panel import Panel
-from gmdbook.images.arrays import estimate_background
+from gmdbook.inputs.arrays import estimate_background
 
 Strokes = list[list[list[float]]]
 

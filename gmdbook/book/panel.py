@@ -45,7 +45,7 @@ class Panel(ipywidgets.VBox):
     A change made from Python is shown before the statement ends, and an error is raised. A change
     made in the browser is worked on in the background. Either way an error appears in the panel.
 
-    >>> from gmdbook.book.style import figure
+    >>> from gmdbook.plots.style import figure
     >>> fig, ax = figure()
     >>> (line,) = ax.plot([0, 1], [0, 1])
     >>> def draw(heights):

@@ -12,9 +12,9 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.mixtures import ellipses
 from gmdbook.book.panel import Panel, choice
-from gmdbook.book.style import BLUE, GREY, IMAGE_MAP, ORANGE, RED, figure
-from gmdbook.book.tiles import Tiles
 from gmdbook.densities.mixtures.neighbourhoods import NEIGHBOURHOODS, linked_pixels
+from gmdbook.plots.style import BLUE, GREY, IMAGE_MAP, ORANGE, RED, figure
+from gmdbook.plots.tiles import Tiles
 
 _GAMMAS = {"0": 0, "0.25": 0.25, "0.5": 0.5, "1": 1, "2": 2, "4": 4, "8": 8, "∞": math.inf}
 

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
-from gmdbook.book.style import BLUE, COLOURS, MARKERS, PURPLE, RED, axes_or_new, plain
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.experiments import result_table
 from gmdbook.experiments.declaration import ERROR
+from gmdbook.plots.style import BLUE, COLOURS, MARKERS, PURPLE, RED, axes_or_new, plain
 
 _LEAST_CURVE_POINTS = 5
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
-from gmdbook.book.style import IMAGE_MAP, LABEL_FONTS, ORANGE, SKY, axes_or_new, plain
 from gmdbook.detection.objects import boxes_of, check_scene
+from gmdbook.plots.style import IMAGE_MAP, LABEL_FONTS, ORANGE, SKY, axes_or_new, plain
 
 
 def plot_detections(

@@ -11,10 +11,10 @@ from scipy import ndimage
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel, choice, slider
-from gmdbook.book.style import BLUE, GREEN, GREY, ORANGE, RED, SIGNED_MAP, figure
-from gmdbook.book.tiles import Tiles, plot_images
-from gmdbook.images.arrays import estimate_background
 from gmdbook.images.tangents import AFFINE, STANDARD, affine_fields
+from gmdbook.inputs.arrays import estimate_background
+from gmdbook.plots.style import BLUE, GREEN, GREY, ORANGE, RED, SIGNED_MAP, figure
+from gmdbook.plots.tiles import Tiles, plot_images
 
 
 def warp(image: np.ndarray, **theta: float) -> np.ndarray:

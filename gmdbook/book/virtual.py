@@ -12,11 +12,11 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.diagrams import draw_flow
 from gmdbook.book.panel import Panel, choice, log_slider, slider, toggle
-from gmdbook.book.style import AMOUNT_MAP, BLUE, GREY, ORANGE, RED, figure, plain, shortened
 from gmdbook.book.tangents import warp
-from gmdbook.book.tiles import Tiles, plot_images
 from gmdbook.classifiers.base import normalise_logs
 from gmdbook.classifiers.wrapping import RULES, combine
+from gmdbook.plots.style import AMOUNT_MAP, BLUE, GREY, ORANGE, RED, figure, plain, shortened
+from gmdbook.plots.tiles import Tiles, plot_images
 
 #: `gmdbook.Shifts` lists the unchanged image first. This order puts it in the middle of a square.
 _AS_A_SQUARE = [1, 2, 3, 4, 0, 5, 6, 7, 8]

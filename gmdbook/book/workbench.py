@@ -13,10 +13,10 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus, load_corpus
 from gmdbook.book.explanations import ExplanationView
 from gmdbook.book.panel import Panel, choice, log_slider, slider, text
-from gmdbook.book.plots import ConfusionMatrix
-from gmdbook.book.style import RED, Picture, shortened
-from gmdbook.book.tiles import Tiles
 from gmdbook.experiments import Cell
+from gmdbook.plots.charts import ConfusionMatrix
+from gmdbook.plots.style import RED, Picture, shortened
+from gmdbook.plots.tiles import Tiles
 
 CLASSIFIERS = ("nearest neighbour", "kernel densities", "Gaussian mixtures")
 DISTANCES = ("Euclidean", "tangent", "two-sided tangent", "distortion", "distortion with context")

@@ -9,17 +9,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.compute.mapped import pieces
 from gmdbook.compute.workers import portions, spread
-from gmdbook.distances.reduction import ClassScores
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import Estimator, all_or_nothing
-from gmdbook.images.arrays import as_array, as_numbers, check_like, even_sample, to_rows
-from gmdbook.images.training import (
+from gmdbook.inputs.arrays import as_array, as_numbers, check_like, even_sample, to_rows
+from gmdbook.inputs.training import (
     TrainingSet,
     check_labels,
     check_same_kind,
     check_training,
     check_weights,
 )
+from gmdbook.search.reduction import ClassScores
 
 _CHUNK_BYTES = 32 << 20
 _CHUNK_SAMPLES = 8192

@@ -10,8 +10,8 @@ from gmdbook.classifiers.base import Classifier, check_probabilities, normalise_
 from gmdbook.classifiers.explanation import with_decision
 from gmdbook.classifiers.wrapping import RULES, as_input, combine, fit_member, member_log_posteriors
 from gmdbook.errors import GmdbookError, check_choice
-from gmdbook.images.arrays import Shape
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.arrays import Shape
+from gmdbook.inputs.training import TrainingSet
 
 
 class Combination(Classifier):

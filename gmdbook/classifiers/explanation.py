@@ -6,7 +6,7 @@ import xarray as xr
 from gmdbook.compute.threads import interruptible
 from gmdbook.densities.references import References
 from gmdbook.distances.base import Alignment
-from gmdbook.distances.pairwise import alignment_dataset
+from gmdbook.search.pairwise import alignment_dataset
 
 _SHORTLIST_A_CLASS = 50
 

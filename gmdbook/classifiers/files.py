@@ -8,9 +8,9 @@ import numpy as np
 from gmdbook.classifiers.wrapping import steps_of
 from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import Shape, even_sample
-from gmdbook.images.folders import expand_folders, read_images
-from gmdbook.images.reading import PathLike, read_image
+from gmdbook.inputs.arrays import Shape, even_sample
+from gmdbook.io.folders import expand_folders, read_images
+from gmdbook.io.reading import PathLike, read_image
 
 _BATCH_PIXELS = 1 << 22
 _BATCH_FILES = 4096

@@ -7,14 +7,14 @@ from sklearn.base import clone
 
 from gmdbook.classifiers.base import log_priors, normalise_logs
 from gmdbook.classifiers.reference_based import DensityClassifier, ReferenceClassifier
-from gmdbook.densities.kernels import check_alpha, choose_alpha, pooled_variances, sample_references
+from gmdbook.densities.parzen import check_alpha, choose_alpha, pooled_variances, sample_references
 from gmdbook.densities.references import References
 from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
-from gmdbook.distances.reduction import ClassScores
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import Shape
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.arrays import Shape
+from gmdbook.inputs.training import TrainingSet
+from gmdbook.search.reduction import ClassScores
 
 
 class KernelDensityClassifier(DensityClassifier):

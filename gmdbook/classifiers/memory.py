@@ -8,19 +8,19 @@ import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.classifiers.reference_based import ReferenceClassifier
-from gmdbook.densities.attractors import LabelledEquilibria, enclosed_groups, store_patterns
-from gmdbook.densities.descent import need_gradient
-from gmdbook.densities.gradient_system import check_stopping
-from gmdbook.densities.spheres import check_price, check_q
+from gmdbook.densities.svdd.attractors import LabelledEquilibria, enclosed_groups, store_patterns
+from gmdbook.densities.svdd.descent import need_gradient
+from gmdbook.densities.svdd.gradient_system import check_stopping
+from gmdbook.densities.svdd.spheres import check_price, check_q
 from gmdbook.distances.base import Distance, check_distance
 from gmdbook.distances.euclidean import Euclidean
-from gmdbook.distances.search import Search
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric
 from gmdbook.errors import GmdbookError, check_choice, check_count
 from gmdbook.features.pca import PCA
-from gmdbook.images.arrays import Shape, even_sample
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.arrays import Shape, even_sample
+from gmdbook.inputs.training import TrainingSet
+from gmdbook.search.blocked import Search
 
 #: q times the median distance to a neighbour. At the usual value most images keep their own well.
 #: "auto" takes another only if it wins by two standard errors, and stops widening at a worse one.

@@ -23,8 +23,8 @@ from gmdbook.distances.base import Distance, check_distance
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.tangent import Tangent
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
-from gmdbook.images.arrays import Shape
-from gmdbook.images.training import TrainingSet, validation_split
+from gmdbook.inputs.arrays import Shape
+from gmdbook.inputs.training import TrainingSet, validation_split
 
 
 class MixtureClassifier(DensityClassifier, FittedMixture):

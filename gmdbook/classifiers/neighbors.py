@@ -6,13 +6,13 @@ import numpy as np
 
 from gmdbook.classifiers.base import log_priors
 from gmdbook.classifiers.reference_based import ReferenceClassifier
-from gmdbook.densities.kernels import pooled_variances, sample_references
+from gmdbook.densities.parzen import pooled_variances, sample_references
 from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
-from gmdbook.distances.reduction import ClassScores
 from gmdbook.errors import GmdbookError, check_count
-from gmdbook.images.arrays import Shape
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.arrays import Shape
+from gmdbook.inputs.training import TrainingSet
+from gmdbook.search.reduction import ClassScores
 
 
 class NeighborsClassifier(ReferenceClassifier):

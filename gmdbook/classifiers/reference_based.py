@@ -11,8 +11,8 @@ from gmdbook.classifiers.explanation import explain_references, with_decision
 from gmdbook.densities.references import References
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count
-from gmdbook.images.arrays import to_rows
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.arrays import to_rows
+from gmdbook.inputs.training import TrainingSet
 
 
 class ReferenceClassifier(Classifier):

@@ -13,17 +13,17 @@ from gmdbook.classifiers.base import Classifier, log_priors, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
 from gmdbook.compute.threads import blocks
 from gmdbook.compute.workers import portions, spread
-from gmdbook.densities.kernels import best_alpha, check_alpha
+from gmdbook.densities.parzen import best_alpha, check_alpha
 from gmdbook.distances.base import Alignment, Distance, check_distance
 from gmdbook.distances.euclidean import Cosine, Euclidean
-from gmdbook.distances.pairwise import alignment_dataset
-from gmdbook.distances.reduction import Kernels, score_lists
-from gmdbook.distances.sliding import SlidingSearch
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.images.arrays import Shape, even_sample, in_order
-from gmdbook.images.ragged import as_ragged, holds_images, ragged_background, widths_of
-from gmdbook.images.training import TrainingSet, check_training
+from gmdbook.inputs.arrays import Shape, even_sample, in_order
+from gmdbook.inputs.ragged import as_ragged, holds_images, ragged_background, widths_of
+from gmdbook.inputs.training import TrainingSet, check_training
+from gmdbook.search.pairwise import alignment_dataset
+from gmdbook.search.reduction import Kernels, score_lists
+from gmdbook.search.sliding import SlidingSearch
 
 #: Training images that are left out in turn, for the size penalty and for the variances and α.
 _FEW, _LEFT_OUT = 64, 2000

@@ -23,9 +23,9 @@ from gmdbook.classifiers.wrapping import (
 from gmdbook.compute.progress import progress
 from gmdbook.compute.threads import blocks
 from gmdbook.errors import GmdbookError, check_choice, check_number
-from gmdbook.images.arrays import Shape, need_pixels, to_rows
-from gmdbook.images.training import TrainingSet, validation_split
 from gmdbook.images.transformations import Shifts, Transformations, VirtualRows, variant_table
+from gmdbook.inputs.arrays import Shape, need_pixels, to_rows
+from gmdbook.inputs.training import TrainingSet, validation_split
 
 _CHUNK_BYTES = 48 << 20
 

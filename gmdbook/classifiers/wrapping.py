@@ -11,8 +11,8 @@ from sklearn.utils.validation import has_fit_parameter
 from gmdbook.classifiers.base import Classifier, normalise_logs
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import Estimator
-from gmdbook.images.arrays import Shape
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.arrays import Shape
+from gmdbook.inputs.training import TrainingSet
 
 RULES = ("sum", "product", "vote")
 

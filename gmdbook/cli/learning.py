@@ -7,10 +7,10 @@ import xarray as xr
 
 from gmdbook import book
 from gmdbook.atomic import replacing
-from gmdbook.classifiers.ensemble.intake import intake_shape
 from gmdbook.cli.output import save_figure, write_table
 from gmdbook.errors import GmdbookError
-from gmdbook.images.folders import image_dataset, labelled_files, read_images, usual_shape
+from gmdbook.invariant.sizing import intake_shape
+from gmdbook.io.folders import image_dataset, labelled_files, read_images, usual_shape
 
 
 def read_examples(

@@ -13,7 +13,7 @@ from gmdbook.cli.output import save_figure
 from gmdbook.compute.workers import spread
 from gmdbook.detection.detector import Detector
 from gmdbook.errors import GmdbookError
-from gmdbook.images.reading import read_image
+from gmdbook.io.reading import read_image
 
 HEADINGS = ("file", "label", "top", "left", "height", "width", "confidence")
 

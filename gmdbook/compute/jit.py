@@ -32,23 +32,23 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def kernel_input(array: Any) -> np.ndarray:
+def as_float32(array: Any) -> np.ndarray:
     """`array` as the one kind that kernels are compiled for: float32, C-ordered and writeable."""
     converted = np.ascontiguousarray(array, np.float32)
     return converted if converted.flags.writeable and converted.flags.aligned else converted.copy()
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, cache it on disk, and run it without the GIL."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     # Where neither the package nor the home folder can be written, each process compiles anew.
     with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
+        dispatcher.enable_caching()
         # numba notices changes only in a kernel's own file, but compiles its callees into it.
-        index = compiled._cache._cache_file
+        index = dispatcher._cache._cache_file
         index._source_stamp = index._source_stamp, _borrowed_code(function)
-    compiled.compile = functools.partial(_compile_aside, compiled.compile)
-    return compiled
+    dispatcher.compile = functools.partial(_compile_aside, dispatcher.compile)
+    return dispatcher
 
 
 def _borrowed_code(function: Callable[..., Any]) -> list[int]:

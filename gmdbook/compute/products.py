@@ -15,7 +15,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from gmdbook.compute import simd
-from gmdbook.compute.jit import kernel, kernel_input
+from gmdbook.compute.jit import as_float32, compiled
 from gmdbook.compute.simd import LANES
 from gmdbook.compute.threads import blocks, checkpoint
 
@@ -92,7 +92,7 @@ _wide_rows, _wide_row = _block_multiplier(ROWS, _PANELS), _block_multiplier(1, _
 _narrow_rows, _narrow_row = _block_multiplier(ROWS, 1), _block_multiplier(1, 1)
 
 
-@kernel
+@compiled
 def multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     """Write the products of `rows` (n, ≥ d) and `panels` (p, d, 16) to `out` (≥ n, ≥ 16 p).
 
@@ -123,7 +123,7 @@ def multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
         panel += _PANELS if wide else 1
 
 
-@kernel
+@compiled
 def _interleave(stacks: np.ndarray, panels: np.ndarray, start: int, stop: int) -> None:
     """Copy the features from `start` to `stop`."""
     count, height, length = stacks.shape
@@ -147,7 +147,7 @@ def pack(columns: np.ndarray, depth: int | None = None) -> np.ndarray:
     Stacks (m, s, d) give s panels in a row for each sixteen stacks, one for each level.
     Only the first `depth` features are kept.
     """
-    stacks = kernel_input(columns)
+    stacks = as_float32(columns)
     if stacks.ndim == 2:
         stacks = stacks[:, None]
     count, height = stacks.shape[:2]
@@ -161,7 +161,7 @@ def pack(columns: np.ndarray, depth: int | None = None) -> np.ndarray:
 
 def product(rows: np.ndarray, panels: np.ndarray) -> np.ndarray:
     """Return ``rows @ columns.T`` as (n, 16 p), on the calling thread, for packed columns."""
-    rows = kernel_input(rows)
+    rows = as_float32(rows)
     out = simd.aligned_empty((len(rows), len(panels) * LANES))
     step = 32 * ROWS
     for start in range(0, len(rows), step):
@@ -183,7 +183,7 @@ def mirrored(lower: np.ndarray) -> np.ndarray:
     return np.where(np.tri(lower.shape[-1], dtype=bool), lower, lower.swapaxes(-1, -2))
 
 
-@kernel
+@compiled
 def _add_strips(
     rows: np.ndarray,
     by_feature: np.ndarray,

@@ -11,8 +11,8 @@ import xarray as xr
 from gmdbook.datasets.digit_files import read_idx, read_usps
 from gmdbook.datasets.sources import MissingCorpusError, locate
 from gmdbook.errors import GmdbookError, check_choice
-from gmdbook.images.folders import find_images, image_dataset, read_folder, read_images
 from gmdbook.images.resizing import Size, resize
+from gmdbook.io.folders import find_images, image_dataset, read_folder, read_images
 
 # COIL-20 numbers the objects of its scenes differently from those of its references.
 _COIL_SCENE_OBJECTS = np.array([13, 5, 3, 10, 7])

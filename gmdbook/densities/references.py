@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from gmdbook.distances.base import Distance
-from gmdbook.distances.reduction import ClassScores, Kernels
-from gmdbook.distances.search import Search
 from gmdbook.distances.space import Space
-from gmdbook.images.arrays import Rows, RowSubset
+from gmdbook.inputs.arrays import Rows, RowSubset
+from gmdbook.search.blocked import Search
+from gmdbook.search.reduction import ClassScores, Kernels
 from gmdbook.values import Record
 
 

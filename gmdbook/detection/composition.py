@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import compiled
 from gmdbook.compute.products import COLUMNS, pack
 from gmdbook.compute.simd import LANES, aligned_empty, load, maximum, splat, store
 from gmdbook.compute.threads import blocks, map_threads
@@ -120,7 +120,7 @@ class Canvas:
         return slice(top, top + self.window[0]), slice(left, left + self.window[1])
 
 
-@kernel
+@compiled
 def _added_squares(
     wanted: np.ndarray, there: np.ndarray, panels: np.ndarray, out: np.ndarray
 ) -> None:

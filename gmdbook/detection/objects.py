@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gmdbook.compute.jit import kernel_input
+from gmdbook.compute.jit import as_float32
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import LARGEST_VALUE, Shape, as_array, check_resolution
+from gmdbook.inputs.arrays import LARGEST_VALUE, Shape, as_array, check_resolution
 
 #: The most pixels in a scene: an A4 page at 600 dpi has 35 million.
 MOST_SCENE_PIXELS = 50_000_000
@@ -36,7 +36,7 @@ def check_scene(scene: Any, window: Shape = (1, 1), most: int = MOST_SCENE_PIXEL
     if not -LARGEST_VALUE <= float(array.min()) <= float(array.max()) <= LARGEST_VALUE:
         raise GmdbookError(f"scene contains NaN, infinity or values beyond ±{LARGEST_VALUE:g}.")
     check_resolution([array], "scene")
-    return kernel_input(array)
+    return as_float32(array)
 
 
 def object_table(labels: np.ndarray, boxes: np.ndarray, **columns: np.ndarray) -> xr.Dataset:

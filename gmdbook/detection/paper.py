@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from gmdbook.images.arrays import Shape
 from gmdbook.images.resizing import resize
+from gmdbook.inputs.arrays import Shape
 
 #: The paper is estimated on cells, this many to the side of the largest object.
 _CELLS = 8

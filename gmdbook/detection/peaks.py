@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmdbook.compute.jit import inner, kernel
+from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.detection.pyramid import BATCH, Scanner, misfit
 from gmdbook.detection.windows import box_energies, cut, energy_between
@@ -121,7 +121,7 @@ def _meets_any(
     return False
 
 
-@kernel
+@compiled
 def _apart_from(
     table: np.ndarray,
     boxes: np.ndarray,
@@ -135,7 +135,7 @@ def _apart_from(
     return apart
 
 
-@kernel
+@compiled
 def suppress(
     table: np.ndarray, boxes: np.ndarray, energies: np.ndarray, order: np.ndarray
 ) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 from gmdbook.detection.templates import Templates
 from gmdbook.detection.windows import energy_table, entropies, window_energies
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import Shape
 from gmdbook.images.resizing import resize
+from gmdbook.inputs.arrays import Shape
 
 REJECTORS = ("energy", "handicap", "entropy")
 #: Why a window was rejected. The position in this list is the code in a saliency map.

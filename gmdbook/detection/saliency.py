@@ -21,9 +21,9 @@ from gmdbook.detection.pyramid import (
 from gmdbook.detection.templates import Source, Templates, find_source, squared_sines
 from gmdbook.detection.windows import cut, resample
 from gmdbook.distances.euclidean import Cosine
-from gmdbook.distances.reduction import ClassScores, Kernels
 from gmdbook.errors import GmdbookError
 from gmdbook.images.resizing import resize
+from gmdbook.search.reduction import ClassScores, Kernels
 
 _MOST_BYTES = 2 << 30
 _BATCH_PIXELS = 1 << 19

@@ -9,9 +9,9 @@ import xarray as xr
 from gmdbook.detection.objects import MOST_SCENE_PIXELS, object_table, shared_areas
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.features.base import GreyCoding
-from gmdbook.images.arrays import Shape, check_rows, check_shape, need_pixels
 from gmdbook.images.resizing import resize, resized_shape
-from gmdbook.images.training import check_labels
+from gmdbook.inputs.arrays import Shape, check_rows, check_shape, need_pixels
+from gmdbook.inputs.training import check_labels
 
 _LAYOUT_TRIES, _PLACE_TRIES = 200, 64
 

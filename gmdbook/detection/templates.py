@@ -15,11 +15,11 @@ from gmdbook.classifiers.virtual import VirtualData
 from gmdbook.densities.references import References
 from gmdbook.detection.windows import entropies
 from gmdbook.distances.euclidean import Cosine
-from gmdbook.distances.search import Search
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import Shape, even_sample, need_pixels
 from gmdbook.images.resizing import resize
+from gmdbook.inputs.arrays import Shape, even_sample, need_pixels
+from gmdbook.search.blocked import Search
 from gmdbook.values import Record
 
 _MOST_TEMPLATES = 10_000

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from gmdbook.compute.jit import inlined, inner, kernel, kernel_input
-from gmdbook.images.arrays import Shape
+from gmdbook.compute.jit import as_float32, compiled, inlined, inner
+from gmdbook.inputs.arrays import Shape
 
 #: Bins of the entropy's histogram for each unit of ink. It covers ink from -2 to 2.
 _BINS = 32
 
 
-@kernel
+@compiled
 def energy_table(ink: np.ndarray) -> np.ndarray:
     """The sums of `ink` squared above and to the left of each pixel corner, in float64."""
     table = np.zeros((ink.shape[0] + 1, ink.shape[1] + 1))
@@ -41,7 +41,7 @@ def energy_between(
     return max(0.0, lower - _energy_before(table, top, right) + _energy_before(table, top, left))
 
 
-@kernel
+@compiled
 def box_energies(table: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """The energy inside each of `boxes` (n, 4), from an `energy_table`."""
     out = np.empty(len(boxes))
@@ -51,7 +51,7 @@ def box_energies(table: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@compiled
 def window_energies(
     table: np.ndarray, height: int, width: int, margin: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +81,7 @@ def cut(image: np.ndarray, shape: Shape, rows: np.ndarray, cols: np.ndarray) -> 
     return out
 
 
-@kernel
+@compiled
 def _cut(image: np.ndarray, rows: np.ndarray, cols: np.ndarray, out: np.ndarray) -> None:
     for n in range(len(out)):
         for row in range(out.shape[1]):
@@ -95,10 +95,10 @@ def entropies(windows: np.ndarray) -> np.ndarray:
     size = windows.shape[1] * windows.shape[2]
     shares = np.arange(1, size + 1) / size
     terms = np.append(0, -shares * np.log2(shares))
-    return _entropies(kernel_input(windows).reshape(-1, size), terms)
+    return _entropies(as_float32(windows).reshape(-1, size), terms)
 
 
-@kernel
+@compiled
 def _entropies(rows: np.ndarray, terms: np.ndarray) -> np.ndarray:
     out, bins = np.empty(len(rows), np.float32), np.empty(rows.shape[1], np.uint8)
     # Four histograms in turn, so that a run of blank pixels does not wait on one counter.
@@ -120,7 +120,7 @@ def _entropies(rows: np.ndarray, terms: np.ndarray) -> np.ndarray:
 def resample(ink: np.ndarray, boxes: np.ndarray, shape: Shape) -> np.ndarray:
     """The `boxes` (n, 4) of `ink`, which need not lie on pixels or inside it, at `shape`."""
     out = np.empty((len(boxes), *shape), np.float32)
-    _resample(kernel_input(ink), np.require(boxes, np.float64, ["C", "W"]), out)
+    _resample(as_float32(ink), np.require(boxes, np.float64, ["C", "W"]), out)
     return out
 
 
@@ -145,7 +145,7 @@ def _footprints(
     return firsts, shares
 
 
-@kernel
+@compiled
 def _resample(ink: np.ndarray, boxes: np.ndarray, out: np.ndarray) -> None:
     line = np.empty(ink.shape[1], np.float32)
     for n in range(len(boxes)):

@@ -1,1 +1,1 @@
-"""The distances, and the blocked search that every classifier shares."""
+"""The distances: immutable values, their metrics and their compiled loops."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import gmdbook
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
 from gmdbook.values import Value
@@ -101,9 +102,7 @@ class Distance(Value):
         raise NotImplementedError
 
     def __call__(self, X: Any, references: Any, **options: Any) -> np.ndarray:
-        from gmdbook.distances.pairwise import pairwise_distances
-
-        return pairwise_distances(X, references, self, **options)
+        return gmdbook.pairwise_distances(X, references, self, **options)
 
 
 def check_distance(distance: Any) -> Distance:

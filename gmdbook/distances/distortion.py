@@ -11,7 +11,7 @@ from gmdbook.distances.distortion_metric import DistortedTangentMetric, Distorti
 from gmdbook.distances.space import Space
 from gmdbook.distances.tangent import Tangent
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
-from gmdbook.images.arrays import need_pixels
+from gmdbook.inputs.arrays import need_pixels
 
 MOST_R = 16
 MOST_CONTEXT = 8

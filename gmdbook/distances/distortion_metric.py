@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import ndimage
 
-from gmdbook.compute.jit import kernel_input
+from gmdbook.compute.jit import as_float32
 from gmdbook.compute.simd import aligned_empty, aligned_zeros, padded
 from gmdbook.compute.threads import STEP_COST, aside, blocks, checkpoint
 from gmdbook.distances.base import Alignment, Metric
-from gmdbook.distances.distortion_kernels import Layout, Moves, describe, match, work_size
+from gmdbook.distances.distortion_loops import Layout, Moves, describe, match, work_size
 from gmdbook.distances.orientation_guide import OrientationGuide
 from gmdbook.distances.registration import register
 from gmdbook.distances.space import Space
-from gmdbook.images.arrays import need_pixels
+from gmdbook.inputs.arrays import need_pixels
 
 if TYPE_CHECKING:
     from gmdbook.distances.distortion import Distortion
@@ -105,7 +105,7 @@ class DistortionMetric(Metric):
 
     def _planes(self, rows: np.ndarray, spare: int = 0) -> np.ndarray:
         out = aligned_zeros(len(rows), self.layout.channels * self.layout.plane + spare)
-        self._describe(kernel_input(rows), out)
+        self._describe(as_float32(rows), out)
         return out
 
     def _describe(self, rows: np.ndarray, out: np.ndarray) -> None:

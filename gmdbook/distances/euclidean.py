@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import compiled
 from gmdbook.compute.simd import LANES, lane_sum, load, minimum, splat
 from gmdbook.distances.base import Alignment, Distance, Metric, need_plain_pixels
 from gmdbook.distances.space import Space
@@ -98,7 +98,7 @@ class _ThresholdMetric(Metric):
         return _capped_pairs(observations, references, i, j, self._caps)
 
 
-@kernel
+@compiled
 def _capped_pairs(
     observations: np.ndarray, references: np.ndarray, i: np.ndarray, j: np.ndarray, caps: np.ndarray
 ) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric
-from gmdbook.images.arrays import need_pixels
 from gmdbook.images.orientation_maps import from_lanes, orientation_maps
+from gmdbook.inputs.arrays import need_pixels
 
 _GRID, _DIRECTIONS, _COMPONENTS = (6, 6), 8, 64
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gmdbook.compute.jit import inner, kernel
+from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.products import dots_1_by_8, dots_4_by_4
 from gmdbook.compute.simd import LANES, load, store
 
@@ -42,7 +42,7 @@ def _solve(cross: np.ndarray, steps: np.ndarray, left: int, factor: np.ndarray) 
             steps[a] -= cross[a, b] * steps[left + b]
 
 
-@kernel
+@compiled
 def register(
     observations: np.ndarray,
     start: int,

@@ -4,15 +4,15 @@ import dataclasses
 
 import numpy as np
 
-from gmdbook.compute.jit import inner, kernel
+from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.products import dots_4_by_4
 from gmdbook.compute.simd import LANES, load, store
 from gmdbook.distances.base import Alignment, Distance, Metric
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric
 from gmdbook.errors import check_count
-from gmdbook.images.arrays import need_pixels
 from gmdbook.images.transformations import Variant, VirtualRows
+from gmdbook.inputs.arrays import need_pixels
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +94,7 @@ def _best_step(gram: np.ndarray, fixed: float, free_stride: int) -> tuple[float,
     return start + step * (2 * (mixed - start) + step * curvature), step
 
 
-@kernel
+@compiled
 def _best_shifts(
     observations: np.ndarray, references: np.ndarray, i: np.ndarray, j: np.ndarray, r: int
 ) -> np.ndarray:

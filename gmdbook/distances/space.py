@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from gmdbook.compute.jit import kernel, kernel_input
+from gmdbook.compute.jit import as_float32, compiled
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.simd import LANES, aligned_empty, load, padded, store
 from gmdbook.errors import GmdbookError
-from gmdbook.images.arrays import Rows, Shape, even_sample
+from gmdbook.inputs.arrays import Rows, Shape, even_sample
 from gmdbook.values import Record
 
 #: Squares of smaller differences vanish in float32.
@@ -74,7 +74,7 @@ class Space(Record):
 
         Float32 `vectors` that are already padded may be overwritten.
         """
-        source = kernel_input(vectors)
+        source = as_float32(vectors)
         out = source
         if self.matrix is not None:
             source = product(source, self._panels)
@@ -96,7 +96,7 @@ class Space(Record):
         return ones if self.weights is None else ones * self.weights
 
 
-@kernel
+@compiled
 def _weigh(vectors: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
     whole = len(factors) // LANES * LANES
     for n in range(len(vectors)):

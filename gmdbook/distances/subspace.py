@@ -9,7 +9,7 @@ from gmdbook.compute.products import pack, product
 from gmdbook.compute.simd import LANES, aligned_empty, padded
 from gmdbook.distances.base import Metric
 from gmdbook.distances.space import Space
-from gmdbook.distances.subspace_kernels import (
+from gmdbook.distances.subspace_loops import (
     orthonormalise,
     own_products,
     subspace_pairs,

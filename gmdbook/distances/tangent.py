@@ -12,7 +12,6 @@ from gmdbook.distances.base import Alignment, Distance
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric, map_stacks
 from gmdbook.errors import GmdbookError, check_choice, check_number
-from gmdbook.images.arrays import check_rows, need_pixels
 from gmdbook.images.tangents import (
     AFFINE,
     STANDARD,
@@ -21,6 +20,7 @@ from gmdbook.images.tangents import (
     check_names,
     write_tangents,
 )
+from gmdbook.inputs.arrays import check_rows, need_pixels
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

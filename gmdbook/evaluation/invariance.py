@@ -8,10 +8,10 @@ import xarray as xr
 from scipy import ndimage
 
 from gmdbook.distances.base import Distance
-from gmdbook.distances.pairwise import pairwise_distances
 from gmdbook.errors import GmdbookError, check_number
-from gmdbook.images.arrays import need_pixels
-from gmdbook.images.training import check_training
+from gmdbook.inputs.arrays import need_pixels
+from gmdbook.inputs.training import check_training
+from gmdbook.search.pairwise import pairwise_distances
 
 
 def distance_against_shift(

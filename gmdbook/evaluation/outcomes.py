@@ -7,7 +7,7 @@ import xarray as xr
 from scipy.special import ndtri
 
 from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.images.training import check_labels, check_same_kind
+from gmdbook.inputs.training import check_labels, check_same_kind
 
 
 def error_interval(errors: int, total: int, level: float = 0.95) -> tuple[float, float]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.images.training import check_labels
+from gmdbook.inputs.training import check_labels
 
 
 def assign_folds(y: Any, folds: int = 5, groups: Any = None, seed: int = 0) -> np.ndarray:

@@ -19,8 +19,8 @@ from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.outcomes import outcome
 from gmdbook.evaluation.splits import assign_folds, number_groups, split
 from gmdbook.features.base import ImageTransformer
-from gmdbook.images.arrays import as_array
-from gmdbook.images.training import check_labels
+from gmdbook.inputs.arrays import as_array
+from gmdbook.inputs.training import check_labels
 
 #: The most fits that `leave_one_out` starts for a classifier that has to be fitted anew each time.
 MOST_REFITS = 500

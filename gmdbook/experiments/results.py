@@ -10,7 +10,7 @@ import xarray as xr
 
 from gmdbook.atomic import write_text
 from gmdbook.errors import GmdbookError, check_path
-from gmdbook.images.reading import PathLike
+from gmdbook.io.reading import PathLike
 
 PACKAGE = Path(__file__).parents[1]
 

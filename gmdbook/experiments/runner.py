@@ -27,7 +27,7 @@ from gmdbook.experiments.results import (
     read_cells,
     write_cells,
 )
-from gmdbook.images.reading import PathLike
+from gmdbook.io.reading import PathLike
 
 
 def reproduce(recipe: Recipe | str, folder: PathLike | None = None) -> xr.Dataset:

@@ -1,3 +1,6 @@
+from .fourier import AngularSpectrum as AngularSpectrum
+from .fourier import FourierMellin as FourierMellin
+from .fourier import PowerSpectrum as PowerSpectrum
 from .lda import LDA as LDA
 from .moments import HuMoments as HuMoments
 from .moments import ZernikeMoments as ZernikeMoments
@@ -8,6 +11,3 @@ from .normalisation import UnitLength as UnitLength
 from .orientations import GradientOrientations as GradientOrientations
 from .patterns import OrientationPatterns as OrientationPatterns
 from .pca import PCA as PCA
-from .spectra import AngularSpectrum as AngularSpectrum
-from .spectra import FourierMellin as FourierMellin
-from .spectra import PowerSpectrum as PowerSpectrum

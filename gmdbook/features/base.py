@@ -11,7 +11,7 @@ from gmdbook.compute.blas import serial_blas
 from gmdbook.compute.simd import padded
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.estimator import Estimator, all_or_nothing
-from gmdbook.images.arrays import (
+from gmdbook.inputs.arrays import (
     Shape,
     as_samples,
     check_like,
@@ -21,7 +21,7 @@ from gmdbook.images.arrays import (
     need_pixels,
     to_rows,
 )
-from gmdbook.images.training import find_background
+from gmdbook.inputs.training import find_background
 from gmdbook.values import Record
 
 _BLOCK_PIXELS = 1 << 18

@@ -12,15 +12,15 @@ from gmdbook.compute.threads import map_threads
 from gmdbook.densities.mixtures.em import Plan, Trainer
 from gmdbook.densities.mixtures.moments import best_components
 from gmdbook.distances.euclidean import Euclidean
-from gmdbook.distances.reduction import Kernels
-from gmdbook.distances.search import Search
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.estimator import all_or_nothing
 from gmdbook.features.projection import Projection
 from gmdbook.features.scatter import Scatter, scatter_of
-from gmdbook.images.arrays import even_sample
-from gmdbook.images.training import TrainingSet, check_training, validation_split
+from gmdbook.inputs.arrays import even_sample
+from gmdbook.inputs.training import TrainingSet, check_training, validation_split
+from gmdbook.search.blocked import Search
+from gmdbook.search.reduction import Kernels
 
 _SHRINKAGES = (0.0, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)
 _MOST_HELD = 2000

@@ -10,9 +10,9 @@ from gmdbook.compute.products import pack, product
 from gmdbook.errors import check_count
 from gmdbook.features.base import ImageTransformer
 from gmdbook.features.normalisation import central_moments
-from gmdbook.features.sampling import centred_grid
-from gmdbook.images.arrays import Shape
 from gmdbook.images.resizing import resize, shrunk_shape
+from gmdbook.images.warping import centred_grid
+from gmdbook.inputs.arrays import Shape
 
 MOST_DEGREE = 40
 # Polynomials of the highest degree are resolved at this side, so larger images are shrunk to it.

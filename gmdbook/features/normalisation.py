@@ -7,9 +7,9 @@ from scipy import ndimage
 
 from gmdbook.errors import check_choice, check_number
 from gmdbook.features.base import ImageTransformer, unit_rows
-from gmdbook.features.sampling import centred_grid, sample
-from gmdbook.images.arrays import Shape
 from gmdbook.images.resizing import resized_shape
+from gmdbook.images.warping import centred_grid, sample
+from gmdbook.inputs.arrays import Shape
 
 # Ink fainter than this share of an image's strongest is noise, and carries no weight.
 _NOISE_SHARE = 0.2

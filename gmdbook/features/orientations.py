@@ -6,8 +6,8 @@ import numpy as np
 
 from gmdbook.errors import check_choice, check_count
 from gmdbook.features.base import ImageTransformer, unit_rows
-from gmdbook.images.arrays import Shape, check_shape
 from gmdbook.images.orientation_maps import from_lanes, orientation_maps
+from gmdbook.inputs.arrays import Shape, check_shape
 
 MOST_DIRECTIONS = 64
 MOST_CELLS = 256

@@ -6,15 +6,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gmdbook.compute import simd
-from gmdbook.compute.jit import kernel, kernel_input
+from gmdbook.compute.jit import as_float32, compiled
 from gmdbook.compute.products import COLUMNS, multiply, pack, product
 from gmdbook.compute.simd import LANES
 from gmdbook.errors import check_choice, check_count
 from gmdbook.features.base import ImageTransformer, unit_rows
 from gmdbook.features.orientations import check_grid
-from gmdbook.features.sampling import polar_images
-from gmdbook.images.arrays import even_sample
 from gmdbook.images.orientation_maps import from_lanes, orientation_maps, pool, pooling
+from gmdbook.images.warping import polar_images
+from gmdbook.inputs.arrays import even_sample
 
 MOST_PATTERNS = 1024
 _DIRECTIONS = 8
@@ -92,7 +92,7 @@ class OrientationPatterns(ImageTransformer):
         line = simd.aligned_empty((width, count, LANES))
         strips = simd.aligned_empty((height, self.grid_[1], count, LANES))
         pooled = simd.aligned_empty((len(maps), *self.grid_, count, LANES))
-        filters = kernel_input(self.filters_)
+        filters = as_float32(self.filters_)
         _respond(maps, filters, windows, patches, responses, line, strips, pooled)
         return unit_rows(from_lanes(pooled, len(images)))
 
@@ -140,7 +140,7 @@ def _learn_filters(patches: np.ndarray, count: int, rng: np.random.Generator) ->
     return np.column_stack([filters, -(filters * mean).sum(axis=1)])
 
 
-@kernel
+@compiled
 def _respond(
     maps: np.ndarray,
     filters: np.ndarray,

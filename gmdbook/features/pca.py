@@ -8,10 +8,10 @@ import numpy as np
 
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
 from gmdbook.estimator import all_or_nothing
+from gmdbook.features.eigenvectors import Spectrum
 from gmdbook.features.projection import Projection, class_means
-from gmdbook.features.spectrum import Spectrum
-from gmdbook.images.training import TrainingSet
-from gmdbook.images.unlabelled import check_unlabelled
+from gmdbook.inputs.training import TrainingSet
+from gmdbook.inputs.unlabelled import check_unlabelled
 
 
 class PCA(Projection):

@@ -8,12 +8,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.compute.blas import serial_blas
 from gmdbook.compute.threads import blocks, map_threads
-from gmdbook.densities.kernels import class_variances
+from gmdbook.densities.parzen import class_variances
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
 from gmdbook.estimator import Estimator
-from gmdbook.images.arrays import check_like, check_rows, even_sample, to_rows
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.arrays import check_like, check_rows, even_sample, to_rows
+from gmdbook.inputs.training import TrainingSet
 
 
 class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

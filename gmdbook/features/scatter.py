@@ -8,9 +8,9 @@ from scipy.linalg import cho_solve
 from gmdbook.compute.threads import interruptible
 from gmdbook.densities.mixtures.covariances import check_matrices
 from gmdbook.densities.mixtures.matrices import cholesky
+from gmdbook.features.eigenvectors import Spectrum, class_offsets, gram
 from gmdbook.features.projection import class_means
-from gmdbook.features.spectrum import Spectrum, class_offsets, gram
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.training import TrainingSet
 
 
 class Scatter:

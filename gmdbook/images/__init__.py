@@ -1,1 +1,1 @@
-"""Images as arrays: checking, reading, resizing, derivatives, shifts and warps."""
+"""Images as arrays: resizing, derivatives, shifts and warps."""

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from gmdbook.compute import simd
-from gmdbook.compute.jit import inner, kernel
+from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.simd import LANES
-from gmdbook.images.arrays import Shape
+from gmdbook.inputs.arrays import Shape
 
 # Below this Sobel magnitude, in units of the images' contrast, the root is not taken: it is noise.
 _FAINT = 0.15
@@ -108,7 +108,7 @@ def _frame(ink: np.ndarray, first: int, plain: bool, circular: bool, framed: np.
         simd.store(framed, at + (height + 1) * step, simd.load(framed, at + height * step))
 
 
-@kernel
+@compiled
 def _orient(
     ink: np.ndarray,
     directions: np.ndarray,

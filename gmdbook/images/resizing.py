@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gmdbook.compute.jit import kernel, kernel_input
+from gmdbook.compute.jit import as_float32, compiled
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.errors import GmdbookError, check_count
-from gmdbook.images.arrays import Shape, as_array
+from gmdbook.inputs.arrays import Shape, as_array
 
 #: A side of a square, (height, width), or (height, None) for a width that keeps the proportions.
 Size = int | tuple[int, int | None]
@@ -68,7 +68,7 @@ def resize(images: Any, size: Size) -> np.ndarray:
     filters = *_triangle_filter(old[0], new[0]), *_triangle_filter(old[1], new[1])
 
     def resize_block(part: slice) -> None:
-        _resample(kernel_input(stack[part]), *filters, result[part])
+        _resample(as_float32(stack[part]), *filters, result[part])
 
     map_threads(resize_block, blocks(len(stack), _BLOCK_PIXELS // (old[0] * old[1])), "Resizing")
     return result.reshape(*array.shape[:-2], *new)
@@ -86,7 +86,7 @@ def _triangle_filter(old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
     return starts.astype(np.uint64), (weights / weights.sum(axis=1)[:, None]).astype(np.float32)
 
 
-@kernel
+@compiled
 def _resample(
     images: np.ndarray,
     row_starts: np.ndarray,

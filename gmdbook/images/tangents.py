@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gmdbook.compute.jit import kernel, kernel_input
+from gmdbook.compute.jit import as_float32, compiled
 from gmdbook.compute.simd import LANES, aligned_empty, aligned_zeros, load, padded, store
 from gmdbook.errors import GmdbookError, check_choice
-from gmdbook.images.arrays import Shape, check_rows, need_pixels
-from gmdbook.images.training import find_background
+from gmdbook.inputs.arrays import Shape, check_rows, need_pixels
+from gmdbook.inputs.training import find_background
 from gmdbook.values import Value
 
 AFFINE = ("horizontal", "vertical", "rotation", "scaling", "diagonal", "axis")
@@ -68,7 +68,7 @@ def affine_fields(shape: Shape) -> np.ndarray:
     return fields
 
 
-@kernel
+@compiled
 def _write_tangents(
     images: np.ndarray,
     background: float,
@@ -125,7 +125,7 @@ def write_tangents(
     """Fill the last levels of `out` (n, ≥ L, pixels padded) with the raw tangents of `images`."""
     codes = np.array([NAMES.index(name) for name in names])
     fields = affine_fields(images.shape[1:])
-    images = kernel_input(images)
+    images = as_float32(images)
     _write_tangents(images, np.float32(background), _DERIVATIVES[derivative], codes, fields, out)
 
 

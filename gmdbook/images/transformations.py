@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmdbook.compute.jit import inner, kernel, kernel_input
+from gmdbook.compute.jit import as_float32, compiled, inner
 from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.images.arrays import Shape, check_rows, need_pixels
-from gmdbook.images.training import find_background
+from gmdbook.inputs.arrays import Shape, check_rows, need_pixels
+from gmdbook.inputs.training import find_background
 from gmdbook.values import Record, Value
 
 LARGEST_SHIFT = 16
@@ -170,7 +170,7 @@ class VirtualRows(Record):
         chosen = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
         which, sources = np.divmod(np.ravel(chosen).astype(np.intp), len(self.images))
         out = np.empty((len(sources), *self.canvas), np.float32)
-        images = kernel_input(self.images)
+        images = as_float32(self.images)
         _draw(images, sources, self.variants[which], np.float32(self.background), out)
         return out.reshape(*np.shape(chosen), self.shape[1])
 
@@ -190,7 +190,7 @@ def _between_pixels(image: np.ndarray, y: float, x: float, background: float) ->
     return upper + (y - row) * (lower - upper)
 
 
-@kernel
+@compiled
 def _draw(
     images: np.ndarray,
     sources: np.ndarray,

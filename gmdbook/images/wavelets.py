@@ -6,8 +6,8 @@ import numpy as np
 
 from gmdbook.compute.threads import blocks
 from gmdbook.errors import GmdbookError, check_count
-from gmdbook.images.arrays import as_array
 from gmdbook.images.resizing import Size, resize, resized_shape
+from gmdbook.inputs.arrays import as_array
 
 _BLOCK_PIXELS = 1 << 22
 

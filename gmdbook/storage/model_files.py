@@ -15,7 +15,7 @@ import numpy as np
 import gmdbook
 from gmdbook.atomic import replacing
 from gmdbook.errors import GmdbookError, check_path
-from gmdbook.images.reading import PathLike
+from gmdbook.io.reading import PathLike
 from gmdbook.storage.structure import Builder, Describer, is_model
 
 FORMAT_VERSION = 1

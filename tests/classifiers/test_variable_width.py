@@ -9,9 +9,9 @@ from scipy.special import softmax
 from sklearn.utils.estimator_checks import check_estimator
 
 import gmdbook as gb
-from gmdbook.distances.sliding import SlidingSearch
-from gmdbook.images.ragged import as_ragged
 from gmdbook.images.resizing import resize
+from gmdbook.inputs.ragged import as_ragged
+from gmdbook.search.sliding import SlidingSearch
 
 
 def noise(widths, seed=0):

@@ -9,13 +9,13 @@ import pytest
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import compiled
 from gmdbook.compute.threads import map_threads
 
 
 def fresh_kernel(source, **names):
     """A kernel without a file, and so without a cache."""
-    return kernel(eval(source, names))
+    return compiled(eval(source, names))
 
 
 def test_a_kernel_compiles_the_kernel_that_it_calls():
@@ -24,7 +24,7 @@ def test_a_kernel_compiles_the_kernel_that_it_calls():
 
 
 def test_a_cached_kernel_follows_a_change_in_a_callees_file(tmp_path):
-    head = "from gmdbook.compute.jit import kernel\n"
+    head = "from gmdbook.compute.jit import compiled\n"
     caller = "from callee import step\n@kernel\ndef run(): return step()\nprint(run())"
     (tmp_path / "caller.py").write_text(head + caller)
     for value in (1, 22):
@@ -77,11 +77,11 @@ def test_a_child_compiles_though_it_was_forked_during_a_compilation():
 def test_a_thread_works_on_after_the_main_one_has_ended():
     code = """
 import threading
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import compiled
 from gmdbook.compute.threads import map_threads
 def late():
     threading.main_thread().join()
-    print(map_threads(kernel(lambda x: 2 * x), [1, 2]))
+    print(map_threads(compiled(lambda x: 2 * x), [1, 2]))
 threading.Thread(target=late).start()
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[2, 4]\n"

@@ -4,7 +4,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import gmdbook as gb
-from gmdbook.distances import store
+from gmdbook.search import prepared as store
 
 DISTANCES = [
     gb.Euclidean(),

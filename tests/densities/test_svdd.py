@@ -10,7 +10,7 @@ from sklearn.svm import OneClassSVM
 from sklearn.utils import estimator_checks
 
 import gmdbook as gb
-from gmdbook.densities import sphere_solver
+from gmdbook.densities.svdd import sphere_solver
 
 
 def multipliers(model, count):

@@ -10,7 +10,7 @@ from gmdbook.densities.mixtures.moments import Sums
 from gmdbook.densities.mixtures.neighbourhoods import NEIGHBOURHOODS, structured_covariance
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_choice
-from gmdbook.images.arrays import need_pixels
+from gmdbook.inputs.arrays import need_pixels
 
 SHAPES = ("spherical", "diag", "full", *NEIGHBOURHOODS)
 POOLINGS = ("global", "class", "none")

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from gmdbook.compute.progress import progress
-from gmdbook.densities.kernels import class_variances
 from gmdbook.densities.mixtures.components import Components, Stage
 from gmdbook.densities.mixtures.covariances import CovarianceModel
 from gmdbook.densities.mixtures.mmi import doubts
 from gmdbook.densities.mixtures.moments import best_components, expect, with_images
 from gmdbook.densities.mixtures.samples import Samples, to_points
 from gmdbook.densities.mixtures.splitting import most_urgent, split, split_offsets
+from gmdbook.densities.parzen import class_variances
 from gmdbook.distances.base import Distance, check_distance
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.training import TrainingSet
 
 #: The most densities a class that "auto" tries.
 MOST_TRIED = 4096

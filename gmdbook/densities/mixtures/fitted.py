@@ -12,8 +12,8 @@ from gmdbook.densities.mixtures.em import Plan, make_generator
 from gmdbook.densities.mixtures.recognition import MixtureDensity
 from gmdbook.errors import GmdbookError, check_count
 from gmdbook.estimator import Estimator
-from gmdbook.images.arrays import Shape
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.arrays import Shape
+from gmdbook.inputs.training import TrainingSet
 
 _TRAINING_SETTINGS = (
     "covariance",

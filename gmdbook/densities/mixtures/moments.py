@@ -10,7 +10,7 @@ import numpy as np
 from gmdbook.compute.products import add_outer_products, mirrored
 from gmdbook.compute.simd import aligned_zeros, padded
 from gmdbook.compute.threads import blocks, checkpoint
-from gmdbook.densities.mixtures import kernels
+from gmdbook.densities.mixtures import loops
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.samples import Samples, as_vectors, within
 from gmdbook.densities.mixtures.scoring import Shares, class_scorers, make_scorer
@@ -72,7 +72,7 @@ class Moments:
         """Add some samples. They are sure to show only after `flush`."""
         weights = weights.astype(np.float32)
         sums = self.counts, self._first, self._second
-        kernels.add_moments(points, weights, *shares, self._means, *sums)
+        loops.add_moments(points, weights, *shares, self._means, *sums)
         if self.second.ndim == 3:
             self._add_outer_products(points, weights, shares)
         self._pending += len(points)
@@ -86,7 +86,7 @@ class Moments:
         far = self._far
         if count > _DENSE * tile.size and not far.all():
             dimensions = self.first.shape[1]
-            sums = kernels.raw_moments(points, weights.astype(np.float32), tile, dimensions)
+            sums = loops.raw_moments(points, weights.astype(np.float32), tile, dimensions)
             self._raw = [_total([*self._raw, sums])] if self._raw else [sums]
             if not far.any():
                 return

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from gmdbook.compute.jit import kernel
+from gmdbook.compute.jit import compiled
 from gmdbook.compute.threads import interruptible
 from gmdbook.densities.mixtures.matrices import cholesky, invert_lower
 from gmdbook.errors import check_choice
-from gmdbook.images.arrays import check_shape
+from gmdbook.inputs.arrays import check_shape
 
 #: The steps down and right to a pixel's later neighbours (Fig. 7.1).
 NEIGHBOURHOODS = {"n1": ((0, 1), (1, 0)), "n2": ((0, 1), (1, 0), (1, 1), (1, -1))}
@@ -86,7 +86,7 @@ def structured_covariance(
     return covariance * scales
 
 
-@kernel
+@compiled
 def _listed_products(
     a: np.ndarray, b: np.ndarray, rows: np.ndarray, cols: np.ndarray
 ) -> np.ndarray:

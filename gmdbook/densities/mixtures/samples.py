@@ -9,9 +9,9 @@ import numpy as np
 
 from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import WORTH_THREADS, blocks, checkpoint, map_threads
-from gmdbook.densities.mixtures.kernels import scale_rows
+from gmdbook.densities.mixtures.loops import scale_rows
 from gmdbook.distances.space import Space
-from gmdbook.images.training import TrainingSet
+from gmdbook.inputs.training import TrainingSet
 
 _Result = TypeVar("_Result")
 

@@ -10,12 +10,12 @@ import numpy as np
 from gmdbook.compute.products import ROWS, pack, product
 from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import STEP_COST, WORTH_THREADS, blocks, checkpoint, map_threads
-from gmdbook.densities.mixtures import kernels
+from gmdbook.densities.mixtures import loops
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.samples import as_vectors, to_points
 from gmdbook.distances.base import Distance
-from gmdbook.distances.search import Search
-from gmdbook.images.arrays import to_rows
+from gmdbook.inputs.arrays import to_rows
+from gmdbook.search.blocked import Search
 
 _TILE_ENTRIES = 3 << 16
 
@@ -38,7 +38,7 @@ class Shares(NamedTuple):
         """From the up to `count` positive entries of a tile of responsibilities."""
         starts = np.empty(len(tile) + 1, np.intp)
         chosen, shares = np.empty(count, np.int32), np.empty(count, np.float32)
-        kernels.list_tile(tile, starts, chosen, shares)
+        loops.list_tile(tile, starts, chosen, shares)
         return cls(starts, chosen[: starts[-1]], shares[: starts[-1]])
 
     def samples(self) -> np.ndarray:
@@ -81,9 +81,7 @@ class Scorer:
         scores, best = np.empty(shape), np.empty(shape, np.intp)
         for part in blocks(len(points), self.height):
             checkpoint()
-            kernels.reduce_tile(
-                self.tile(points[part]), self.edges, summed, scores[part], best[part]
-            )
+            loops.reduce_tile(self.tile(points[part]), self.edges, summed, scores[part], best[part])
         return scores + self.space.log_gain, best
 
     def assign(self, points: np.ndarray, hard: bool) -> tuple[np.ndarray, np.ndarray, int]:
@@ -91,11 +89,11 @@ class Scorer:
         scores, tile = np.empty((len(points), 1)), self.tile(points)
         if hard:
             best, count = np.empty(scores.shape, np.intp), len(points)
-            kernels.reduce_tile(tile, self.edges, False, scores, best)
+            loops.reduce_tile(tile, self.edges, False, scores, best)
             tile[:] = 0
             np.put_along_axis(tile, best, 1, axis=1)  # (4.14)
         else:
-            count = kernels.normalise_tile(tile, scores[:, 0])
+            count = loops.normalise_tile(tile, scores[:, 0])
         return scores[:, 0] + self.space.log_gain, tile, count
 
     def reduce_samples(self, samples: np.ndarray, summed: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -148,14 +146,14 @@ class _DiagonalScorer(Scorer):
         errors = 1e-6 * lengths
         at_origin = self._in_columns(self.peaks - 0.5 * lengths, -np.inf)
         self._terms = np.stack([at_origin, self._in_columns(self.peaks), self._in_columns(errors)])
-        self._doubtful = bool(errors.max() > kernels.TOLERATED)
+        self._doubtful = bool(errors.max() > loops.TOLERATED)
 
     def tile(self, points: np.ndarray) -> np.ndarray:
         if self._whitener is not None:
             points = product(points, self._whitener)
         tile = aligned_empty((len(points), self.width))
         prepared = self._panels, self._means, self._precisions, self._terms, self._doubtful
-        kernels.diagonal_tile(points, *prepared, tile)
+        loops.diagonal_tile(points, *prepared, tile)
         return tile
 
 
@@ -175,7 +173,7 @@ class _FullScorer(Scorer):
 
     def tile(self, points: np.ndarray) -> np.ndarray:
         tile = np.full((len(points), self.width), -np.inf, np.float32)
-        kernels.full_tile(points, self._means, self._whiteners, self.peaks, self.columns, tile)
+        loops.full_tile(points, self._means, self._whiteners, self.peaks, self.columns, tile)
         return tile
 
 

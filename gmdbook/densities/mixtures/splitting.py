@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gmdbook.densities.mixtures import kernels
+from gmdbook.densities.mixtures import loops
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.samples import Samples, as_vectors
 
@@ -31,7 +31,7 @@ def split_offsets(
         out = np.zeros_like(means[own])
         for span in spans:
             members = samples.points(span), weights[span], best[span] - own.start
-            kernels.add_stretched(*members, means[own], directions[own], out)
+            loops.add_stretched(*members, means[own], directions[own], out)
         return out
 
     for _ in range(_POWER_STEPS):

@@ -15,9 +15,9 @@ from gmdbook.densities.mixtures.moments import expect
 from gmdbook.densities.mixtures.samples import Samples
 from gmdbook.distances.tangent import Tangent
 from gmdbook.errors import GmdbookError, check_count
-from gmdbook.images.arrays import check_rows, even_sample
 from gmdbook.images.tangents import TangentSource
-from gmdbook.images.training import check_labels
+from gmdbook.inputs.arrays import check_rows, even_sample
+from gmdbook.inputs.training import check_labels
 
 _MOST_IMAGES = 8192
 

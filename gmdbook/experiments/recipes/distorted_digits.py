@@ -6,10 +6,10 @@ from gmdbook import datasets
 from gmdbook.classifiers.kernel_density import KernelDensityClassifier
 from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.distances.distortion import Distortion
-from gmdbook.distances.learned_costs import learn_distortion_costs
 from gmdbook.evaluation import leave_one_out, sweep
 from gmdbook.experiments.declaration import Cell, Recipe
 from gmdbook.experiments.recipes.tangent_digits import measure
+from gmdbook.search.learned_costs import learn_distortion_costs
 
 _METHOD = (
     "Kernel densities on a shortlist of 100, without virtual data. The distance is that of "

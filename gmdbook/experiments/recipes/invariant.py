@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from gmdbook import datasets, evaluation
-from gmdbook.classifiers.invariant import InvariantClassifier
 from gmdbook.experiments.declaration import Cell, Recipe
+from gmdbook.invariant.classifier import InvariantClassifier
 
 #: Training images and labels, then test images and labels.
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]

@@ -16,8 +16,8 @@ from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.tangent import Tangent
 from gmdbook.evaluation import assess, distance_against_shift, leave_one_out
 from gmdbook.experiments.declaration import Cell, Recipe
-from gmdbook.images.arrays import even_sample
 from gmdbook.images.tangents import STANDARD
+from gmdbook.inputs.arrays import even_sample
 
 #: The thesis's d_max of 5000, for grey from 0 to 1.
 THRESHOLD = 5000 / 255**2

@@ -1,1 +1,0 @@
-"""The members of `InvariantClassifier`, and the validation that chooses and weighs them."""

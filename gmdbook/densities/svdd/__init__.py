@@ -1,0 +1,1 @@
+"""Support vector data description, and the associative memory built on it."""

@@ -1,0 +1,128 @@
+"""Support vector data description (P1)–(P4), as a detector of outliers and novelties."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gmdbook.compute.mapped import pieces
+from gmdbook.compute.workers import portions, spread
+from gmdbook.densities.svdd.gradient_system import GradientSystem
+from gmdbook.densities.svdd.spheres import GaussianKernel, check_price, check_q
+from gmdbook.distances.base import Distance
+from gmdbook.distances.euclidean import Euclidean
+from gmdbook.distances.space import Space
+from gmdbook.errors import check_number
+from gmdbook.estimator import Estimator, all_or_nothing
+from gmdbook.inputs.arrays import Shape, as_samples, check_like, even_sample, to_rows
+from gmdbook.inputs.training import TrainingSet, check_training
+from gmdbook.search.blocked import Search
+
+_CHUNK_VALUES = 1 << 23
+
+
+class SVDD(OutlierMixin, Estimator):
+    """The smallest sphere around the training images in the feature space of exp(-q d).
+
+    With the Euclidean distance this is scikit-learn's ``OneClassSVM(gamma=q, nu=1 / (N * C))``.
+
+    Parameters
+    ----------
+    distance : any distance. One that has a direction is averaged over both. The kernel may then be
+        indefinite, and the solution is a local optimum.
+    q : the kernel's sharpness, in inverse squared units of the input. "auto" is 2 over the mean
+        distance between training images. A larger q hugs them more tightly.
+    C : the price of leaving an image outside, at least 1/N. At most 1/C images are left outside,
+        so ``C = 1 / (0.05 * N)`` rejects up to 5% of them, and from 1 on none.
+    tol : the relative error allowed in the optimality conditions.
+    image_shape : (height, width), for flat input.
+    background : the grey value outside the images; by default that of their borders.
+
+    Attributes
+    ----------
+    q_, radius_ : the q in use, and R of (P4).
+    support_, support_vectors_, dual_coef_ : the support vectors' positions in X, their rows
+        (m, features) and their multipliers (m,), which sum to one.
+    offset_ : the `score_samples` below which an image is an outlier.
+    system_ : the `gmdbook.GradientSystem` (P6) on the support vectors.
+
+    Examples
+    --------
+    >>> ring = [[np.cos(angle), np.sin(angle)] for angle in np.arange(12) * np.pi / 6]
+    >>> SVDD(q=4).fit(ring).predict([[0.95, 0], [0, 0], [3, 0]])
+    array([ 1, -1, -1])
+    """
+
+    def __init__(
+        self,
+        distance: Distance = Euclidean(),
+        q: float | str = "auto",
+        C: float = 1.0,
+        *,
+        tol: float = 1e-4,
+        image_shape: Shape | None = None,
+        background: float | None = None,
+    ) -> None:
+        self.distance = distance
+        self.q = q
+        self.C = C
+        self.tol = tol
+        self.image_shape = image_shape
+        self.background = background
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Enclose images `X`, (n, height, width) or (n, features). A weight multiplies C."""
+        q, tol = check_q(self.q), check_number("tol", self.tol, above=0, most=1)
+        labels = np.zeros(len(as_samples(X)[0]), int)
+        training = check_training(X, labels, sample_weight, self.image_shape, self.background)
+        price = check_price(self.C, training.weights.sum())
+        space = Space.around(training.rows, training.image_shape, training.background)
+        self.q_ = q or _usual_q(training, space, self.distance)
+        kernel = GaussianKernel(self.distance, Search(self.distance, training.rows, space))
+        beta, level, slack, centre_norm = kernel.enclose(self.q_, price, training.weights, tol)
+        self.n_features_in_, self.image_shape_ = training.rows.shape[1], training.image_shape
+        self.system_ = GradientSystem.of_wells(
+            training, space, self.distance, 2 * beta, self.q_, 1 + centre_norm
+        )
+        self.support_, self.dual_coef_ = training.origins[beta > 0], beta[beta > 0]
+        self.radius_ = math.sqrt(max(1 - 2 * level + centre_norm, 0))  # (P4)
+        # Images on the sphere count as inside, whichever way the solver's tolerance moved them.
+        self.offset_ = 2 * (level - slack)
+        return self
+
+    @property
+    def support_vectors_(self) -> np.ndarray:
+        return self.system_.references.centres[:]
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """2 Σ βₙ κ(x, xₙ) for each image, (n,). The lower, the stranger the image."""
+        check_is_fitted(self)
+        samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
+        parts = portions(len(samples), _CHUNK_VALUES // self.n_features_in_)
+        chunks = (to_rows(piece, first=part.start) for part, piece in pieces(samples, parts))
+        return np.concatenate(list(spread(_scores, self.system_, chunks, len(parts), "Scoring")))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """R² less each image's squared distance from the centre, (n,): negative outside."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """1 for each image inside the sphere or on it, and -1 for each outlier: (n,)."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)
+
+
+def _scores(system: GradientSystem, rows: np.ndarray) -> np.ndarray:
+    references = system.references
+    kernel = GaussianKernel(references.distances[0], references.searches[0][1])
+    return kernel.sums(rows, system.sharpness[0], np.exp(system.log_depths))
+
+
+def _usual_q(training: TrainingSet, space: Space, distance: Distance) -> float:
+    chosen = even_sample(len(training.weights), 256)
+    rows, shares = training.rows[chosen], training.weights[chosen]
+    distances = Search(distance, rows, space).distances(rows)
+    mean = np.average(distances, weights=np.outer(shares, shares))
+    return float(2 / mean) if mean > 0 else 1.0

@@ -1,0 +1,1 @@
+"""Checking what users pass: arrays, labels and weights."""

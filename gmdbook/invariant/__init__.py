@@ -1,0 +1,1 @@
+"""`InvariantClassifier`: its views, its members, and the validation that weighs them."""

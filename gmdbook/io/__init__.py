@@ -1,0 +1,1 @@
+"""Reading image files, folders and label tables."""

@@ -1,0 +1,1 @@
+"""The blocked search that joins references, a distance and a reduction."""

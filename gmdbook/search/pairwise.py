@@ -1,0 +1,151 @@
+"""Distances between given images: all pairs, listed pairs, or one pair with its alignment."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gmdbook.compute.threads import interruptible
+from gmdbook.distances.base import Alignment, Distance
+from gmdbook.distances.euclidean import Euclidean
+from gmdbook.distances.space import Space
+from gmdbook.errors import GmdbookError
+from gmdbook.inputs.arrays import Shape, as_array, as_numbers, check_rows
+from gmdbook.inputs.training import find_background
+from gmdbook.search.blocked import Search
+
+
+def pairwise_distances(
+    X: Any,
+    references: Any,
+    distance: Distance = Euclidean(),
+    *,
+    variances: Any = None,
+    image_shape: Shape | None = None,
+    background: float | None = None,
+) -> np.ndarray:
+    """The squared distance from every image to every reference.
+
+    Parameters
+    ----------
+    X, references : (n, height, width) and (m, height, width), or flat with `image_shape`.
+    variances : one, or one a pixel, that divides the squared differences (1.20).
+    background : the grey value outside the images; by default that of the references' borders.
+
+    Returns
+    -------
+    float32 (n, m), in the squared units of `X`.
+
+    Examples
+    --------
+    >>> pairwise_distances([[0, 0]], [[3, 4], [0, 2]], variances=[1, 4])
+    array([[13.,  1.]], dtype=float32)
+    """
+    rows, search = _prepare(X, references, distance, variances, image_shape, background)
+    return search.distances(rows)
+
+
+def paired_distances(
+    X: Any,
+    references: Any,
+    distance: Distance = Euclidean(),
+    pairs: Any = None,
+    *,
+    variances: Any = None,
+    image_shape: Shape | None = None,
+    background: float | None = None,
+) -> np.ndarray:
+    """The squared distances of listed pairs: float32 (p,).
+
+    `pairs` (p, 2) holds positions in `X` and in `references`. By default each image goes with the
+    reference at its own position. The other arguments are those of `pairwise_distances`.
+
+    Examples
+    --------
+    >>> paired_distances([[0, 0]], [[3, 4], [0, 2]], pairs=[(0, 1)])
+    array([4.], dtype=float32)
+    """
+    rows, search = _prepare(X, references, distance, variances, image_shape, background)
+    counts = len(rows), len(search.rows)
+    if pairs is None and counts[0] != counts[1]:
+        raise GmdbookError(f"X has {counts[0]} images and references {counts[1]}: give pairs.")
+    listed = np.arange(counts[0]).repeat(2).reshape(-1, 2) if pairs is None else np.asarray(pairs)
+    if listed.dtype.kind not in "iu" or listed.ndim != 2 or listed.shape[1] != 2:
+        raise GmdbookError(f"pairs must be whole numbers of shape (p, 2); got {listed.shape}.")
+    i, j = np.ascontiguousarray(listed.T, np.intp)
+    if len(i) and (min(i.min(), j.min()) < 0 or i.max() >= counts[0] or j.max() >= counts[1]):
+        raise GmdbookError(f"pairs must lie within the {counts[0]} × {counts[1]} images.")
+    return search.pairs(rows, i, j)
+
+
+def align(
+    image: Any,
+    reference: Any,
+    distance: Distance = Euclidean(),
+    *,
+    variances: Any = None,
+    background: float | None = None,
+) -> xr.Dataset:
+    """Show how `distance` fits one `reference` to one `image`, both (height, width).
+
+    Returns
+    -------
+    ``image``, ``reference``, ``aligned`` (the reference after the fit) and ``residual`` (image
+    minus aligned) over (row, col); ``displacement`` (axis, row, col), which points from each pixel
+    to the place in the reference that it was matched with, in pixels; and ``distance``.
+
+    Examples
+    --------
+    >>> align(np.eye(2), np.zeros((2, 2))).distance.item()
+    2.0
+    """
+    one, other = as_array(image, "image")[None], as_array(reference, "reference")[None]
+    if one.ndim != 3 or other.ndim != 3:
+        raise GmdbookError("image and reference must each be one image, (height, width).")
+    rows, search = _prepare(one, other, distance, variances, None, background)
+    fit = interruptible(search.metric.align, rows[0], search.rows[0])
+    shown = alignment_dataset(rows[0], search.rows[0], fit, search.metric.space.image_shape)
+    return shown.assign(distance=search.distances(rows).item())
+
+
+def alignment_dataset(
+    image: np.ndarray,
+    references: np.ndarray,
+    fit: Alignment,
+    image_shape: Shape | None,
+    dims: tuple[str, ...] = (),
+) -> xr.Dataset:
+    """Label a flat image and its fitted references, whose leading dimensions are `dims`."""
+    pixels = ("feature",) if image_shape is None else ("row", "col")
+
+    def shaped(leading: tuple[str, ...], flat: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+        return leading + pixels, flat.reshape(*flat.shape[:-1], *(image_shape or (-1,))).copy()
+
+    arrays = {
+        "image": shaped((), image),
+        "reference": shaped(dims, references),
+        "aligned": shaped(dims, fit.aligned),
+        "residual": shaped(dims, image - fit.aligned),
+        "displacement": shaped((*dims, "axis"), fit.displacement),
+    }
+    return xr.Dataset(arrays, {"axis": ["down", "right"]})
+
+
+def _prepare(
+    X: Any, references: Any, distance: Distance, variances: Any, image_shape: Any, background: Any
+) -> tuple[np.ndarray, Search]:
+    rows, shape = check_rows(X, image_shape)
+    stored, stored_shape = check_rows(references, image_shape, "references")
+    if rows.shape[1] != stored.shape[1] or (shape and stored_shape and shape != stored_shape):
+        raise GmdbookError(
+            f"X holds images of shape {shape or rows.shape[1:]}, but references holds "
+            f"{stored_shape or stored.shape[1:]}."
+        )
+    shape = shape or stored_shape
+    space = Space.around(stored, shape, find_background(stored, shape, background))
+    if variances is not None:
+        values = as_numbers("variances", variances).ravel()
+        if len(values) not in (1, rows.shape[1]) or not (np.isfinite(values) & (values > 0)).all():
+            raise GmdbookError(f"variances must be 1 or {rows.shape[1]} finite positive numbers.")
+        space = space.whitened(values)
+    return rows, Search(distance, stored, space)

@@ -1,0 +1,135 @@
+"""Keeping each observation's nearest references while tiles stream past."""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from gmdbook.compute.jit import compiled, inner
+from gmdbook.compute.simd import LANES, less_bits, load
+
+# A distance's bits above its reference's number make one key. Keys sort as the distances do, and
+# a tie goes to the lower number whatever the order of arrival.
+_NOTHING = (int(np.float32(np.inf).view(np.int32)) << 32) | 0xFFFFFFFF
+
+
+class Nearest:
+    """The `count` nearest references found so far for each of `n` observations.
+
+    ``limits`` (n,) is a distance that no kept reference exceeds, or infinity.
+    """
+
+    def __init__(self, n: int, count: int) -> None:
+        self.count = count
+        self.limits = np.full(n, np.inf, np.float32)
+        keys = np.full((n, 2 * count), _NOTHING, np.int64)
+        self._state = (keys, np.zeros(n, np.int64), self.limits.view(np.int32))
+
+    def add_tile(self, tile: np.ndarray, numbers: np.ndarray) -> None:
+        """Consider every entry of `tile`, whose columns are the references `numbers`."""
+        _add_tile(tile, numbers, self.limits, *self._state)
+
+    def add_pairs(self, i: np.ndarray, j: np.ndarray, distances: np.ndarray) -> None:
+        """Consider listed pairs, none of which has been added before."""
+        _add_pairs(i, j, distances.view(np.int32), *self._state)
+
+    def result(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rising distances and their references, (n, count); infinity and -1 where too few."""
+        keys, filled, _ = self._state
+        keys[np.arange(keys.shape[1]) >= filled[:, None]] = _NOTHING
+        best = np.sort(keys, axis=1)[:, : self.count]
+        return (best >> 32).astype(np.int32).view(np.float32), best.astype(np.int32).astype(np.intp)
+
+
+@compiled
+def _keep_half(keys: np.ndarray, filled: int) -> Any:
+    """Move the least ``len(keys) / 2`` of the first `filled` keys to the front; give the last."""
+    wanted, low, high = len(keys) // 2 - 1, 0, filled - 1
+    while low < high:
+        middle = (low + high) // 2
+        pivot, keys[middle] = keys[middle], keys[high]
+        split = np.uint64(low)
+        for at in range(np.uint64(low), np.uint64(high)):
+            # Swapping always, and stepping by the comparison, leaves no branch to mispredict.
+            key, keys[at] = keys[at], keys[split]
+            keys[split] = key
+            split += np.uint64(key < pivot)
+        keys[high], keys[split] = keys[split], pivot
+        if np.int64(split) >= wanted:
+            high = int(np.int64(split)) - 1
+        if np.int64(split) <= wanted:
+            low = int(np.int64(split)) + 1
+    return keys[wanted]
+
+
+@inner
+def _add(keys: np.ndarray, filled: np.ndarray, limits: np.ndarray, n: int, key: int) -> None:
+    keys[n, filled[n]] = key
+    filled[n] += 1
+    if filled[n] == keys.shape[1]:
+        limits[n] = _keep_half(keys[n], filled[n]) >> 32
+        filled[n] //= 2
+
+
+@compiled
+def _add_tile(
+    tile: np.ndarray,
+    numbers: np.ndarray,
+    limits: np.ndarray,
+    keys: np.ndarray,
+    filled: np.ndarray,
+    limit_bits: np.ndarray,
+) -> None:
+    bits, width = tile.view(np.int32), tile.shape[1]
+    for n in range(len(tile)):
+        for start in range(0, width, LANES):
+            lanes = less_bits(load(tile, n * width + start), limits[n])
+            while lanes:
+                column = start + trailing_zeros(lanes)
+                key = np.int64(bits[n, column] & 0x7FFFFFFF) << 32 | numbers[column]
+                _add(keys, filled, limit_bits, n, key)
+                lanes &= lanes - 1
+
+
+@compiled
+def _add_pairs(
+    i: np.ndarray,
+    j: np.ndarray,
+    bits: np.ndarray,
+    keys: np.ndarray,
+    filled: np.ndarray,
+    limit_bits: np.ndarray,
+) -> None:
+    for pair, n in enumerate(i):
+        magnitude = bits[pair] & 0x7FFFFFFF
+        if magnitude <= limit_bits[n]:
+            _add(keys, filled, limit_bits, n, np.int64(magnitude) << 32 | j[pair])
+    count = keys.shape[1] // 2
+    for n in range(len(keys)):
+        if filled[n] >= count:
+            limit_bits[n] = _keep_half(keys[n], filled[n]) >> 32
+            filled[n] = count
+
+
+@compiled
+def entries_below(tile: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """The flat positions of the entries of `tile` that are less than their row's limit."""
+    width = tile.shape[1]
+    found, count = np.empty(tile.size, np.int64), 0
+    for n in range(len(tile)):
+        for start in range(n * width, (n + 1) * width, LANES):
+            lanes = less_bits(load(tile, start), limits[n])
+            while lanes:
+                found[count] = start + trailing_zeros(lanes)
+                count += 1
+                lanes &= lanes - 1
+    return found[:count]
+
+
+@compiled
+def hide_own_copies(tile: np.ndarray, origins: np.ndarray, exclude: np.ndarray) -> None:
+    """Set to infinity each entry whose column's origin is its row's `exclude`."""
+    for n, own in enumerate(exclude):
+        row = tile[n]
+        for column in range(len(origins)):
+            row[column] = np.inf if origins[column] == own else row[column]
