@@ -12,7 +12,6 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from gmdbook.errors import GmdbookError, check_path
 from gmdbook.images.resizing import MOST_PIXELS, Size, check_size, resize
 from gmdbook.inputs.arrays import Shape
-from gmdbook.io import png
 from gmdbook.io.deep_files import (
     TIFF_SIGNATURES,
     DeepFile,
@@ -121,8 +120,9 @@ def _open_picture(file: BufferedReader) -> Image.Image | DeepFile:
 
 
 def _picture_grey(file: BufferedReader, longest_side: int | None) -> np.ndarray:
-    if file.peek().startswith(png.SIGNATURE) and (plain := png.checked_picture(file.read())):
-        return _luma(plain)
+    if file.peek().startswith(b"\x89PNG"):
+        # Decoding skips the checksums of the pixel data, so it would turn some damage into pixels.
+        Image.open(file, formats=["PNG"]).verify()
     picture = _open_picture(file)
     if isinstance(picture, DeepFile):
         return _deep_file_grey(picture)

@@ -1,0 +1,47 @@
+"""``gmdbook detect``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import gmdbook as gb
+from gmdbook.cli.options import Model, Overwrite, Scheduler, cluster
+from gmdbook.cli.output import check_free, write_table
+
+
+def detect(
+    model: Model,
+    scenes: Annotated[list[Path], typer.Argument(metavar="SCENE", help="Images or folders.")],
+    pictures: Annotated[
+        Path | None,
+        typer.Option("--pictures", "-o", metavar="FOLDER", help="Draw the objects on each scene."),
+    ] = None,
+    sizes: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="MIN MAX", help="Heights that a training image would have there."),
+    ] = None,
+    scales: Annotated[int | None, typer.Option(metavar="N", help="How many sizes to try.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="0..1", help="The least confidence; 0.3 by default.")
+    ] = None,
+    max_objects: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The most objects a scene.")
+    ] = None,
+    overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find objects in scenes, and print CSV with a row for each."""
+    from gmdbook.cli import searching
+    from gmdbook.io.folders import expand_folders
+
+    files = expand_folders(scenes)
+    targets = {} if pictures is None else searching.picture_files(files, pictures)
+    check_free(targets.values(), overwrite)
+    detector = searching.as_detector(
+        gb.load(model), sizes=sizes, n_scales=scales, threshold=threshold
+    )
+    with cluster(scheduler):
+        rows = searching.object_rows(detector, files, max_objects, targets)
+        write_table(sys.stdout, searching.HEADINGS, rows)

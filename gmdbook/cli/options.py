@@ -1,0 +1,32 @@
+"""The arguments that several commands share."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gmdbook.errors import GmdbookError
+
+Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="Images, one subfolder a class.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `gmdbook fit` wrote.")]
+Labels = Annotated[
+    Path | None, typer.Option(metavar="CSV", help="A table of file names and their labels.")
+]
+LabelColumn = Annotated[
+    str | None, typer.Option(metavar="HEADING", help="The table's column of labels.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster at this address.")
+]
+
+
+def cluster(address: str | None) -> contextlib.AbstractContextManager[None]:
+    if address is None:
+        return contextlib.nullcontext()
+    try:
+        from gmdbook.compute.cluster import connected
+    except ImportError as error:
+        raise GmdbookError("--scheduler needs an extra: pip install 'gmdbook[dask]'") from error
+    return connected(address)
