@@ -15,13 +15,13 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel, choice, slider
 from gmdbook.book.scenes import Boxes, plot_detections, show_scene
-from gmdbook.detection.pyramid import VERDICTS
+from gmdbook.detection.pyramid import REASONS
 from gmdbook.images.resizing import resize
 from gmdbook.plots.style import AMOUNT_MAP, BLUE, GREY, ORANGE, PURPLE, YELLOW, figure
 
 #: The side of the thesis's digits.
 _SIDE = 16
-_VERDICT_COLOURS = (YELLOW, GREY, BLUE, PURPLE, ORANGE, "white")
+_REASON_COLOURS = (YELLOW, GREY, BLUE, PURPLE, ORANGE, "white")
 
 
 def trimmed(data: Corpus) -> Corpus:
@@ -64,15 +64,15 @@ def plot_maps(maps: xr.DataArray, name: str) -> Figure:
 def plot_verdicts(maps: xr.Dataset) -> Figure:
     """Which rejector dropped each window of `Detector.saliency`, scale by scale."""
     fig, axes = figure(1, maps.sizes["scale"], (8, 8 / maps.sizes["scale"] + 0.7), squeeze=False)
-    palette = {"cmap": ListedColormap(_VERDICT_COLOURS), "vmin": 0, "vmax": len(VERDICTS)}
+    palette = {"cmap": ListedColormap(_REASON_COLOURS), "vmin": 0, "vmax": len(REASONS)}
     for ax, level in zip(axes[0], maps.reason, strict=True):
         show_scene(ax, level.values, interpolation="nearest", **palette)
         ax.set_title(f"{level.scale.item():.0f} pixels")
-    inside = maps.reason.values[maps.reason.values < VERDICTS.index("outside")]
-    shares = np.bincount(inside, minlength=len(VERDICTS) - 1) / len(inside)
+    inside = maps.reason.values[maps.reason.values < REASONS.index("outside")]
+    shares = np.bincount(inside, minlength=len(REASONS) - 1) / len(inside)
     keys = [
-        Patch(color=colour, label=f"{verdict}: {share:.1%}")
-        for verdict, colour, share in zip(VERDICTS, _VERDICT_COLOURS, shares, strict=False)
+        Patch(color=colour, label=f"{reason}: {share:.1%}")
+        for reason, colour, share in zip(REASONS, _REASON_COLOURS, shares, strict=False)
     ]
     fig.legend(handles=keys, loc="outside lower center", ncols=5, frameon=False, fontsize=9)
     return fig
@@ -102,9 +102,9 @@ def saliency_panel(data: Corpus) -> Panel:
 
     def compute(scale: int, label: int, threshold: float, handicap: str) -> Any:
         maps, found = searches[handicap]
-        sureness = maps.confidence.values[scale]
+        confidences = maps.confidence.values[scale]
         share = 1 if label < 0 else maps.posterior.values[scale, :, :, label]
-        passed = sureness * share * np.where(sureness > threshold, 1, 0.3)
+        passed = confidences * share * np.where(confidences > threshold, 1, 0.3)
         return passed, found.isel(object=found.confidence.values > threshold)
 
     def draw(result: Any) -> list[Artist]:

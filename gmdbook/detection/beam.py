@@ -71,7 +71,7 @@ class Beam:
         for objects, cost in layer.items():
             places = np.flatnonzero(canvas.allows(canvas.shared(objects)))
             places = places[places > objects[-1][0]] if objects else places
-            if len(longer) + len(places) * len(canvas.stencils.labels) > _MOST_UNPRUNED:
+            if len(longer) + len(places) * len(canvas.packed.labels) > _MOST_UNPRUNED:
                 raise GmdbookError(
                     f"beam=None would keep over {_MOST_UNPRUNED:,} hypotheses. Give beam a number."
                 )
@@ -150,7 +150,7 @@ class Beam:
             table = canvas.changes(canvas.paint(others), places)
             changes = table.min(axis=0)
             order = np.argsort(changes, kind="stable")
-            firsts = np.sort(np.unique(canvas.stencils.labels[order], return_index=True)[1])
+            firsts = np.sort(np.unique(canvas.packed.labels[order], return_index=True)[1])
             self._options[others, own] = [
                 (float(changes[m]), int(places[table[:, m].argmin()]), int(m))
                 for m in order[firsts]

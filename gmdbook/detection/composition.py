@@ -17,40 +17,38 @@ Hypothesis = tuple[tuple[int, int], ...]
 _BLOCK_COST = 1 << 27
 
 
-class Stencils(NamedTuple):
-    """The references as ink, also packed. Using one costs its entry in ``prices``."""
+class PackedTemplates(NamedTuple):
+    """The references as ink, also packed. Using one costs its entry in ``costs``."""
 
     images: np.ndarray
     panels: np.ndarray
     labels: np.ndarray
-    prices: np.ndarray
+    costs: np.ndarray
     variance: float
 
     @classmethod
-    def of(
-        cls, images: np.ndarray, labels: np.ndarray, prices: np.ndarray, variance: float
-    ) -> Self:
+    def of(cls, images: np.ndarray, labels: np.ndarray, costs: np.ndarray, variance: float) -> Self:
         """Pack `images` (m, height, width). Under the maximum, ink below zero never shows."""
         images = np.maximum(images, np.float32(0))
         # _added_squares reads four panels at a time.
         whole_blocks = (0, -len(images) % COLUMNS), (0, 0)
         panels = pack(np.pad(images.reshape(len(images), -1), whole_blocks))
-        return cls(images, panels, labels, prices.astype(np.float32), variance)
+        return cls(images, panels, labels, costs.astype(np.float32), variance)
 
 
 class Canvas:
     """A scene of ink, and the places at which a reference lies wholly inside it."""
 
-    def __init__(self, ink: np.ndarray, stencils: Stencils, overlap: float) -> None:
-        self.ink, self.stencils = np.ascontiguousarray(ink), stencils
-        self.window = stencils.images.shape[1], stencils.images.shape[2]
+    def __init__(self, ink: np.ndarray, packed: PackedTemplates, overlap: float) -> None:
+        self.ink, self.packed = np.ascontiguousarray(ink), packed
+        self.window = packed.images.shape[1], packed.images.shape[2]
         self._most_shared = overlap * self.window[0] * self.window[1] + 1e-9
         n_rows, n_cols = np.subtract(ink.shape, self.window) + 1
         self.cols, self.rows = np.divmod(np.arange(n_rows * n_cols), n_rows)
 
     def classes(self, objects: Hypothesis) -> tuple[int, ...]:
         """The class of each object."""
-        return tuple(int(self.stencils.labels[reference]) for _, reference in objects)
+        return tuple(int(self.packed.labels[reference]) for _, reference in objects)
 
     def boxes(self, objects: Hypothesis) -> np.ndarray:
         """The box of each object: (n, 4)."""
@@ -62,14 +60,14 @@ class Canvas:
         painted = np.zeros_like(self.ink)
         for place, reference in objects:
             region = painted[self._region(place)]
-            np.maximum(region, self.stencils.images[reference], out=region)
+            np.maximum(region, self.packed.images[reference], out=region)
         return painted
 
     def cost(self, objects: Hypothesis) -> float:
         """The negative logarithm of the product in (8.9), up to a constant, without the prior."""
         squares = np.square(self.ink - self.paint(objects)).sum(dtype=np.float64)
-        prices = sum(float(self.stencils.prices[reference]) for _, reference in objects)
-        return float(squares) / (2 * self.stencils.variance) + prices
+        costs = sum(float(self.packed.costs[reference]) for _, reference in objects)
+        return float(squares) / (2 * self.packed.variance) + costs
 
     def misfits(self, objects: Hypothesis) -> np.ndarray:
         """The share of the energy in each object's box that stays unexplained: (n,)."""
@@ -96,23 +94,23 @@ class Canvas:
         """For each place, a bound below `changes`: ink can only be added to what is `painted`."""
         missing = np.maximum(self.ink - painted, np.float32(0))
         energy = window_energies(energy_table(missing), *self.window, 0)[0].T.ravel()
-        return self.stencils.prices.min() - energy / np.float32(2 * self.stencils.variance)
+        return self.packed.costs.min() - energy / np.float32(2 * self.packed.variance)
 
     def changes(self, painted: np.ndarray, places: np.ndarray) -> np.ndarray:
         """How the cost changes if one reference is added at one place: (places, references)."""
-        stencils, at = self.stencils, (self.rows[places], self.cols[places])
-        size = stencils.images[0].size
+        packed, at = self.packed, (self.rows[places], self.cols[places])
+        size = packed.images[0].size
         wanted = cut(self.ink, self.window, *at).reshape(-1, size)
         there = cut(painted, self.window, *at).reshape(-1, size)
-        out = aligned_empty((len(places), len(stencils.panels) * LANES))
+        out = aligned_empty((len(places), len(packed.panels) * LANES))
 
         def fill(part: slice) -> None:
-            _added_squares(wanted[part], there[part], stencils.panels, out[part])
+            _added_squares(wanted[part], there[part], packed.panels, out[part])
 
-        map_threads(fill, blocks(len(places), _BLOCK_COST // stencils.panels.size), "Painting")
-        changes = out[:, : len(stencils.prices)]
-        changes *= np.float32(0.5 / stencils.variance)
-        changes += stencils.prices
+        map_threads(fill, blocks(len(places), _BLOCK_COST // packed.panels.size), "Painting")
+        changes = out[:, : len(packed.costs)]
+        changes *= np.float32(0.5 / packed.variance)
+        changes += packed.costs
         return changes
 
     def _region(self, place: int) -> tuple[slice, slice]:

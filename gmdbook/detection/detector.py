@@ -18,7 +18,7 @@ from gmdbook.detection.objects import check_scene, object_table
 from gmdbook.detection.peaks import cut_windows, find_peaks, suppress, survivors
 from gmdbook.detection.pyramid import BATCH, D_NORM_AT_THRESHOLD, REJECTORS, Scanner, confidence
 from gmdbook.detection.refinement import patch_around, refine
-from gmdbook.detection.saliency import Judge, saliency_maps
+from gmdbook.detection.saliency import WindowClassifier, saliency_maps
 from gmdbook.detection.templates import Templates, find_source
 from gmdbook.detection.windows import box_energies, energy_table
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
@@ -121,8 +121,10 @@ class Detector(Value):
         pieces = ((ink[outer], outer, core) for outer, core in tiles)
         parts = spread(Detector._search_tile, self, pieces, len(tiles), "Detecting")
         found = _Found(*map(np.concatenate, zip(*parts, strict=True)))
-        sureness = confidence(found.d_norm / (found.worst.max() or 1))
-        order = np.argsort(-sureness, kind="stable")[: np.count_nonzero(sureness > self.threshold)]
+        confidences = confidence(found.d_norm / (found.worst.max() or 1))
+        order = np.argsort(-confidences, kind="stable")[
+            : np.count_nonzero(confidences > self.threshold)
+        ]
         # Refined boxes, and those of neighbouring tiles, may have come to show the same object.
         table = energy_table(ink)
         kept = suppress(table, found.box, box_energies(table, found.box), order)[:max_objects]
@@ -131,12 +133,12 @@ class Detector(Value):
         return object_table(
             self.classifier.classes_[found.posteriors[kept].argmax(axis=1)],
             np.hstack([start, stop - start]),
-            confidence=sureness[kept],
+            confidence=confidences[kept],
             posterior=found.posteriors[kept].max(axis=1),
         )
 
     def saliency(self, scene: Any, step: int | None = None) -> xr.Dataset:
-        """Judge every window of a grey `scene` (height, width).
+        """Score every window of a grey `scene` (height, width).
 
         ``scale`` is the window's height, and ``row`` and ``col`` are its centre, in scene pixels.
         They lie `step` apart; by default as far as the finest scale's windows, and 1 at least.
@@ -152,8 +154,8 @@ class Detector(Value):
         """
         if step is not None:
             check_count("step", step)
-        maps = saliency_maps(self._scanner, self._judge, self._ink(scene), step)
-        return self._judge.decide(maps, self.normalisation, self.threshold)
+        maps = saliency_maps(self._scanner, self._scorer, self._ink(scene), step)
+        return self._scorer.decide(maps, self.normalisation, self.threshold)
 
     def clean(self, scene: Any) -> np.ndarray:
         """The `scene` as the classifier sees it, after the background model: (height, width)."""
@@ -174,8 +176,8 @@ class Detector(Value):
         return Scanner(templates, heights, handicap, tuple(self.rejectors))
 
     @functools.cached_property
-    def _judge(self) -> Judge:
-        return Judge(self.classifier, self._scanner.templates)
+    def _scorer(self) -> WindowClassifier:
+        return WindowClassifier(self.classifier, self._scanner.templates)
 
     def _ink(self, scene: Any) -> np.ndarray:
         scanner = self._scanner
@@ -222,11 +224,11 @@ class Detector(Value):
         boxes, misfits, crops = map(np.concatenate, zip(*parts, strict=True))
         if self.background is not None and not scanner.templates.contrast_matters:
             crops *= scanner.templates.gains(resize(crops, scanner.templates.shape))
-        posteriors = self._judge.posteriors(crops)
+        posteriors = self._scorer.posteriors(crops)
         if self.normalisation == "references":
             worst = scanner.templates.tolerance / D_NORM_AT_THRESHOLD
             return _Found(boxes, misfits, posteriors, np.array([worst]))
-        distances = self._judge.distances(crops).min(axis=1)
+        distances = self._scorer.distances(crops).min(axis=1)
         return _Found(boxes, distances, posteriors, np.array([self._worst_distance(ink)]))
 
     def _worst_distance(self, ink: np.ndarray) -> float:
@@ -237,6 +239,6 @@ class Detector(Value):
             pixels = cut_windows(self._scanner, inks, windows, np.arange(part.start, part.stop))
             kept = ~self._scanner.fail_entropy(pixels)
             if kept.any():
-                crops = self._judge.at_own_size(ink, pixels[kept], windows.box[part][kept])
-                worst = max(worst, float(self._judge.distances(crops).min(axis=1).max()))
+                crops = self._scorer.at_own_size(ink, pixels[kept], windows.box[part][kept])
+                worst = max(worst, float(self._scorer.distances(crops).min(axis=1).max()))
         return worst

@@ -12,7 +12,7 @@ import xarray as xr
 
 from gmdbook.detection.background import Background, as_ink, check_background
 from gmdbook.detection.beam import Beam
-from gmdbook.detection.composition import Canvas, Hypothesis, Stencils
+from gmdbook.detection.composition import Canvas, Hypothesis, PackedTemplates
 from gmdbook.detection.objects import check_scene, object_table
 from gmdbook.detection.pyramid import D_NORM_AT_THRESHOLD, confidence
 from gmdbook.detection.templates import Templates, find_source
@@ -127,7 +127,7 @@ class JointSearch(Value):
         return templates
 
     @functools.cached_property
-    def _stencils(self) -> Stencils:
+    def _packed(self) -> PackedTemplates:
         templates = self._templates
         energies = (templates.images**2).sum(axis=(1, 2))
         # Neighbouring pixels err together, so a pixel's own variance would drown the priors.
@@ -140,15 +140,15 @@ class JointSearch(Value):
         # Each class's weights are taken from its largest, so that one penalty suits any mixture.
         heaviest = np.full(len(self.classifier.classes_), -np.inf)
         np.maximum.at(heaviest, templates.labels, templates.log_weights)
-        prices = penalty + heaviest[templates.labels] - templates.log_weights
-        return Stencils.of(templates.images, templates.labels, prices, variance)
+        costs = penalty + heaviest[templates.labels] - templates.log_weights
+        return PackedTemplates.of(templates.images, templates.labels, costs, variance)
 
     def _search(self, scene: Any, max_objects: int | None) -> tuple[Canvas, Hypothesis, float]:
         most = MOST_OBJECTS if max_objects is None else check_count("max_objects", max_objects, 0)
         shape = self._templates.shape
         grey = check_scene(scene, shape, MOST_JOINT_PIXELS)
         ink = as_ink(grey, self.background, self._templates, (shape[0], max(shape)))
-        canvas = Canvas(ink, self._stencils, self.overlap)
+        canvas = Canvas(ink, self._packed, self.overlap)
         prior = None if self.prior is None else functools.cache(self._prior_cost)
         longest = max(map(len, self.prior), default=0) if isinstance(self.prior, Mapping) else most
         best, cost = Beam(canvas, prior, self.beam, self.refine).search(min(most, longest))

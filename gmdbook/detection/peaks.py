@@ -13,7 +13,7 @@ from gmdbook.detection.windows import box_energies, cut, energy_between
 _SHARED = 0.3
 #: A window with this misfit is no evidence of an object. If it were much higher, one large window
 #: that half explains two neighbours would beat each of their own.
-_HOPELESS = 0.62
+_MOST_MISFIT = 0.62
 #: From this side on, every fourth window is tried at first; below it, every second.
 _COARSE_FROM = 24
 
@@ -35,7 +35,7 @@ def survivors(scanner: Scanner, ink: np.ndarray) -> tuple[list[np.ndarray], Wind
 
     def screen(scale: int) -> tuple[np.ndarray, Windows]:
         level = scanner.level(ink, heights[scale])
-        kept = (scanner.first_verdicts(level) == 0) & (level.energy > 1e-6)
+        kept = (scanner.first_reasons(level) == 0) & (level.energy > 1e-6)
         rows, cols = np.nonzero(kept)
         # Refinement fills the gaps, and neighbouring scales take different windows.
         tried = (rows + cols + scale) % 2 == 0
@@ -71,12 +71,12 @@ def find_peaks(scanner: Scanner, ink: np.ndarray, table: np.ndarray) -> np.ndarr
     and most are suppressed before their turn comes.
     """
     inks, windows = survivors(scanner, ink)
-    stakes = box_energies(table, windows.box)
+    energies = box_energies(table, windows.box)
     templates, ranks_by_energy = scanner.templates, scanner.handicap is not None
 
     def evidence(at: np.ndarray, unexplained: np.ndarray) -> np.ndarray:
-        fit = _HOPELESS - misfit(unexplained, windows.energy[at], windows.handicap[at])
-        return fit * stakes[at] if ranks_by_energy else fit
+        fit = _MOST_MISFIT - misfit(unexplained, windows.energy[at], windows.handicap[at])
+        return fit * energies[at] if ranks_by_energy else fit
 
     def measure(at: np.ndarray) -> np.ndarray:
         pixels = cut_windows(scanner, inks, windows, at)
@@ -85,9 +85,9 @@ def find_peaks(scanner: Scanner, ink: np.ndarray, table: np.ndarray) -> np.ndarr
         return evidence(at, unexplained)
 
     def not_done(at: np.ndarray, peaks: np.ndarray) -> np.ndarray:
-        return at[_apart_from(table, windows.box, stakes, at, peaks)]
+        return at[_apart_from(table, windows.box, energies, at, peaks)]
 
-    scores = evidence(np.arange(len(stakes)), np.zeros(1, np.float32))
+    scores = evidence(np.arange(len(energies)), np.zeros(1, np.float32))
     waiting = np.argsort(-scores)[: np.count_nonzero(scores > 0)]
     measured, peaks = waiting[:0], [waiting[:0]]
     while len(waiting):
@@ -101,7 +101,7 @@ def find_peaks(scanner: Scanner, ink: np.ndarray, table: np.ndarray) -> np.ndarr
             if not len(certain):
                 break
             order = certain[np.argsort(-scores[certain], kind="stable")]
-            peaks.append(suppress(table, windows.box, stakes, order))
+            peaks.append(suppress(table, windows.box, energies, order))
             measured, waiting = not_done(measured, peaks[-1]), not_done(waiting, peaks[-1])
     return windows.box[np.concatenate(peaks)]
 

@@ -14,7 +14,7 @@ from gmdbook.inputs.arrays import Shape
 
 REJECTORS = ("energy", "handicap", "entropy")
 #: Why a window was rejected. The position in this list is the code in a saliency map.
-VERDICTS = ("kept", *REJECTORS, "confidence", "outside")
+REASONS = ("kept", *REJECTORS, "confidence", "outside")
 #: The d_norm at which (8.3) falls to the thesis's threshold of 0.3.
 D_NORM_AT_THRESHOLD = math.sqrt(-math.log(0.3) / math.pi)
 #: How many windows are cut out at once.
@@ -102,16 +102,16 @@ class Scanner:
         boxes[:, 2:] = level.pitch * self.templates.shape
         return boxes
 
-    def first_verdicts(self, level: Level) -> np.ndarray:
+    def first_reasons(self, level: Level) -> np.ndarray:
         """For every window, the code of the rejector that needs only sums to drop it, or 0."""
-        verdicts = np.zeros(level.energy.shape, np.int8)
+        reasons = np.zeros(level.energy.shape, np.int8)
         if "handicap" in self.rejectors:
             partial = level.handicap > _MOST_HANDICAP * level.energy
-            verdicts = partial * np.int8(VERDICTS.index("handicap"))
+            reasons = partial * np.int8(REASONS.index("handicap"))
         if "energy" in self.rejectors:
             faint = level.energy < self.templates.least_energy
-            verdicts = verdicts * ~faint + faint * np.int8(VERDICTS.index("energy"))
-        return verdicts
+            reasons = reasons * ~faint + faint * np.int8(REASONS.index("energy"))
+        return reasons
 
     def fail_entropy(self, windows: np.ndarray) -> np.ndarray:
         """Which of `windows` (n, height, width) the entropy rejector drops."""

@@ -12,7 +12,7 @@ from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.detection.pyramid import (
     D_NORM_AT_THRESHOLD,
-    VERDICTS,
+    REASONS,
     Level,
     Scanner,
     confidence,
@@ -29,11 +29,11 @@ _MOST_BYTES = 2 << 30
 _BATCH_PIXELS = 1 << 19
 _MAP = ("scale", "row", "col")
 #: What the maps hold, other than zero, where a window would leave the scene.
-_OUTSIDE = {"distance": np.inf, "misfit": 1, "reason": VERDICTS.index("outside")}
+_OUTSIDE = {"distance": np.inf, "misfit": 1, "reason": REASONS.index("outside")}
 
 
 @dataclasses.dataclass(frozen=True)
-class Judge:
+class WindowClassifier:
     """Asks the classifier about crops of ink, (n, height, width) at the size of its own images."""
 
     classifier: Any
@@ -69,15 +69,15 @@ class Judge:
     def decide(self, maps: xr.Dataset, normalisation: str, threshold: float) -> xr.Dataset:
         """Add the confidence (8.3) and the reject decision (8.5) to `maps`."""
         reason = maps.reason.values
-        judged, sureness = reason == 0, np.zeros(reason.shape, np.float32)
+        kept, confidences = reason == 0, np.zeros(reason.shape, np.float32)
         if normalisation == "references":
-            d_norm = maps.misfit.values[judged] * D_NORM_AT_THRESHOLD / self.templates.tolerance
+            d_norm = maps.misfit.values[kept] * D_NORM_AT_THRESHOLD / self.templates.tolerance
         else:
-            d_norm = maps.distance.values[judged].min(axis=1)
+            d_norm = maps.distance.values[kept].min(axis=1)
             d_norm /= d_norm.max(initial=0) or 1  # (8.4)
-        sureness[judged] = confidence(d_norm)
-        reason[judged & (sureness <= threshold)] = VERDICTS.index("confidence")
-        return maps.assign(confidence=(_MAP, sureness), rejected=(_MAP, reason > 0))
+        confidences[kept] = confidence(d_norm)
+        reason[kept & (confidences <= threshold)] = REASONS.index("confidence")
+        return maps.assign(confidence=(_MAP, confidences), rejected=(_MAP, reason > 0))
 
     @functools.cached_property
     def _source(self) -> Source:
@@ -112,12 +112,14 @@ class Judge:
         return references.class_scores(rows)
 
 
-def saliency_maps(scanner: Scanner, judge: Judge, ink: np.ndarray, step: int | None) -> xr.Dataset:
+def saliency_maps(
+    scanner: Scanner, scorer: WindowClassifier, ink: np.ndarray, step: int | None
+) -> xr.Dataset:
     """The maps of `Detector.saliency`, still without the confidence."""
     heights, window = scanner.fitting(ink.shape), scanner.templates.shape
     spacing = step or max(1, heights[0] / window[0])
     centres = [np.arange(0, side, spacing, dtype=float) for side in ink.shape]
-    classes = judge.classifier.classes_
+    classes = scorer.classifier.classes_
     shape = (len(heights), *map(len, centres))
     if (size := math.prod(shape) * (8 * len(classes) + 18)) > _MOST_BYTES:
         raise GmdbookError(
@@ -145,7 +147,7 @@ def saliency_maps(scanner: Scanner, judge: Judge, ink: np.ndarray, step: int | N
             lookups.append(lookup)
             spans.append(slice(inside.argmax(), inside.argmax() + len(lookup)))
         rows, cols = (grid.ravel() for grid in np.meshgrid(*places, indexing="ij"))
-        tables = _judge_windows(scanner, judge, ink, level, rows, cols)
+        tables = _score_windows(scanner, scorer, ink, level, rows, cols)
         for name, outside in _OUTSIDE.items():
             maps[name][scale] = outside
         entries = np.add.outer(lookups[0] * len(places[1]), lookups[1])
@@ -164,35 +166,35 @@ def saliency_maps(scanner: Scanner, judge: Judge, ink: np.ndarray, step: int | N
         "width": ("scale", sides[1]),
     }
     variables = {name: ((*_MAP, "label")[: found.ndim], found) for name, found in maps.items()}
-    return xr.Dataset(variables, coords, {"reasons": list(VERDICTS)})
+    return xr.Dataset(variables, coords, {"reasons": list(REASONS)})
 
 
-def _judge_windows(
+def _score_windows(
     scanner: Scanner,
-    judge: Judge,
+    scorer: WindowClassifier,
     ink: np.ndarray,
     level: Level,
     rows: np.ndarray,
     cols: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """A table for each map, with an entry for each of the windows at (`rows`, `cols`)."""
-    templates, shape = scanner.templates, (len(rows), len(judge.classifier.classes_))
+    templates, shape = scanner.templates, (len(rows), len(scorer.classifier.classes_))
     posterior, distance = np.zeros(shape, np.float32), np.full(shape, np.inf, np.float32)
     energy, handicap = level.energy[rows, cols], level.handicap[rows, cols]
-    reason = scanner.first_verdicts(level)[rows, cols]
+    reason = scanner.first_reasons(level)[rows, cols]
     unexplained = np.ones(len(reason), np.float32)
     # Blank windows are all alike, so the first answers for the others.
     blank = np.flatnonzero((reason == 0) & (energy == 0))
     todo = np.append(np.flatnonzero((reason == 0) & (energy > 0)), blank[:1])
-    for part in blocks(len(todo), _BATCH_PIXELS // math.prod(judge.classifier.image_shape_)):
+    for part in blocks(len(todo), _BATCH_PIXELS // math.prod(scorer.classifier.image_shape_)):
         at = todo[part]
         windows = cut(level.ink, templates.shape, rows[at], cols[at])
         if (failed := scanner.fail_entropy(windows)).any():
-            reason[at[failed]] = VERDICTS.index("entropy")
+            reason[at[failed]] = REASONS.index("entropy")
             at, windows = at[~failed], windows[~failed]
         if len(at):
-            crops = judge.at_own_size(ink, windows, scanner.boxes(level, rows[at], cols[at]))
-            posterior[at], distance[at], unexplained[at] = judge.assess(crops, windows)
+            crops = scorer.at_own_size(ink, windows, scanner.boxes(level, rows[at], cols[at]))
+            posterior[at], distance[at], unexplained[at] = scorer.assess(crops, windows)
     for table in (posterior, distance, reason):
         table[blank] = table[blank[:1]]
     unit = np.float32(templates.contrast**2)

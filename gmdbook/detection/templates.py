@@ -23,7 +23,7 @@ from gmdbook.search.blocked import Search
 from gmdbook.values import Record
 
 _MOST_TEMPLATES = 10_000
-_SCOUTS = 512
+_QUICK_SAMPLE = 512
 _CALIBRATION_SAMPLE = 1000
 
 
@@ -162,7 +162,7 @@ class Templates(Record):
 
         It is sin² of the angle (1.23). `quick` tries only a sample of the templates.
         """
-        search, rows = self._scouts if quick else self.search, self.patterns(windows)
+        search, rows = self._quick_search if quick else self.search, self.patterns(windows)
         if self.plain:
             return squared_sines(search.nearest(rows, 1)[0][:, 0])
         # Here ink cannot tell a flat window, and a faint pattern would match by chance.
@@ -192,10 +192,10 @@ class Templates(Record):
         return self._search_among(slice(None))
 
     @functools.cached_property
-    def _scouts(self) -> Search:
-        if len(self.labels) <= 2 * _SCOUTS:
+    def _quick_search(self) -> Search:
+        if len(self.labels) <= 2 * _QUICK_SAMPLE:
             return self.search
-        return self._search_among(_spread_over_classes(self.labels, _SCOUTS))
+        return self._search_among(_spread_over_classes(self.labels, _QUICK_SAMPLE))
 
     def _search_among(self, chosen: Any) -> Search:
         rows = self.patterns(self.images[chosen])

@@ -1,4 +1,4 @@
-"""Kernels over the windows of a scene: their energy, their entropy, and cutting them out."""
+"""Compiled loops over the windows of a scene: their energy, their entropy, and cutting them out."""
 
 import numpy as np
 

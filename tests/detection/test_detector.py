@@ -48,9 +48,9 @@ def test_any_classifier_with_references_detects(model, small_digits, digit_scene
     scenes, truths = digit_scenes
     assert f1(detector, scenes[:6], truths[:6]) > 0.75
     maps = detector.saliency(scenes[0], step=4)
-    judged = np.isin(maps.reason, [0, maps.reasons.index("confidence")])
-    np.testing.assert_allclose(maps.posterior.values[judged].sum(axis=1), 1, atol=1e-4)
-    assert np.isfinite(maps.distance.values[judged]).all()
+    kept = np.isin(maps.reason, [0, maps.reasons.index("confidence")])
+    np.testing.assert_allclose(maps.posterior.values[kept].sum(axis=1), 1, atol=1e-4)
+    assert np.isfinite(maps.distance.values[kept]).all()
 
 
 @pytest.mark.parametrize("method", [Image.Resampling.NEAREST, Image.Resampling.LANCZOS])
