@@ -2,15 +2,14 @@
 
     python tools/refresh_chapters.py [NOTEBOOK ...]
 
-What differs from run to run is removed, and each panel is stored as its picture. The code in
-the exercises' solutions is run too, and its output is dropped.
+What differs from run to run is removed, and each panel is stored as its picture. The exercises'
+solutions are run against their checks, and noted in the last cell's metadata for nbmake to run.
 """
 
 import base64
 import hashlib
 import io
 import os
-import re
 import sys
 import time
 from pathlib import Path
@@ -19,6 +18,7 @@ import nbformat
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 from PIL import Image
+from solutions import proof
 
 CHAPTERS = Path(__file__).parents[1] / "chapters"
 LARGEST_BYTES = 600_000
@@ -54,12 +54,6 @@ def tidy(notebook: NotebookNode) -> None:
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
 
 
-def solutions(notebook: NotebookNode) -> list[NotebookNode]:
-    """The code in the folded solutions, as cells."""
-    text = "".join(cell.source for cell in notebook.cells if "<details>" in cell.source)
-    return list(map(nbformat.v4.new_code_cell, re.findall(r"```python\n(.*?)```", text, re.S)))
-
-
 def run(notebook: NotebookNode) -> None:
     """Run every cell, in the chapters' folder."""
     NotebookClient(
@@ -76,11 +70,13 @@ def main(paths: list[Path]) -> None:
     os.environ.update(GMDBOOK_CORPUS="", GMDBOOK_DATA=str(CHAPTERS / "no-corpora"))
     for path in paths:
         notebook, start = nbformat.read(path, 4), time.perf_counter()
-        count = len(notebook.cells)
-        notebook.cells += solutions(notebook)
+        lines = proof(notebook)
+        notebook.cells.append(nbformat.v4.new_code_cell("\n".join(lines)))
         run(notebook)
-        del notebook.cells[count:]
+        notebook.cells.pop()
         tidy(notebook)
+        if lines:
+            notebook.cells[-1].metadata["nbmake"] = {"post_cell_execute": lines}
         nbformat.write(notebook, path)
         size = path.stat().st_size
         print(f"{path.name}: {time.perf_counter() - start:.0f} s, {size // 1000} kB")

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 import gmdbook as gb
+from gmdbook.book.photographs import photo_tiles
 from gmdbook.errors import GmdbookError, check_path
 
 _HELD_OUT = 0.25
@@ -16,7 +17,7 @@ _HELD_OUT = 0.25
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Corpus:
-    """Training and test images, (n, height, width) with grey from 0 to 1, and their labels.
+    """Training and test images, (n, height, width[, channels]) from 0 to 1, and their labels.
 
     Both parts are shuffled so that the classes take turns: any first few are a fair sample.
     """
@@ -68,13 +69,15 @@ class Corpus:
         """Fit `classifier` on the training images, and return its `error`."""
         return self.error(classifier.fit(self.X_train, self.y_train))
 
-    def write_folder(self, folder: str | os.PathLike[str]) -> Path:
-        """Save the training images as PNG files in a new `folder`, one subfolder a class."""
+    def write_folder(self, folder: str | os.PathLike[str], with_test: bool = False) -> Path:
+        """Save the training images as PNG files in a new `folder`, one subfolder per class.
+
+        `with_test` puts them under train/, and the test images under test/.
+        """
         root = check_path("folder", folder)
-        for index, (image, label) in enumerate(zip(self.X_train, self.y_train, strict=True)):
-            (root / str(label)).mkdir(parents=True, exist_ok=True)
-            with (root / str(label) / f"{index:04}.png").open("xb") as file:
-                Image.fromarray(np.rint(255 * image).astype(np.uint8)).save(file, "png")
+        _write_classes(root / "train" if with_test else root, self.X_train, self.y_train)
+        if with_test:
+            _write_classes(root / "test", self.X_test, self.y_test)
         return root
 
     def __repr__(self) -> str:
@@ -82,6 +85,13 @@ class Corpus:
             f"Corpus {self.name!r}: {len(self.y_train):,} training and {len(self.y_test):,} test "
             f"images of {self.shape[0]}×{self.shape[1]} pixels, in {len(self.classes)} classes"
         )
+
+
+def _write_classes(root: Path, images: np.ndarray, labels: np.ndarray) -> None:
+    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
+        (root / str(label)).mkdir(parents=True, exist_ok=True)
+        with (root / str(label) / f"{index:04}.png").open("xb") as file:
+            Image.fromarray(np.rint(255 * image).astype(np.uint8)).save(file, "png")
 
 
 def corpus(default: str = "sample", train: int | None = None, test: int | None = None) -> Corpus:
@@ -98,14 +108,17 @@ def corpus(default: str = "sample", train: int | None = None, test: int | None =
 def load_corpus(name: str, size: Any = None) -> Corpus:
     """A corpus of `gmdbook.datasets`, or a folder with one subfolder a class, read at `size`.
 
-    Where there is no test set, a quarter of each class is held out.
+    "photo-tiles" is `photo_tiles`, at its own size. Where there is no test set,
+    a quarter of each class is held out.
     """
-    if name in gb.datasets.names():
+    if name == "photo-tiles":
+        data = photo_tiles()
+    elif name in gb.datasets.names():
         data = gb.datasets.load(name, size)
     elif check_path("name", name).is_dir():
         data = gb.read_folder(name, size)
     else:
-        known = ", ".join(gb.datasets.names())
+        known = ", ".join([*gb.datasets.names(), "photo-tiles"])
         raise GmdbookError(f"{name!r} is neither a folder nor a corpus ({known}).")
     images, labels = data.image.values, data.label.values
     tested = data.split.values == "test" if "split" in data else np.zeros(len(labels), bool)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from gmdbook import GmdbookError, book
 
@@ -40,3 +41,15 @@ def test_an_absent_corpus_is_not_swapped_for_the_sample(tmp_path, monkeypatch):
 def test_a_folder_too_small_to_test_on_is_refused(sample, tmp_path):
     with pytest.raises(GmdbookError, match="too few images"):
         book.load_corpus(str(sample.subset(20).write_folder(tmp_path)))
+
+
+def test_the_colour_corpus_keeps_each_group_on_one_side_and_is_written_whole(tmp_path):
+    tiles = book.photo_tiles()
+    tested = tiles.split.values == "test"
+    assert not set(tiles.group.values[tested]) & set(tiles.group.values[~tested])
+    data = book.load_corpus("photo-tiles").subset(20, 10)
+    assert data.X_train.shape == (20, 32, 32, 3)
+    data.write_folder(tmp_path, with_test=True)
+    assert len(list(tmp_path.glob("train/*/*.png"))) == 20
+    with Image.open(next(tmp_path.glob("test/tabby cat/*.png"))) as picture:
+        assert np.allclose(np.asarray(picture) / 255, data.X_test[data.y_test == "tabby cat"][0])
