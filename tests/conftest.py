@@ -36,3 +36,16 @@ def cluster():
         distributed.Client(local) as client,
     ):
         yield client
+
+
+@pytest.fixture(scope="session")
+def tiny_network(tmp_path_factory):
+    """The folder, as text, of a random DINOv2: 3 layers, 32 features, patches of 8 pixels."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    config = transformers.Dinov2Config(
+        hidden_size=32, num_hidden_layers=3, num_attention_heads=2, patch_size=8, image_size=32
+    )
+    folder = tmp_path_factory.mktemp("tiny-network")
+    torch.manual_seed(0)
+    transformers.Dinov2Model(config).save_pretrained(folder)
+    return str(folder)

@@ -11,3 +11,4 @@ from .normalisation import UnitLength as UnitLength
 from .orientations import GradientOrientations as GradientOrientations
 from .patterns import OrientationPatterns as OrientationPatterns
 from .pca import PCA as PCA
+from .pretrained import PretrainedFeatures as PretrainedFeatures
