@@ -40,6 +40,7 @@ from .search.pairwise import align as align
 from .search.pairwise import paired_distances as paired_distances
 from .search.pairwise import pairwise_distances as pairwise_distances
 from .storage import load as load
+from .storage import register as register
 from .storage import save as save
 
 __version__: str

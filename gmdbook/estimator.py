@@ -19,6 +19,17 @@ class Estimator(BaseEstimator):
         """Set parameters. ``distance__r=2`` swaps in a new distance and keeps the old intact."""
         return super().set_params(**fold_nested_changes(self.get_params(deep=False), params))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What pickles and saved files hold: the parameters and the fitted attributes.
+
+        A ``cached_property`` is left out, and is rebuilt on first use.
+        """
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), functools.cached_property)
+        }
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True

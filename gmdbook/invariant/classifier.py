@@ -85,6 +85,12 @@ class InvariantClassifier(Classifier):
         self._fit(training)
         return self
 
+    @all_or_nothing
+    def refit(self) -> Self:
+        """Derive the model again from the images, labels, weights and file names that it keeps."""
+        self._fit(self.training_)
+        return self
+
     def typicality(self, X: Any) -> np.ndarray:
         """How much each image is like the training images, (n,), from 0 to 1.
 

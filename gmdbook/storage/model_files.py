@@ -15,20 +15,23 @@ import numpy as np
 import gmdbook
 from gmdbook.atomic import replacing
 from gmdbook.errors import GmdbookError, check_path
-from gmdbook.io.reading import PathLike
-from gmdbook.storage.structure import Builder, Describer, is_model
+from gmdbook.storage.structure import Builder, Describer, build_object
+from gmdbook.storage.upgrade import upgrade
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SEAL = b"\ngmdbook model, crc32 %08x\n"
 _SEAL_BYTES = len(_SEAL % 0)
 _BLOCK_BYTES = 1 << 20
+#: What content of the wrong form raises while it is built.
+_MALFORMED = ValueError, LookupError, TypeError, AttributeError, RuntimeError, OverflowError
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a gmdbook estimator, a Pipeline of them, a detector or a distance to a netCDF file.
 
+    Parts that are not gmdbook's must be known to `gmdbook.register`.
     A file that is at `path` already is replaced, but only once the new one is whole.
 
     >>> import tempfile
@@ -41,13 +44,10 @@ def save(model: Any, path: PathLike) -> None:
     """
     import h5netcdf
 
-    if not is_model(model):
-        raise GmdbookError(
-            "save(model, path) takes a gmdbook estimator or a Pipeline of them; "
-            f"got {type(model).__name__}."
-        )
     describer = Describer()
     structure = describer.describe(model, "model")
+    if not _is_model(structure):
+        raise GmdbookError(f"save(model, path) takes an estimator; got {type(model).__name__}.")
     # HDF5 does not recover from a failed write, so it writes to memory.
     content = io.BytesIO()
     with h5netcdf.File(content, "w") as netcdf:
@@ -64,7 +64,7 @@ def save(model: Any, path: PathLike) -> None:
         file.write(_SEAL % zlib.crc32(content.getbuffer()))
 
 
-def load(path: PathLike) -> Any:
+def load(path: str | os.PathLike[str]) -> Any:
     """Read the estimator that `save` wrote. No code in the file is run: it holds only data."""
     location = check_path("path", path)
     try:
@@ -74,7 +74,7 @@ def load(path: PathLike) -> Any:
                 return _build(netcdf, os.fstat(file.fileno()).st_size)
     except GmdbookError as error:
         raise GmdbookError(f"Cannot load {path}: {str(error).rstrip('.')}.") from error
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+    except (OSError, *_MALFORMED) as error:
         reason = getattr(error, "strerror", None) or "its content is not that of a gmdbook model"
         raise GmdbookError(f"Cannot load {path}: {reason}.") from error
 
@@ -90,8 +90,8 @@ def _check_seal(file: BinaryIO) -> None:
         checksum = zlib.crc32(file.read(min(_BLOCK_BYTES, length - start)), checksum)
     if file.read() != _SEAL % checksum:
         raise GmdbookError(
-            f"it is not a whole gmdbook model of format version {FORMAT_VERSION}. It is truncated, "
-            "damaged or edited, or another program or a newer gmdbook wrote it"
+            "it is not a whole gmdbook model. It is truncated, damaged or edited, or another "
+            "program or a newer gmdbook wrote it"
         )
 
 
@@ -112,7 +112,11 @@ def _build(netcdf: h5py.File, file_bytes: int) -> Any:
             raise KeyError(name)
         return variable[...]
 
-    model = Builder(read_variable).build(json.loads(netcdf.attrs["structure"]))
-    if not is_model(model):
-        raise TypeError(type(model))
-    return model
+    structure = json.loads(netcdf.attrs["structure"])
+    if not _is_model(structure):
+        raise TypeError(structure)
+    return Builder(read_variable, upgrade if version == 1 else build_object).build(structure)
+
+
+def _is_model(structure: Any) -> bool:
+    return isinstance(structure, dict) and structure["type"] in ("object", "pipeline")

@@ -1,51 +1,31 @@
 """Turning an estimator into JSON and arrays of numbers, and back.
 
 None, booleans, numbers, text and lists stand for themselves. Anything else is a JSON object with
-a ``type``. An estimator or record that occurs again is a reference to its first place.
+a ``type``. An object is its class's tag and the state that its ``__getstate__`` gives. One that
+occurs again is a reference to its first place.
 """
 
 import dataclasses
 import functools
-import importlib
 import inspect
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from gmdbook.errors import GmdbookError
-from gmdbook.estimator import Estimator
+from gmdbook.storage.registry import full_name, tag_of, tagged
 from gmdbook.values import Record, Value
 
-_PACKAGE = Path(__file__).parents[1]
 _RAW_KINDS = "biufcSMm"
-
-
-def is_model(value: Any) -> bool:
-    """Whether `value` is a gmdbook estimator, a setting such as a detector, or a Pipeline."""
-    return isinstance(value, Estimator | Value) or type(value) is _pipeline_class()
-
-
-def find_class(name: str) -> type | None:
-    """The package's estimator or record class of this name, in whichever module it now is."""
-    for module in _modules_by_class().get(name, ()):
-        found = getattr(importlib.import_module(module), name)
-        if issubclass(found, Estimator | Record):
-            return found
-    return None
-
-
-@functools.cache
-def _modules_by_class() -> dict[str, list[str]]:
-    # Reading the sources takes milliseconds, and importing them all would take a second.
-    modules: dict[str, list[str]] = {}
-    for path in sorted(_PACKAGE.rglob("[a-z]*.py")):
-        module = ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts)
-        for name in re.findall(r"^class (\w+)\(", path.read_text("utf-8"), re.MULTILINE):
-            modules.setdefault(name, []).append(module)
-    return modules
+#: A netCDF variable costs about a kilobyte, so up to this many numbers go into the JSON.
+_FEW_NUMBERS = 32
+#: Pixels from 8-bit files are whole numbers, or those divided by 255.
+_BYTE_DIVISORS = (1, 255)
+#: Arrays are tried as bytes in pieces of this many numbers, so that others fail at once.
+_PIECE = 1 << 16
 
 
 def _pipeline_class() -> type:
@@ -60,8 +40,9 @@ class Describer:
     def __init__(self) -> None:
         self.variables: dict[str, np.ndarray] = {}
         # The described things are kept, so that their addresses stay theirs.
-        self._arrays: dict[tuple, tuple[str, np.ndarray]] = {}
+        self._arrays: dict[tuple, tuple[dict[str, Any], np.ndarray]] = {}
         self._objects: dict[int, tuple[int, Any]] = {}
+        self._unfinished: set[int] = set()
 
     def describe(self, value: Any, place: str) -> Any:
         """Describe `value`. `place` says where it is in the model, for names and messages."""
@@ -77,27 +58,40 @@ class Describer:
             return {"type": "scalar", "array": self.describe(np.asarray(value), place)}
         if kind in (np.ndarray, np.memmap) and value.dtype.kind in _RAW_KINDS + "UO":
             return self._describe_array(value, place)
-        if id(value) in self._objects:
-            return {"type": "reference", "number": self._objects[id(value)][0]}
-        if isinstance(value, Estimator | Record) and find_class(kind.__name__) is kind:
-            number = len(self._objects)
-            self._objects[id(value)] = number, value
-            state = {
-                name: self.describe(item, f"{place}.{name}") for name, item in _state(value).items()
-            }
-            return {"type": "object", "class": kind.__name__, "number": number, "state": state}
+        if tag := tag_of(kind):
+            return self._describe_object(value, tag, place)
         if kind is _pipeline_class():
             return {"type": "pipeline", "steps": self.describe(value.steps, f"{place}.steps")}
+        named = callable(value) and hasattr(value, "__name__")
+        if named and (tag := tag_of(value)):
+            return {"type": "function", "tag": tag}
+        unknown = value if named else kind
         raise GmdbookError(
-            f"Cannot save {place}: it is a {kind.__module__}.{kind.__qualname__}. A model file "
-            "holds only gmdbook's estimators and settings, Pipelines, arrays, numbers and text."
+            f"Cannot save {place}: it is {'' if named else 'a '}{full_name(unknown)}, which is not "
+            f"registered. Call gb.register({unknown.__name__}) before saving and before loading."
         )
+
+    def _describe_object(self, value: Any, tag: str, place: str) -> dict[str, Any]:
+        if id(value) in self._unfinished:
+            raise GmdbookError(f"Cannot save {place}: it is a part of itself.")
+        if id(value) in self._objects:
+            return {"type": "reference", "number": self._objects[id(value)][0]}
+        fields = value.__getstate__() or {}
+        if not isinstance(fields, dict):
+            raise GmdbookError(f"Cannot save {place}: its __getstate__ must give a dict.")
+        number = len(self._objects)
+        self._objects[id(value)] = number, value
+        self._unfinished.add(id(value))
+        state = {name: self.describe(item, f"{place}.{name}") for name, item in fields.items()}
+        self._unfinished.remove(id(value))
+        return {"type": "object", "tag": tag, "number": number, "state": state}
 
     def _describe_array(self, array: np.ndarray, place: str) -> dict[str, Any]:
         if array.flags.f_contiguous and not array.flags.c_contiguous:
             return {"type": "transposed", "array": self._describe_array(array.T, place)}
         node: dict[str, Any] = {"type": "array", "dtype": array.dtype.str, "shape": array.shape}
-        if array.dtype.kind in "UO" or array.size == 0:
+        few = array.size <= _FEW_NUMBERS and array.dtype.kind in "biuf" and array.itemsize <= 8
+        if few or array.dtype.kind in "UO" or array.size == 0:
             return node | {"items": self.describe(array.ravel().tolist(), place)}
         # Reshaped views of one array are one variable.
         layout = array.size if array.flags.c_contiguous else (array.shape, array.strides)
@@ -105,29 +99,45 @@ class Describer:
         if key not in self._arrays:
             words = re.findall("[A-Za-z0-9]+", place)[1:][-4:]
             name = "_".join([*words, str(len(self._arrays))])
-            stored = np.ascontiguousarray(array)
-            known_to_netcdf = array.dtype.kind in "iu" or array.dtype.char in "fd"
-            plain = known_to_netcdf and array.dtype.isnative
-            self.variables[name] = stored if plain else stored.view(np.uint8)
-            self._arrays[key] = name, array
-        return node | {"variable": self._arrays[key][0]}
+            self.variables[name], coding = _as_variable(np.ascontiguousarray(array))
+            self._arrays[key] = {"variable": name} | coding, array
+        return node | self._arrays[key][0]
 
 
-def _state(value: Estimator | Record) -> dict[str, Any]:
-    if isinstance(value, Record):
-        return Record.__getstate__(value)
-    return {
-        name: item
-        for name, item in vars(value).items()
-        if not isinstance(getattr(type(value), name, None), functools.cached_property)
-    }
+def _as_variable(array: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
+    """`array` in a type that netCDF has, and its ``divisor`` if bytes hold it without loss."""
+    if not array.dtype.isnative or not (array.dtype.kind in "iu" or array.dtype.char in "fd"):
+        return array.reshape(array.shape or -1).view(np.uint8), {}
+    for divisor in _BYTE_DIVISORS if array.dtype.kind == "f" else ():
+        flat, codes = array.reshape(-1), np.empty(array.size, np.uint8)
+        for start in range(0, array.size, _PIECE):
+            part = slice(start, start + _PIECE)
+            with np.errstate(invalid="ignore", over="ignore"):
+                codes[part] = np.rint(flat[part] * divisor)
+            if np.divide(codes[part], divisor, dtype=array.dtype).tobytes() != flat[part].tobytes():
+                break
+        else:
+            return codes.reshape(array.shape), {"divisor": divisor}
+    return array, {}
+
+
+def build_object(node: dict[str, Any], build: Callable[[Any], Any]) -> Any:
+    """The object that `node` describes. `build` gives the value of a field."""
+    return restore(node["tag"], {name: build(item) for name, item in node["state"].items()})
 
 
 class Builder:
-    """Rebuilds what a `Describer` described."""
+    """Rebuilds what a `Describer` described. An older format brings its own `build_object`."""
 
-    def __init__(self, read_variable: Callable[[str], np.ndarray]) -> None:
-        self._read_variable = functools.cache(read_variable)
+    def __init__(
+        self, read_variable: Callable[[str], np.ndarray], build_object: Callable[..., Any]
+    ) -> None:
+        @functools.cache
+        def read_flat(name: str, dtype: np.dtype, divisor: int | None) -> np.ndarray:
+            flat = read_variable(name).reshape(-1)
+            return flat.view(dtype) if divisor is None else np.divide(flat, divisor, dtype=dtype)
+
+        self._read_flat, self._build_object = read_flat, build_object
         self._objects: dict[int, Any] = {}
 
     def build(self, node: Any) -> Any:
@@ -150,7 +160,10 @@ class Builder:
             case "reference":
                 return self._objects[node["number"]]
             case "object":
-                return self._build_object(node)
+                self._objects[node["number"]] = value = self._build_object(node, self.build)
+                return value
+            case "function":
+                return tagged(node["tag"])
             case "pipeline":
                 return _pipeline_class()(self.build(node["steps"]))
         raise ValueError(node["type"])
@@ -160,35 +173,26 @@ class Builder:
         if "items" in node and dtype.itemsize <= 1 << 20:
             flat = np.fromiter(self.build(node["items"]), dtype)
         elif dtype.kind in _RAW_KINDS:
-            flat = self._read_variable(node["variable"]).reshape(-1).view(dtype)
+            flat = self._read_flat(node["variable"], dtype, node.get("divisor"))
         else:
             raise TypeError(dtype)
         return flat.reshape(node["shape"])
 
-    def _build_object(self, node: dict[str, Any]) -> Any:
-        kind = find_class(node["class"])
-        if kind is None:
-            raise GmdbookError(
-                f"it holds a {node['class']!r}, which this gmdbook does not have. "
-                "If a newer one wrote it, upgrade gmdbook"
-            )
-        state = {name: self.build(item) for name, item in node["state"].items()}
-        value: Any
-        if issubclass(kind, Value):
-            value = kind(**state)  # This checks the settings.
-        else:
-            value = object.__new__(kind)
-            vars(value).update(_defaults(kind, state) | state)
-        self._objects[node["number"]] = value
-        return value
 
-
-def _defaults(kind: type, state: dict[str, Any]) -> dict[str, Any]:
-    """The parameters or fields that a class has gained since the file was written."""
-    parameters = inspect.signature(kind).parameters
-    if dataclasses.is_dataclass(kind) and state.keys() - {f.name for f in dataclasses.fields(kind)}:
-        raise KeyError(kind.__name__)
-    missing = {name: each.default for name, each in parameters.items() if name not in state}
-    if any(default is inspect.Parameter.empty for default in missing.values()):
-        raise KeyError(kind.__name__)
-    return missing
+def restore(tag: str, state: dict[str, Any]) -> Any:
+    """An object of the class with `tag`. Parameters that `state` lacks get their defaults."""
+    kind = tagged(tag)
+    if issubclass(kind, Value):
+        derived = {field.name for field in dataclasses.fields(kind) if not field.init}
+        return kind(**{name: state[name] for name in state.keys() - derived})  # This checks them.
+    value = object.__new__(kind)
+    if issubclass(kind, Record | BaseEstimator):
+        parameters = inspect.signature(kind).parameters.values()
+        defaults = {
+            each.name: each.default for each in parameters if each.default is not each.empty
+        }
+        state = defaults | state
+    if issubclass(kind, Record) and state.keys() != {f.name for f in dataclasses.fields(kind)}:
+        raise KeyError(tag)
+    getattr(value, "__setstate__", vars(value).update)(state)
+    return value

@@ -17,6 +17,7 @@ def estimators():
     nearest = gb.NeighborsClassifier
     return {
         "neighbors": nearest(gb.Tangent(side="both"), n_neighbors=3),
+        "finite-tangents": nearest(gb.Tangent(tangents=gb.FiniteTangents())),
         "cosine": nearest(gb.Cosine()),
         "shift-manifold": nearest(gb.ShiftManifold()),
         "distortion": nearest(gb.Distortion(r=1.5, context=1, gradients=True)),
@@ -46,7 +47,7 @@ def estimators():
 
 def answer(model, images):
     """What `model` makes of `images`, as numbers."""
-    if isinstance(model, gb.Detector):
+    if hasattr(model, "detect"):
         found = model.detect(np.pad(np.hstack(np.pad(images[:2], [(0, 0), (0, 0), (4, 4)])), 8))
         return found.drop_vars("label").to_dataarray().values
     methods = ("predict_proba", "transform", "score_samples")
@@ -63,6 +64,11 @@ def fitted_models():
         count = 6 if name == "invariant" else len(kept)
         yield name.lower(), estimator.fit(X[kept[:count]], labels[:count]), images
     yield "detector", gb.Detector(gb.NeighborsClassifier().fit(X[kept], labels), (12, 14)), images
+    mixture = gb.MixtureClassifier(2).fit(X[kept], labels)
+    yield "joint-search", gb.detection.JointSearch(mixture), images
+    tangents = gb.LocalTangents(X[kept], labels, n_tangents=3, n_neighbors=6)
+    local = gb.NeighborsClassifier(gb.Tangent(tangents=tangents), n_neighbors=3)
+    yield "local-tangents", local.fit(X[kept], labels), images
 
 
 if __name__ == "__main__":

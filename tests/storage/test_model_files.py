@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import gmdbook as gb
-from gmdbook.storage import structure
 
 IMAGES = np.random.default_rng(0).random((12, 6, 5), np.float32)
 LABELS = np.array(["007", "Größe", "=1+1"] * 4)
@@ -66,7 +65,9 @@ def rewrite(path, change):
     ],
     ids=lambda array: f"{array.dtype}{array.shape}",
 )
-def test_arrays_come_back_as_they_were(tmp_path, array):
+@pytest.mark.parametrize("long", [False, True])
+def test_arrays_come_back_as_they_were(tmp_path, array, long):
+    array = np.repeat(array, 40) if long else array
     loaded = carried(array, tmp_path / "model.nc")
     np.testing.assert_array_equal(loaded, array, strict=True)
     assert loaded.flags.writeable
@@ -79,7 +80,7 @@ def test_plain_values_keep_their_types(tmp_path):
 
 
 def test_what_is_shared_is_stored_once_and_stays_shared(tmp_path):
-    array, member = np.ones((500, 500)), gb.NeighborsClassifier()
+    array, member = np.full((500, 500), np.pi), gb.NeighborsClassifier()
     first, flat, one, other = carried([array, array.ravel(), member, member], tmp_path / "model.nc")
     assert (tmp_path / "model.nc").stat().st_size < 1.1 * array.nbytes
     assert np.shares_memory(first, flat)
@@ -95,7 +96,7 @@ def test_a_pipeline_predicts_as_before(tmp_path):
 
 def test_the_file_is_netcdf_and_names_no_module(path):
     with xr.open_dataset(path, engine="h5netcdf") as opened:
-        assert opened.format_version == 1
+        assert opened.format_version == 2
         assert any(variable.size == IMAGES.size for variable in opened.values())
         assert "gmdbook" not in opened.structure
 
@@ -106,7 +107,8 @@ def test_foreign_parts_are_refused_and_the_earlier_file_stays(path):
 
     earlier = path.read_bytes()
     for model, message in [
-        (SVC(), "got SVC"),
+        (SVC(), r"gb\.register\(SVC\)"),
+        ("model.nc", "got str"),
         (gb.VirtualData(SVC()), r"model\.classifier: it is a sklearn"),
         (NeighborsClassifier(), "Cannot save model"),
         (gb.NeighborsClassifier(priors=len), r"model\.priors"),
@@ -129,8 +131,8 @@ def test_foreign_files_are_refused(tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    forge(path, lambda netcdf: netcdf.attrs.modify("format_version", [2]))
-    with pytest.raises(gb.GmdbookError, match=r"version 2 is newer.*Upgrade"):
+    forge(path, lambda netcdf: netcdf.attrs.modify("format_version", [3]))
+    with pytest.raises(gb.GmdbookError, match=r"version 3 is newer.*Upgrade"):
         gb.load(path)
 
 
@@ -187,13 +189,11 @@ def test_a_parameter_that_the_file_lacks_gets_its_default(path):
     assert gb.load(path).predict(IMAGES).tolist() == LABELS.tolist()
 
 
-def test_each_class_that_can_be_saved_has_a_name_of_its_own():
-    def descendants(kind):
-        return {kind}.union(*map(descendants, kind.__subclasses__()))
-
-    for name in structure._modules_by_class():
-        structure.find_class(name)
-    kinds = descendants(structure.Estimator) | descendants(structure.Record) - {structure.Record}
-    ours = [kind for kind in kinds if kind.__module__.startswith("gmdbook.")]
-    assert len(ours) > 20
-    assert [kind for kind in ours if structure.find_class(kind.__name__) is not kind] == []
+@pytest.mark.parametrize("divisor", [1, 255])
+def test_pixels_of_eight_bits_take_one_byte_each(tmp_path, divisor):
+    pixels = np.random.default_rng(0).integers(256, size=(400, 500)).astype(np.float32) / divisor
+    np.testing.assert_array_equal(carried(pixels, tmp_path / "model.nc"), pixels, strict=True)
+    assert (tmp_path / "model.nc").stat().st_size < 1.1 * pixels.size
+    for odd in (256, -1, 0.5, np.nan, -0.0, 3e38):
+        pixels[-1, -1] = odd
+        assert carried(pixels, tmp_path / "model.nc").tobytes() == pixels.tobytes()

@@ -1,0 +1,153 @@
+"""The tags under which classes are stored.
+
+A tag never changes, wherever its class moves and whatever it comes to be called. A file names only
+tags, so it cannot make `load` import anything but the modules in this table.
+"""
+
+import dataclasses
+import inspect
+import pkgutil
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from gmdbook.errors import GmdbookError
+from gmdbook.values import Record
+
+#: Each tag, and where its class is in the package. A module is imported when a file needs it.
+TAGS = {
+    "Combination": "classifiers.combination:Combination",
+    "KernelDensityClassifier": "classifiers.kernel_density:KernelDensityClassifier",
+    "AssociativeMemoryClassifier": "classifiers.memory:AssociativeMemoryClassifier",
+    "MixtureClassifier": "classifiers.mixture:MixtureClassifier",
+    "NeighborsClassifier": "classifiers.neighbors:NeighborsClassifier",
+    "VariableWidthClassifier": "classifiers.variable_width:VariableWidthClassifier",
+    "VirtualData": "classifiers.virtual:VirtualData",
+    "Components": "densities.mixtures.components:Components",
+    "Stage": "densities.mixtures.components:Stage",
+    "GaussianMixture": "densities.mixtures.gaussian_mixture:GaussianMixture",
+    "MixtureDensity": "densities.mixtures.recognition:MixtureDensity",
+    "LocalTangents": "densities.mixtures.tangents:LocalTangents",
+    "References": "densities.references:References",
+    "LabelledEquilibria": "densities.svdd.attractors:LabelledEquilibria",
+    "SVDD": "densities.svdd.description:SVDD",
+    "GradientSystem": "densities.svdd.gradient_system:GradientSystem",
+    "Background": "detection.background:Background",
+    "Detector": "detection.detector:Detector",
+    "JointSearch": "detection.joint:JointSearch",
+    "Distortion": "distances.distortion:Distortion",
+    "Cosine": "distances.euclidean:Cosine",
+    "Euclidean": "distances.euclidean:Euclidean",
+    "ShiftManifold": "distances.shift_manifold:ShiftManifold",
+    "Space": "distances.space:Space",
+    "Tangent": "distances.tangent:Tangent",
+    "GreyCoding": "features.base:GreyCoding",
+    "AngularSpectrum": "features.fourier:AngularSpectrum",
+    "FourierMellin": "features.fourier:FourierMellin",
+    "PowerSpectrum": "features.fourier:PowerSpectrum",
+    "LDA": "features.lda:LDA",
+    "HuMoments": "features.moments:HuMoments",
+    "ZernikeMoments": "features.moments:ZernikeMoments",
+    "GreyLevelNormalizer": "features.normalisation:GreyLevelNormalizer",
+    "MomentNormalizer": "features.normalisation:MomentNormalizer",
+    "Smoothing": "features.normalisation:Smoothing",
+    "UnitLength": "features.normalisation:UnitLength",
+    "GradientOrientations": "features.orientations:GradientOrientations",
+    "OrientationPatterns": "features.patterns:OrientationPatterns",
+    "PCA": "features.pca:PCA",
+    "FiniteTangents": "images.finite_tangents:FiniteTangents",
+    "Rotations": "images.transformations:Rotations",
+    "Scalings": "images.transformations:Scalings",
+    "Shifts": "images.transformations:Shifts",
+    "Thickness": "images.transformations:Thickness",
+    "VirtualRows": "images.transformations:VirtualRows",
+    "TrainingSet": "inputs.training:TrainingSet",
+    "InvariantClassifier": "invariant.classifier:InvariantClassifier",
+    "Ensemble": "invariant.ensemble:Ensemble",
+    "Committee": "invariant.kernel_ridge:Committee",
+    "KernelSettings": "invariant.kernel_ridge:KernelSettings",
+    "Embedding": "invariant.local_models:Embedding",
+    "Neighbourhoods": "invariant.local_models:Neighbourhoods",
+    "Review": "invariant.reranking:Review",
+    "Plan": "invariant.view_selection:Plan",
+    "View": "invariant.views:View",
+    "SlidingSearch": "search.sliding:SlidingSearch",
+}
+
+#: Users' tags are kept apart, so that no later release can take one of them.
+_USER = "user:"
+_registered: dict[str, Any] = {}
+_tags_of_registered: dict[Any, str] = {}
+
+_Registered = TypeVar("_Registered", bound=Callable[..., Any])
+
+
+def register(kind: _Registered, tag: str | None = None) -> _Registered:
+    """Let `gmdbook.save` and `gmdbook.load` handle a class or function that is not gmdbook's.
+
+    Call it, or use it as a decorator, in the program that saves and in the one that loads.
+
+    Parameters
+    ----------
+    kind : a distance, transformer or scikit-learn estimator whose attributes are arrays, numbers,
+        text or other things that can be saved; or a function, as a ``FunctionTransformer`` holds.
+    tag : its name in the file; by default its own. Keep the tag when you rename the class.
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> register(StandardScaler).__name__
+    'StandardScaler'
+    """
+    _check_storable(kind)
+    name = kind.__name__ if tag is None else tag
+    if not isinstance(name, str) or name in ("", "<lambda>"):
+        raise GmdbookError(f"tag must be a name, and a lambda needs one; got {name!r}.")
+    # Running a notebook's cell again makes a new class of the same name, which takes the tag over.
+    earlier = _registered.get(_USER + name, kind)
+    if full_name(earlier) != full_name(kind):
+        raise GmdbookError(f"The tag {name!r} is taken by {full_name(earlier)}: give another tag.")
+    _registered[_USER + name] = kind
+    _tags_of_registered[kind] = _USER + name
+    return kind
+
+
+def _check_storable(kind: Any) -> None:
+    if not (callable(kind) and hasattr(kind, "__name__")):
+        raise GmdbookError(f"register takes a class or a function; got {kind!r}.")
+    if not isinstance(kind, type):
+        return
+    if kind.__new__ is not object.__new__:
+        raise GmdbookError(f"{full_name(kind)} keeps its state where a model file cannot reach it.")
+    if issubclass(kind, Record):
+        fields = {field.name for field in dataclasses.fields(kind)}
+        if inspect.signature(kind).parameters.keys() - fields:
+            raise GmdbookError(f"Make {kind.__name__} a frozen dataclass: its fields are saved.")
+
+
+def full_name(kind: Any) -> str:
+    """A class or function's name with its module, for messages."""
+    return f"{getattr(kind, '__module__', None)}.{getattr(kind, '__qualname__', kind.__name__)}"
+
+
+def tag_of(kind: Any) -> str | None:
+    """The tag of exactly this class or function, if it has one. A subclass needs its own."""
+    place = f"{getattr(kind, '__module__', '')}:{getattr(kind, '__qualname__', '')}"
+    own = (tag for tag, path in TAGS.items() if f"gmdbook.{path}" == place)
+    return next(own, None) or _tags_of_registered.get(kind)
+
+
+def tagged(tag: str) -> Any:
+    """The class or function that `tag` stands for."""
+    if tag in TAGS:
+        return pkgutil.resolve_name(f"gmdbook.{TAGS[tag]}")
+    if tag in _registered:
+        return _registered[tag]
+    if tag.startswith(_USER):
+        raise GmdbookError(
+            f"it holds a {tag.removeprefix(_USER)!r}, which is not part of gmdbook. Define or "
+            "import that, and pass it to gb.register before loading"
+        )
+    raise GmdbookError(
+        f"it holds a {tag!r}, which this gmdbook does not have. "
+        "If a newer one wrote it, upgrade gmdbook"
+    )
