@@ -7,6 +7,7 @@ dependencies:
   - python>=3.11
   - anywidget>=0.9
   - contourpy>=1.2
+  - furo>=2024.8.6
   - h5netcdf>=1.3
   - h5py>=3.10
   - imagecodecs>=2024.9.22
@@ -16,14 +17,17 @@ dependencies:
   - lazy-loader>=0.4
   - llvmlite>=0.44
   - matplotlib-base>=3.9
-  - nbconvert>=7.16
+  - myst-nb>=1.2
+  - nbformat>=5.10
   - numba>=0.61
   - numpy>=2.0
   - pandas>=2.2
   - pillow>=11.0
   - pooch>=1.8
+  - scikit-image>=0.24
   - scikit-learn>=1.6
   - scipy>=1.13
+  - sphinx>=8.1
   - threadpoolctl>=3.5
   - tifffile>=2024.9.20
   - tqdm>=4.66

@@ -5,6 +5,7 @@ python start.py test [ARGUMENTS OF pytest]
 """
 
 import os
+import signal
 import subprocess
 import sys
 import venv
@@ -26,6 +27,17 @@ def install(extras: str) -> None:
     stamp.write_bytes(wanted)
 
 
+def lab(options: list[str]) -> int:
+    """Run JupyterLab on the reader's chapters, by default those beside this file."""
+    if not options or options[0].startswith("-"):
+        options = [str(ROOT / "gmdbook-chapters"), *options]
+    server = subprocess.Popen([PYTHON, "-m", "gmdbook", "lab", *options])
+    # Ctrl-C reaches the server too, which asks before it shuts down. So it is ignored here.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: server.terminate())
+    return server.wait()
+
+
 def main(arguments: list[str]) -> int:
     """Return the exit status of JupyterLab or pytest."""
     if sys.version_info < (3, 11):  # noqa: UP036
@@ -34,8 +46,7 @@ def main(arguments: list[str]) -> int:
         install("test")
         return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
     install("dicom")
-    options = arguments[1:] if arguments[:1] == ["lab"] else arguments
-    return subprocess.call([PYTHON, "-m", "gmdbook", "lab", *options])
+    return lab(arguments[1:] if arguments[:1] == ["lab"] else arguments)
 
 
 if __name__ == "__main__":

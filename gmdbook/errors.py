@@ -11,6 +11,14 @@ from typing import Any
 class GmdbookError(ValueError):
     """Input that gmdbook cannot use. The message names the file or argument, and what to change."""
 
+    def _render_traceback_(self) -> list[str]:
+        # A notebook shows these lines in place of a traceback, which would bury the advice.
+        lines = [f"{type(self).__name__}: {self}"]
+        missing = self.__cause__.filename if isinstance(self.__cause__, FileNotFoundError) else None
+        if isinstance(missing, str) and not Path(missing).is_absolute():
+            lines.append(f"It was looked for at {Path(missing).absolute()}.")
+        return lines
+
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     """Refuse a `value` that is not one of `choices`."""

@@ -21,6 +21,7 @@ OFFLINE = [
 class Lab(NamedTuple):
     port: int
     token: str
+    process: subprocess.Popen | None = None
 
     def url(self, path):
         return f"http://127.0.0.1:{self.port}/{path}?token={self.token}"
@@ -35,20 +36,26 @@ class Lab(NamedTuple):
 
 
 @contextlib.contextmanager
-def running_lab(command, home, *arguments):
-    """Run ``command lab home/chapters`` with Jupyter's own folders inside `home`."""
+def running_lab(command, home, *arguments, folder="chapters", **variables):
+    """Run ``command lab home/folder``, with Jupyter's own folders inside `home`.
+
+    `variables` are added to its environment.
+    """
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         lab = Lab(probe.getsockname()[1], secrets.token_hex(16))
     folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
     environment = os.environ | {name: str(home / name) for name in folders}
-    environment |= {"JUPYTER_TOKEN": lab.token, "GMDBOOK_CORPUS": ""}
+    environment |= {"JUPYTER_TOKEN": lab.token, "GMDBOOK_CORPUS": ""} | variables
     options = [f"--port={lab.port}", "--ServerApp.port_retries=0", *OFFLINE, *arguments]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.append("--allow-root")
     with (home / "lab.log").open("w") as log:
         server = subprocess.Popen(
-            [*command, "lab", home / "chapters", *options], env=environment, cwd=home, stderr=log
+            [*command, "lab", *([home / folder] if folder else []), *options],
+            env=environment,
+            cwd=home,
+            stderr=log,
         )
     try:
         deadline = time.monotonic() + 120
@@ -59,7 +66,7 @@ def running_lab(command, home, *arguments):
                 lab.get("api/status")
                 break
             time.sleep(0.2)
-        yield lab
+        yield lab._replace(process=server)
     finally:
         server.terminate()
         server.wait(60)

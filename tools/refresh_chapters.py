@@ -20,6 +20,8 @@ from nbformat import NotebookNode
 from PIL import Image
 from solutions import proof
 
+from gmdbook.book.stills import freeze
+
 CHAPTERS = Path(__file__).parents[1] / "chapters"
 LARGEST_BYTES = 600_000
 METADATA = {
@@ -38,6 +40,7 @@ def with_palette(encoded: str) -> str:
 
 def tidy(notebook: NotebookNode) -> None:
     """Remove widget state, timings and progress bars, and shrink the pictures."""
+    freeze(notebook)
     notebook.metadata = nbformat.from_dict(METADATA)
     for index, cell in enumerate(notebook.cells):
         cell.id = hashlib.sha1(f"{index} {cell.source}".encode()).hexdigest()[:8]
@@ -48,7 +51,6 @@ def tidy(notebook: NotebookNode) -> None:
             if "Warning" in output.get("text", ""):
                 print(output.text, file=sys.stderr)
             data = output.get("data", {})
-            data.pop("application/vnd.jupyter.widget-view+json", None)
             if "image/png" in data:
                 data["image/png"] = with_palette(data["image/png"])
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]

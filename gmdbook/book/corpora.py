@@ -119,7 +119,10 @@ def load_corpus(name: str, size: Any = None) -> Corpus:
         data = gb.read_folder(name, size)
     else:
         known = ", ".join([*gb.datasets.names(), "photo-tiles"])
-        raise GmdbookError(f"{name!r} is neither a folder nor a corpus ({known}).")
+        raise GmdbookError(
+            f"{name!r} is neither a folder nor a corpus ({known}). "
+            f"It was looked for at {check_path('name', name).absolute()}."
+        )
     images, labels = data.image.values, data.label.values
     tested = data.split.values == "test" if "split" in data else np.zeros(len(labels), bool)
     if not tested.any():

@@ -7,6 +7,8 @@ import anywidget
 import numpy as np
 import traitlets
 import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.patches import Rectangle
 from PIL import Image, ImageDraw
 
 import gmdbook as gb
@@ -29,6 +31,7 @@ class Pad(anywidget.AnyWidget):
 
     _esm = Path(__file__).with_name("pad.js").read_text(encoding="utf-8")
     value: Any = traitlets.List([_THREE]).tag(sync=True)
+    untouched = traitlets.Bool(True).tag(sync=True)
     description = traitlets.Unicode("drawing")
     #: What `Panel.sweep` draws.
     examples: tuple[Strokes, ...] = ([_SEVEN], [[[0.5, 0.5]]], [])
@@ -71,11 +74,22 @@ def pad_panel(data: Corpus, classifier: Any = None) -> Panel:
     if classifier is None:
         classifier = gb.NeighborsClassifier(gb.Tangent()).fit(data.X_train, data.y_train)
     view = ExplanationView(classifier.explain(data.X_train[0]))
+    blind = view.figure.add_artist(Rectangle((0, 0), 1, 1, color="white", zorder=9))
 
-    def compute(drawing: Strokes) -> xr.Dataset:
-        return classifier.explain(render_strokes(drawing, data.X_train[:100]))
+    def compute(drawing: Strokes) -> tuple[xr.Dataset | None, str]:
+        if not drawing:
+            return None, "Nothing is drawn yet."
+        image = render_strokes(drawing, data.X_train[:100])
+        explanation = classifier.explain(image)
+        label = explanation.prediction.item()
+        if hasattr(classifier, "rejects") and classifier.rejects(image[None])[0]:
+            return explanation, f"Unlike anything that it knows. The nearest class is {label}."
+        return explanation, f"Recognised as {label}"
 
-    def footer(explanation: xr.Dataset) -> str:
-        return f"Recognised as {explanation.prediction.item()}"
+    def draw(result: tuple[xr.Dataset | None, str]) -> list[Artist]:
+        explanation = result[0]
+        blind.set_visible(explanation is None)
+        return [blind, *([] if explanation is None else view.show(explanation))]
 
-    return Panel(view.figure, {"drawing": Pad()}, compute, view.show, footer)
+    controls = {"drawing": Pad()}
+    return Panel(view.figure, controls, compute, draw, lambda result: result[1], beside=True)

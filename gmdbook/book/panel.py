@@ -1,9 +1,7 @@
-"""The one class behind every live panel, and its controls."""
+"""The one class behind every live panel."""
 
-import base64
 import html
 import io
-import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -17,6 +15,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from gmdbook.book.canvas import QuickCanvas
+from gmdbook.book.controls import choice as choice
+from gmdbook.book.controls import describe, stops, with_readout
+from gmdbook.book.controls import log_slider as log_slider
+from gmdbook.book.controls import slider as slider
+from gmdbook.book.controls import text as text
+from gmdbook.book.controls import toggle as toggle
+from gmdbook.book.stills import Still
 from gmdbook.compute.progress import silenced
 from gmdbook.errors import GmdbookError, check_choice
 
@@ -41,6 +46,7 @@ class Panel(ipywidgets.VBox):
     `draw` takes that result and updates the artists of `figure`. If it returns the artists that it
     changed, only those are painted again, which is several times faster. It must then leave axis
     limits alone. `footer` turns the result into text to show, and copy, under the picture.
+    `beside` puts the controls and that text to the left of the picture.
 
     A change made from Python is shown before the statement ends, and an error is raised. A change
     made in the browser is worked on in the background. Either way an error appears in the panel.
@@ -54,6 +60,8 @@ class Panel(ipywidgets.VBox):
     >>> panel = Panel(fig, {"slope": slider(1.0, 0, 1, 0.25)}, lambda slope: [0, slope], draw)
     >>> panel.set(slope=0.5).result
     [0, 0.5]
+    >>> panel.at(slope=0.25), panel.result
+    ([0, 0.25], [0, 0.5])
     >>> panel.sweep()
     {'slope': 3}
     """
@@ -65,6 +73,7 @@ class Panel(ipywidgets.VBox):
         compute: Callable[..., Any],
         draw: Callable[[Any], Iterable[Artist] | None],
         footer: Callable[[Any], str] | None = None,
+        beside: bool = False,
     ) -> None:
         self.figure, self.controls = figure, dict(controls)
         self.result: Any = None
@@ -73,6 +82,7 @@ class Panel(ipywidgets.VBox):
         self._backdrop: Any = None
         self._requests = 0
         self._holding = False
+        self._still = Still()
         self._pending: Future[None] | None = None
 
         width = f"{QuickCanvas(figure).get_width_height()[0]}px"
@@ -82,10 +92,17 @@ class Panel(ipywidgets.VBox):
         for name, control in self.controls.items():
             control.description = control.description or name.replace("_", " ")
             control.observe(self._on_change, "value")
+        self._first_values = self.values
         knobs = ipywidgets.Box(
-            list(self.controls.values()), layout={"flex_flow": "row wrap", "max_width": width}
+            [with_readout(control) for control in self.controls.values()],
+            layout={"flex_flow": "row wrap", "max_width": width},
         )
-        super().__init__([knobs, self.status, self.image, self.text])
+        parts = [knobs, self.status, self.image, self.text]
+        if beside:
+            side = ipywidgets.VBox([knobs, self.text, self.status], layout={"flex": "0 0 200px"})
+            self.image.layout.min_width = "0"
+            parts = [ipywidgets.HBox([side, self.image], layout={"align_items": "flex-start"})]
+        super().__init__([*parts, self._still.cover])
         self.add_class("gmdbook-panel")
         self.refresh()
 
@@ -112,6 +129,13 @@ class Panel(ipywidgets.VBox):
         self.refresh()
         return self
 
+    def at(self, **values: Any) -> Any:
+        """The result for these values, with the other controls as they began. Nothing moves."""
+        for name in values:
+            check_choice("A control's name", name, list(self.controls))
+        self.wait()
+        return self._compute(**self._first_values | values)
+
     def refresh(self) -> None:
         """Compute and draw for the present values, now."""
         self._requests += 1
@@ -128,7 +152,7 @@ class Panel(ipywidgets.VBox):
         counts = {}
         for name, control in self.controls.items():
             start, pictures = control.value, {self.png}
-            for value in _stops(control):
+            for value in stops(control):
                 control.value = value
                 pictures.add(self.png)
             control.value = start
@@ -169,10 +193,12 @@ class Panel(ipywidgets.VBox):
         stream = io.BytesIO()
         pixels.save(stream, "png", compress_level=1)
         self.result, self.image.value = result, stream.getvalue()
+        footer = "" if self._footer is None else self._footer(result)
+        self._still.update(self.png, describe(self.controls.values()), footer)
         if self._footer is not None:
             self.text.value = (
                 '<pre style="line-height: 1.35; user-select: all; white-space: pre-wrap">'
-                f"{html.escape(self._footer(result))}</pre>"
+                f"{html.escape(footer)}</pre>"
             )
 
     def _paint(self, moving: list[Artist]) -> Image.Image:
@@ -197,13 +223,8 @@ class Panel(ipywidgets.VBox):
             self.figure.draw_artist(artist)
         return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
-        # The picture is what GitHub, the static book and a notebook that has not been run show.
-        names = ", ".join(control.description for control in self.controls.values())
-        return super()._repr_mimebundle_(**kwargs) | {
-            "image/png": base64.b64encode(self.png).decode(),
-            "text/plain": f"Live panel: {names}",
-        }
+    def _ipython_display_(self) -> None:
+        self._still.display(self)
 
 
 def _error_notice(error: BaseException) -> str:
@@ -212,62 +233,3 @@ def _error_notice(error: BaseException) -> str:
         '<div role="alert" style="border-left: 4px solid #D55E00; padding-left: 8px">'
         f"<b>The picture is not up to date.</b> {html.escape(kind + str(error))}</div>"
     )
-
-
-def _stops(control: Any) -> list[Any]:
-    """The values that a sweep visits: a list's options, or a slider's ends and middle."""
-    if hasattr(control, "examples"):
-        return list(control.examples)
-    if hasattr(control, "options"):
-        options = [each[1] if isinstance(each, tuple) else each for each in control.options]
-        return (
-            options if len(options) <= 6 else [options[0], options[len(options) // 2], options[-1]]
-        )
-    if isinstance(control.value, bool):
-        return [False, True]
-    middle = control.min + (control.max - control.min) / 2 // control.step * control.step
-    stops = [control.min, middle, control.max]
-    return [control.base**stop for stop in stops] if hasattr(control, "base") else stops
-
-
-def _look(label: str) -> dict[str, Any]:
-    return {
-        "description": label,
-        "style": {"description_width": "110px"},
-        "layout": {"width": "380px"},
-    }
-
-
-def slider(value: float, low: float, high: float, step: float = 1, label: str = "") -> Any:
-    """A slider, of whole numbers if `value` and `step` are. Without `label` it shows its name."""
-    whole = isinstance(value, int) and isinstance(step, int)
-    kind = ipywidgets.IntSlider if whole else ipywidgets.FloatSlider
-    return kind(value=value, min=low, max=high, step=step, **_look(label))
-
-
-def log_slider(value: float, low: float, high: float, label: str = "") -> Any:
-    """A slider from `low` to `high` with ten steps to a factor of ten."""
-    ends = {"min": math.log10(low), "max": math.log10(high)}
-    return ipywidgets.FloatLogSlider(value=value, step=0.1, **ends, **_look(label))
-
-
-def choice(options: Iterable[Any], value: Any = None, label: str = "", slide: bool = False) -> Any:
-    """A menu, or with `slide` a slider, over values or a mapping from captions to values."""
-    listed = list(options.items() if isinstance(options, Mapping) else options)
-    kind = ipywidgets.SelectionSlider if slide else ipywidgets.Dropdown
-    return kind(options=listed, **({} if value is None else {"value": value}), **_look(label))
-
-
-def toggle(value: bool = False, label: str = "") -> Any:
-    """A check box."""
-    return ipywidgets.Checkbox(value=value, **_look(label))
-
-
-def text(hint: str, label: str = "", examples: Iterable[str] = ()) -> Any:
-    """A line of text, which counts once the reader presses Enter or leaves it.
-
-    A sweep types the `examples`.
-    """
-    line = ipywidgets.Text(placeholder=hint, continuous_update=False, **_look(label))
-    line.examples = tuple(examples)
-    return line

@@ -11,7 +11,7 @@ def lab(
 ) -> int:
     """Open the book in JupyterLab.
 
-    The chapters are copied to FOLDER (gmdbook-chapters by default), and your edits there are kept.
+    The chapters are copied to FOLDER (gmdbook-chapters by default). Those that you edit are kept.
     Options after it, such as --no-browser or --port 8899, go to JupyterLab.
     """
     from gmdbook.book.lab import open_lab
@@ -21,8 +21,13 @@ def lab(
     return open_lab(folder, options)
 
 
-def html(folder: Annotated[Path, typer.Argument(metavar="FOLDER")] = Path("site")) -> None:
-    """Write the book as static pages into FOLDER."""
+def html(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER")] = Path("site"),
+    chapters: Annotated[
+        Path | None, typer.Option(help="Use the notebooks in this folder, such as edited chapters.")
+    ] = None,
+) -> None:
+    """Write the book, the manual and the API reference as a static site into FOLDER."""
     from gmdbook.book.site import build_site
 
-    print(build_site(folder))
+    print(build_site(folder, chapters))

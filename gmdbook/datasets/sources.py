@@ -116,9 +116,8 @@ def locate(name: str) -> tuple[Path, list[Path]]:
             entries = [folder / entry for entry in layout]
             if any(folder.glob("*")) and all(entry.exists() for entry in entries):
                 return folder, entries
-    remedy = (
-        f"{source.by_hand} in" if source.by_hand else f"Run `gmdbook fetch {name}`, or put it in"
-    )
+    download = f'Run `gmdbook fetch {name}` or `gb.datasets.fetch("{name}")`, or put it in'
+    remedy = f"{source.by_hand} in" if source.by_hand else download
     raise MissingCorpusError(
         f"The corpus {name!r} is missing or incomplete. {remedy} {folders[0]}. "
         "GMDBOOK_DATA names the folder that holds the corpora."

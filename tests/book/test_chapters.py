@@ -1,4 +1,4 @@
-"""The stored notebooks, the reader's copy of them, and the static book."""
+"""The stored notebooks, and the reader's copy of them."""
 
 import re
 
@@ -6,8 +6,8 @@ import nbformat
 import pytest
 
 from gmdbook import GmdbookError
+from gmdbook.book import lab
 from gmdbook.book.lab import chapter_files, copy_chapters
-from gmdbook.book.site import build_site
 
 each_chapter = pytest.mark.parametrize("path", chapter_files(), ids=lambda path: path.stem)
 
@@ -22,7 +22,7 @@ def test_a_chapter_is_stored_run_light_and_ending_in_a_check(path):
     assert path.stat().st_size < 600_000
     for cell in code:
         if "_panel(" in cell.source:
-            assert "image/png" in cell.outputs[-1].data
+            assert any("image/png" in output.get("data", {}) for output in cell.outputs)
 
 
 @each_chapter
@@ -42,26 +42,32 @@ def test_a_readers_edits_are_kept_and_a_deleted_chapter_returns(tmp_path):
     deleted.unlink()
     assert copy_chapters(folder) == [edited]
     assert edited.read_text() == "my notes"
-    assert deleted.read_bytes() == chapter_files()[1].read_bytes()
+    assert nbformat.read(deleted, 4).cells == nbformat.read(chapter_files()[1], 4).cells
+
+
+def test_an_upgrade_renews_the_chapters_that_were_only_run(tmp_path, monkeypatch):
+    def publish(text):
+        for name in ("edited", "run"):
+            cells = [nbformat.v4.new_code_cell(text)]
+            nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / f"{name}.ipynb")
+
+    monkeypatch.setattr(lab, "chapter_files", lambda: sorted(tmp_path.glob("*.ipynb")))
+    publish("old")
+    copy_chapters(tmp_path / "mine")
+    edited, run = sorted((tmp_path / "mine").iterdir())
+    for path, typed in (edited, "my idea"), (run, ""):
+        notebook = nbformat.read(path, 4)
+        notebook.cells[0].execution_count = 7
+        notebook.cells.append(nbformat.v4.new_code_cell(typed))
+        nbformat.write(notebook, path)
+    assert copy_chapters(tmp_path / "mine") == [edited]
+    assert nbformat.read(run, 4).cells[0].execution_count == 7
+    publish("new")
+    assert copy_chapters(tmp_path / "mine") == [edited]
+    assert [nbformat.read(path, 4).cells[0].source for path in (edited, run)] == ["old", "new"]
 
 
 def test_a_file_in_the_folders_place_is_a_clear_error(tmp_path):
     (tmp_path / "book").write_text("")
     with pytest.raises(GmdbookError, match="Cannot copy the chapters"):
         copy_chapters(tmp_path / "book")
-
-
-def test_the_static_book_has_every_page_link_and_panel_picture(tmp_path):
-    contents = build_site(tmp_path).read_text("utf-8")
-    for path in chapter_files():
-        page, source = (tmp_path / f"{path.stem}.html").read_text("utf-8"), path.read_text("utf-8")
-        assert f'href="{path.stem}.html"' in contents
-        assert all((tmp_path / to).exists() for to in re.findall(r'<a href="(\w+\.\w+)', page))
-        assert page.count('<img alt="Live panel') == source.count("_panel(")
-
-
-def test_the_static_book_overwrites_no_page_of_the_readers(tmp_path):
-    (tmp_path / "index.html").write_text("mine")
-    with pytest.raises(GmdbookError, match=r"index\.html"):
-        build_site(tmp_path)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -3,11 +3,14 @@ import io
 import threading
 import time
 
+import nbformat
 import numpy as np
 import pytest
 from PIL import Image
 
 from gmdbook import GmdbookError, book
+from gmdbook.book import stills
+from gmdbook.book.controls import with_readout
 
 
 def line_panel(compute=lambda slope: slope, quick=True, **options):
@@ -51,11 +54,25 @@ def test_repainting_the_changed_artists_equals_a_full_redraw():
         assert np.array_equal(pixels(quick.set(slope=slope).png), pixels(full.set(slope=slope).png))
 
 
-def test_the_mime_bundle_holds_the_widget_and_its_picture():
-    panel = line_panel()
-    bundle = panel._repr_mimebundle_()
-    assert base64.b64decode(bundle["image/png"]) == panel.png
-    assert "application/vnd.jupyter.widget-view+json" in bundle
+def test_the_still_follows_the_panel_with_its_values_and_footer(monkeypatch):
+    shown = []
+    for name in ("display", "update_display"):
+        monkeypatch.setattr(stills, name, lambda bundle, **_: shown.append(bundle))
+    panel = line_panel(footer=lambda slope: f"<{slope}>")
+    panel._ipython_display_()
+    panel.set(slope=7)
+    outputs = [nbformat.v4.new_output("display_data", bundle) for bundle in (shown[0], shown[-1])]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=outputs)])
+    stills.freeze(notebook)
+    picture, caption = (output.data for output in notebook.cells[0].outputs)
+    assert base64.b64decode(picture["image/png"]) == panel.png
+    assert "slope = 7" in caption["text/html"] and "&lt;7&gt;" in caption["text/html"]
+
+
+def test_a_slider_over_a_list_has_a_readout_that_cannot_be_typed_in():
+    slider, readout = with_readout(book.choice([1, 8], slide=True)).children
+    slider.value = 8
+    assert (slider.readout, readout.value) == (False, "8")
 
 
 def test_an_error_from_python_is_raised_and_shown_as_text():

@@ -1,0 +1,104 @@
+"""Laying out what Sphinx reads: chapters, manual, API reference and the table of contents."""
+
+import inspect
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import unquote
+
+import gmdbook as gb
+from gmdbook.book.lab import bundled_folder
+from gmdbook.book.stills import freeze
+from gmdbook.errors import GmdbookError
+
+#: The parts of the book. A notebook belongs to the first whose pattern its name begins with.
+_PARTS = {
+    "Start": r"00_",
+    "Part I: the papers": r"(0\d|1[0-2])_",
+    "Part II: your own images": r"\d\d_",
+    "Appendices": r"[A-Z]_",
+    "Further notebooks": r"",
+}
+_MANUAL = ("README.md", "docs/*.md", "data/README.md", "CHANGELOG.md")
+_LINKED_FROM_MANUAL = ("docs/*.png", "LICENSE")
+_FRONT = """# gmdbook
+
+Recognising images in spite of shifts, slant, size and local distortion: a course, and the manual
+of the library under it. Here each panel is a picture; `gmdbook lab` opens the same chapters with
+their controls.
+"""
+
+
+def write_sources(root: Path, notebooks: list[Path]) -> None:
+    """Fill the new folder `root`. It is laid out like the checkout, so links between pages hold."""
+    parts: dict[str, list[str]] = {title: [] for title in _PARTS}
+    (root / "chapters").mkdir(parents=True)
+    for path in notebooks:
+        _write_chapter(path, root / "chapters")
+        title = next(title for title, pattern in _PARTS.items() if re.match(pattern, path.name))
+        parts[title].append(f"chapters/{path.name}")
+    _copy_bundled(_LINKED_FROM_MANUAL, root)
+    parts["Manual"] = _in_readme_order(_copy_bundled(_MANUAL, root))
+    parts["API reference"] = _write_reference(root)
+    trees = [
+        "\n".join(["```{toctree}", f":caption: '{title}'", ":maxdepth: 1", "", *pages, "```\n"])
+        for title, pages in parts.items()
+        if pages
+    ]
+    (root / "index.md").write_text("\n".join([_FRONT, *trees]), "utf-8")
+
+
+def _write_chapter(path: Path, folder: Path) -> None:
+    import nbformat
+
+    try:
+        notebook = nbformat.read(path, 4)
+    except (ValueError, AttributeError, nbformat.ValidationError) as error:
+        raise GmdbookError(f"{path} is not a notebook: mend it, or move it away.") from error
+    freeze(notebook)
+    notebook.metadata.setdefault("language_info", {"name": "python", "pygments_lexer": "ipython3"})
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    # Sphinx leaves a page without a title out of the contents.
+    if not re.search(r"^# ", prose, re.MULTILINE):
+        notebook.cells.insert(0, nbformat.v4.new_markdown_cell(f"# {path.stem}"))
+    for link in re.findall(r"!\[[^\]]*\]\(<?([^)>]+)", prose):
+        picture, copy = path.parent / unquote(link), (folder / unquote(link)).resolve()
+        if copy.is_relative_to(folder.resolve()) and picture.is_file():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(picture, copy)
+    nbformat.write(notebook, folder / path.name)
+
+
+def _copy_bundled(patterns: tuple[str, ...], root: Path) -> list[str]:
+    home = bundled_folder()
+    names = [path.relative_to(home) for each in patterns for path in sorted(home.glob(each))]
+    for name in names:
+        (root / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(home / name, root / name)
+    return [name.as_posix() for name in names]
+
+
+def _in_readme_order(pages: list[str]) -> list[str]:
+    """The README, then the pages as its table lists them, then any others."""
+    readme = (bundled_folder() / "README.md").read_text("utf-8")
+    table = "".join(line for line in readme.splitlines() if line.startswith("| ["))
+    listed = [page for page in re.findall(r"\]\(([^)#]+)", table) if page in pages]
+    return list(dict.fromkeys(["README.md", *listed, *pages]))
+
+
+def _write_reference(root: Path) -> list[str]:
+    """One page for the names of ``gb`` itself, and one for each of its public packages."""
+    (root / "reference").mkdir()
+    members = [getattr(gb, name) for name in gb.__all__]
+    pages = []
+    for module in [gb, *filter(inspect.ismodule, members)]:
+        title = module.__name__
+        lines = [title, "=" * len(title), "", f".. automodule:: {title}", "   :no-members:", ""]
+        for name in sorted(module.__all__, key=str.lower):
+            member = getattr(module, name)
+            if callable(member):
+                kind = "class" if inspect.isclass(member) else "function"
+                lines += [f".. auto{kind}:: {title}.{name}", ""]
+        pages.append(f"reference/{title}.rst")
+        (root / pages[-1]).write_text("\n".join(lines), "utf-8")
+    return pages
