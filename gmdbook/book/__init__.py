@@ -11,11 +11,11 @@ from typing import Any
 _HOMES = {
     "book.corpora": ["Corpus", "corpus", "load_corpus"],
     "book.exercises": ["check_answer"],
-    "book.explanations": ["plot_explanation", "plot_mistakes", "plot_neighbors"],
     "book.panel": ["Panel", "choice", "log_slider", "slider", "toggle"],
     "book.photographs": ["photo_tiles"],
     "book.results": ["plot_results"],
     "plots.charts": ["plot_bars", "plot_confusion", "plot_curves"],
+    "plots.explanations": ["plot_explanation", "plot_mistakes", "plot_neighbors"],
     "plots.style": ["figure"],
     "plots.tiles": ["Tiles", "plot_images"],
 }

@@ -37,11 +37,3 @@ def plot_flow(*stages: str | Sequence[str]) -> Figure:
     fig, ax = figure(size=(8, 0.3 + 0.55 * max(map(len, columns))))
     draw_flow(ax, columns)
     return fig
-
-
-def plot_notice(words: str) -> Figure:
-    """A sentence in place of a plot that has nothing to show."""
-    fig, ax = figure(size=(4, 0.6))
-    ax.set_axis_off()
-    ax.text(0.5, 0.5, words, ha="center", va="center")
-    return fig

@@ -13,9 +13,9 @@ from PIL import Image, ImageDraw
 
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
-from gmdbook.book.explanations import ExplanationView
 from gmdbook.book.panel import Panel
 from gmdbook.inputs.arrays import estimate_background
+from gmdbook.plots.explanations import ExplanationView
 
 Strokes = list[list[list[float]]]
 

@@ -11,10 +11,10 @@ from matplotlib.artist import Artist
 
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus, load_corpus
-from gmdbook.book.explanations import ExplanationView
 from gmdbook.book.panel import Panel, choice, log_slider, slider, text
 from gmdbook.experiments import Cell
 from gmdbook.plots.charts import ConfusionMatrix
+from gmdbook.plots.explanations import ExplanationView
 from gmdbook.plots.style import RED, Picture, shortened
 from gmdbook.plots.tiles import Tiles
 

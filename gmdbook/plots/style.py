@@ -1,6 +1,7 @@
 """The look of every plot. Nothing here touches pyplot or matplotlib's global settings."""
 
 import io
+import unicodedata
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -112,6 +113,6 @@ def plain(text: object, most: int | None = None) -> str:
     >>> print(plain("costs $1 to $2"))
     costs \$1 to \$2
     """
-    whole = str(text) if most is None else shortened(text, most)
+    whole = unicodedata.normalize("NFC", str(text) if most is None else shortened(text, most))
     shown = "".join(each if each.isprintable() or each == "\n" else "�" for each in whole)
     return shown.replace("$", r"\$")

@@ -9,19 +9,27 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gmdbook.errors import GmdbookError
+from gmdbook.inputs.arrays import in_order
+from gmdbook.plots.colours import strongest_channel, to_rgb, value_range
+from gmdbook.plots.lettering import fit_text, text_width, wrapped
 from gmdbook.plots.style import IMAGE_MAP, LABEL_FONTS, SIGNED_MAP, axes_or_new, plain
 
 # The space between tiles, and above a tile for each line of its caption, in tile widths.
 _GAP = 0.1
 _LINE_INCHES = 0.18
+#: A last axis shorter than this, behind two that are not, holds channels and not pixels.
+_LEAST_SIDE = 8
+#: The widest that a row's label may be, in inches.
+_LABEL_INCHES = 2.2
 
 
 class Tiles:
     """`rows` × `cols` places for images of one `shape` on `ax`, each with a caption above it.
 
     `signed` images get a diverging scale around zero. `colorbar` is the label of a colour bar.
-    `limits` fixes the grey range, which otherwise follows the images. `lines` is the room for a
-    caption. In a panel, return what `show` returns from ``draw``.
+    `limits` fixes the range of values, which otherwise follows the images. Images with channels
+    are drawn by `to_rgb`, or if `signed` by their strongest channel. `lines` is the room for a
+    caption, which wraps and shrinks to fit. A panel's ``draw`` returns what `show` returns.
 
     >>> from gmdbook.plots.style import figure
     >>> tiles = Tiles(figure()[1], 1, 3, (8, 8))
@@ -50,9 +58,11 @@ class Tiles:
         gap = max(1, round(_GAP * width))
         self._head = gap + round(lines * _LINE_INCHES / tile_inches * width)
         self._pitch = (height + self._head, width + gap)
-        self._sheet = np.full((rows * self._pitch[0], cols * self._pitch[1] - gap), np.nan)
+        self._size = rows * self._pitch[0], cols * self._pitch[1] - gap
+        across = min(room[0] / self._size[1], max(room[1], 0.5) / self._size[0]) * self._pitch[1]
+        self._caption_room = 0.96 * (across if cols > 1 else room[0]), lines
         self.image = ax.imshow(
-            self._sheet,
+            np.full(self._size, np.nan),
             cmap=SIGNED_MAP if signed else IMAGE_MAP,
             interpolation="nearest",
             interpolation_stage="rgba",
@@ -71,7 +81,7 @@ class Tiles:
             for top, left in map(self.corner, range(rows * cols))
         ]
         middles = [self.corner(row * cols)[0] + height / 2 for row in range(len(row_labels))]
-        ax.set_yticks(middles, [plain(label) for label in row_labels])
+        ax.set_yticks(middles, [plain(wrapped(label, _LABEL_INCHES)) for label in row_labels])
         ax.set_xticks([])
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
@@ -86,21 +96,33 @@ class Tiles:
         return row * self._pitch[0] + self._head, col * self._pitch[1]
 
     def show(
-        self, images: Any, captions: Sequence[object] = (), colours: Sequence[str] = ()
+        self,
+        images: Any,
+        captions: Sequence[object] = (),
+        colours: Sequence[str] = (),
+        limits: tuple[float, float] | None = None,
     ) -> list[Artist]:
         """Fill the places row by row; None leaves one empty. Return the artists that changed."""
-        self._sheet[:] = np.nan
-        for index, image in enumerate(images):
-            if image is not None:
-                top, left = self.corner(index)
-                self._sheet[top : top + self.shape[0], left : left + self.shape[1]] = image
-        self.image.set_data(self._sheet)
-        values = self._sheet[np.isfinite(self._sheet)]
-        if self._limits is None and values.size:
-            reach = np.abs(values).max() or 1.0
-            self.image.set_clim((-reach, reach) if self._signed else (values.min(), values.max()))
+        given = {n: np.asarray(image) for n, image in enumerate(images) if image is not None}
+        limits = limits or self._limits or value_range(given.values())
+        if self._signed and limits != self._limits:
+            reach = max(np.abs(limits)) or 1.0
+            limits = -reach, reach
+        coloured = not self._signed and any(image.ndim == 3 for image in given.values())
+        sheet = np.zeros((*self._size, 4)) if coloured else np.full(self._size, np.nan)
+        for index, image in given.items():
+            top, left = self.corner(index)
+            place = sheet[top : top + self.shape[0], left : left + self.shape[1]]
+            if coloured:
+                place[:] = np.dstack(
+                    [to_rgb(image, limits), np.isfinite(np.atleast_3d(image)[..., 0])]
+                )
+            else:
+                place[:] = strongest_channel(image) if image.ndim == 3 else image
+        self.image.set_data(sheet)
+        self.image.set_clim(limits)
         for index, text in enumerate(self.captions):
-            text.set_text(plain(captions[index]) if index < len(captions) else "")
+            fit_text(text, captions[index] if index < len(captions) else "", *self._caption_room)
             text.set_color(colours[index] if index < len(colours) else "black")
         return [self.image, *self.captions]
 
@@ -116,33 +138,45 @@ def plot_images(
     limits: tuple[float, float] | None = None,
     colorbar: str | None = None,
     colours: Sequence[str] = (),
+    channels: bool | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Show `images`, (n, height, width) in rows of `cols`, or (rows, cols, height, width).
 
-    `captions` stand above the images, row by row, and stay text whatever they hold. `signed`
+    Either may have `channels` as a last axis, which need only be said if there are eight or more.
+    `captions` stand above the images, row by row, and stay whole text whatever they hold. `signed`
     images get a diverging scale with a colour bar.
 
     >>> fig = plot_images(np.random.default_rng(0).random((2, 3, 8, 8)), row_labels=["a", "b"])
     """
-    stack = np.asarray(images)
-    if stack.ndim not in (3, 4) or not stack.size:
+    stack = np.asarray(in_order(images))
+    if channels is None:
+        short = stack.ndim == 4 and stack.shape[3] < _LEAST_SIDE <= min(stack.shape[1:3])
+        channels = stack.ndim == 5 or short or "channel" in getattr(images, "dims", ())
+    leading = stack.ndim - 2 - channels
+    if leading not in (1, 2) or not stack.size:
         raise GmdbookError(
-            f"images must be (n, height, width) or rows of those; got {stack.shape}."
+            f"images must be (n, height, width[, channels]) or rows of those; got {stack.shape}."
         )
-    cols = stack.shape[1] if stack.ndim == 4 else min(cols, len(stack))
-    stack = stack.reshape(-1, *stack.shape[-2:])
+    cols = stack.shape[1] if leading == 2 else min(cols, len(stack))
+    stack = stack.reshape(-1, *stack.shape[leading:])
     rows = -(-len(stack) // cols)
-    captions = np.asarray(captions).tolist()
-    lines = max((str(caption).count("\n") + 1 for caption in captions), default=0)
     colorbar = "value" if signed and colorbar is None else colorbar
-    margin = (
-        0.2 + 0.9 * (colorbar is not None) + 0.075 * max(map(len, map(str, row_labels)), default=0)
-    )
+    beside = max((min(text_width(label), _LABEL_INCHES) for label in row_labels), default=0)
+    margin = 0.2 + 0.9 * (colorbar is not None) + beside
     tile = min(1.25, (8 - margin) / cols)
+    captions = [wrapped(caption, 0.9 * tile) for caption in np.asarray(captions).tolist()]
+    lines = max((caption.count("\n") + 1 for caption in captions), default=0)
+    title = wrapped(title, 7.8, 10)
     tall = rows * (tile * stack.shape[1] / stack.shape[2] + lines * _LINE_INCHES)
-    size = (max(cols * tile + margin, 0.085 * len(title)), tall + 0.2 + 0.3 * bool(title))
+    heading = 0.3 + _LINE_INCHES * title.count("\n") if title else 0
+    size = (max(cols * tile + margin, text_width(title, 10) + 0.2), tall + 0.2 + heading)
+    own = ax is None
     fig, ax = axes_or_new(ax, size)
+    if own:
+        # Tiles plans its captions by the room, which the layout would give only when it draws.
+        ax.set_position((0, 0, cols * tile / size[0], tall / size[1]))
+        ax.set_in_layout(True)
     options: dict[str, Any] = {"signed": signed, "limits": limits, "colorbar": colorbar}
     tiles = Tiles(ax, rows, cols, stack.shape[1:], row_labels=row_labels, lines=lines, **options)
     tiles.show(stack, captions, colours)

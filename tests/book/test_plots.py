@@ -7,9 +7,9 @@ import xarray as xr
 
 import gmdbook as gb
 from gmdbook import book
-from gmdbook.book.explanations import ExplanationView
 from gmdbook.book.pad import Pad, render_strokes
 from gmdbook.book.results import misses, select, stored
+from gmdbook.plots.explanations import ExplanationView
 
 # Matplotlib would take the first for a formula, and fail to parse it.
 ODD_LABELS = np.array([r"$\nope{$", "<b>&", "_under\tscore"])
