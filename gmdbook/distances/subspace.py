@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from gmdbook.compute.products import pack, product
+from gmdbook.compute.products import pack
 from gmdbook.compute.simd import LANES, aligned_empty, padded
 from gmdbook.distances.base import Metric
+from gmdbook.distances.principal_axes import principal_axes
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace_loops import (
     orthonormalise,
@@ -95,7 +96,8 @@ class SubspaceMetric(Metric):
         """This metric within the leading principal components of `sample` rows."""
         if dimensions >= self.dimensions:
             return self
-        components = _principal_components(self.stacks(sample, 0)[:, 0], dimensions)
+        points = self.stacks(sample, 0)[:, 0]
+        components = principal_axes(points - points.mean(axis=0), dimensions)
         reduced = copy.copy(self)
         reduced._basis = Space(components[0] * 0, matrix=components)
         reduced.dimensions, reduced.direction_length = dimensions, 1.0
@@ -126,20 +128,3 @@ class SubspaceMetric(Metric):
 def map_stacks(space: Space, stacks: np.ndarray) -> np.ndarray:
     """Map every level of `stacks` as a direction."""
     return space.directions(stacks.reshape(-1, stacks.shape[2])).reshape(*stacks.shape[:2], -1)
-
-
-def _principal_components(points: np.ndarray, count: int) -> np.ndarray:
-    """Orthonormal rows near the leading principal components, by subspace iteration.
-
-    Unlike LAPACK it gives the same bits at any thread count, and bounds need no more accuracy.
-    """
-    points = points - points.mean(axis=0)
-    points /= max(np.abs(points).max(), np.float32(1e-30))
-    by_point, by_feature = pack(points), pack(points.T)
-    stack = np.zeros((1, 1 + count, points.shape[1]), np.float32)
-    loadings = np.random.default_rng(0).standard_normal((count, len(points)), np.float32)
-    for _ in range(3):
-        stack[0, 1:] = product(loadings, by_feature)[:, : points.shape[1]]
-        orthonormalise(stack, 1e-5, 1.0)
-        loadings = product(stack[0, 1:], by_point)
-    return stack[0, 1:]

@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from gmdbook.compute.products import add_outer_products, mirrored, pack, product
 from gmdbook.compute.threads import QUICK_ENTRIES, blocks, checkpoint, interruptible, map_threads
 from gmdbook.densities.mixtures.covariances import check_matrices
-from gmdbook.densities.mixtures.matrices import whitener
 from gmdbook.inputs.training import TrainingSet
 
 _BLOCK_NUMBERS = 1 << 19
@@ -17,7 +17,8 @@ _BLOCK_NUMBERS = 1 << 19
 _HEIGHT, _DEPTH = 192, 4096
 #: Smaller matrices are decomposed whole.
 _LEAST_ITERATED = 512
-_MOST_STEPS = 40
+#: After this many restarts the whole decomposition would have been quicker.
+_MOST_RESTARTS = 100
 
 
 class Spectrum:
@@ -87,41 +88,25 @@ def _exact_pairs(moments: np.ndarray, count: int | None) -> tuple[np.ndarray, np
 
 
 def _leading_pairs(moments: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """The leading eigenvalues and eigenvectors, by subspace iteration to float32's precision.
+    """The leading eigenvalues and eigenvectors, by Lanczos iteration.
 
-    None if they fall too steeply for that precision, or too slowly for the iteration.
+    None if that fails, or if they fall too steeply for sums that were made in float32.
     """
-    size, width = len(moments), count + max(20, count // 2)
-    scale = np.diag(moments).max() or 1.0
-    panels = pack(np.divide(moments, scale, out=np.empty(moments.shape, np.float32)))
+    size, scale = len(moments), np.diag(moments).max() or 1.0
 
-    def times(rows: np.ndarray) -> np.ndarray:
-        return product(rows.astype(np.float32), panels)[:, :size].astype(np.float64)
-
-    basis = np.random.default_rng(0).standard_normal((width, size))
-    for step in range(_MOST_STEPS):
+    def times(vector: np.ndarray) -> np.ndarray:
         checkpoint()
-        basis = whitener(basis @ basis.T) @ basis
-        images = times(basis)
-        values, turn = np.linalg.eigh(images @ basis.T)
-        values, turn = values[::-1], np.ascontiguousarray(turn.T[::-1])
-        if values[count - 1] <= 1e-4 * values[0] or values[-1] <= 1e-6 * values[0]:
-            return None
-        basis, images = turn @ basis, turn @ images
-        errors = np.linalg.norm(images[:count] - values[:count, None] * basis[:count], axis=1)
-        excess = (errors / (5e-6 * values[:count] + 2e-7 * values[0])).max()
-        if excess <= 1:
-            return values[:count] * scale, basis[:count].T
-        # A Chebyshev polynomial of degree two damps all that lies below the last value.
-        shift = values[-1] / 2
-        gain = 2 * (values[count - 1] / shift - 1) ** 2 - 1
-        if step > 2 and np.log(excess) > np.log(gain) * (_MOST_STEPS - step):
-            return None
-        images -= shift * basis
-        if step and values[0] < 1e3 * values[-1]:
-            images = times(images) - shift * images - shift**2 / 2 * basis
-        basis = images
-    return None
+        return linalg.blas.dsymv(1 / scale, moments.T, vector)
+
+    operator = LinearOperator(moments.shape, times, dtype=np.float64)
+    start = np.random.default_rng(0).standard_normal(size)
+    try:
+        values, vectors = eigsh(operator, count, which="LA", v0=start, maxiter=_MOST_RESTARTS)
+    except ArpackError:
+        return None
+    if values[0] <= 1e-4 * values[-1]:
+        return None
+    return values[::-1] * scale, np.ascontiguousarray(vectors[:, ::-1])
 
 
 def _roots(training: TrainingSet) -> np.ndarray:

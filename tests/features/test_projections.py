@@ -124,6 +124,15 @@ def test_few_components_of_a_large_matrix_are_accurate(shape, decay):
     np.testing.assert_allclose(np.abs(model.components_ @ axes[:12].T), np.eye(12), atol=1e-3)
 
 
+def test_variances_that_occur_twice_are_both_found():
+    images = np.random.default_rng(0).random((200, 24, 24), np.float32).cumsum(1).cumsum(2)
+    images += 40 * np.random.default_rng(1).random(images.shape, np.float32)
+    X = np.concatenate([np.rot90(images, turns, (1, 2)) for turns in range(4)]).reshape(800, -1)
+    expected = np.linalg.eigvalsh(np.cov(X.T, bias=True))[::-1][:12]
+    assert np.isclose(expected[1:], expected[:-1], rtol=1e-9).any()
+    np.testing.assert_allclose(gb.PCA(12).fit(X).explained_variance_, expected, rtol=1e-3)
+
+
 def test_large_data_of_low_rank_or_none():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((520, 3)) @ rng.standard_normal((3, 600))
