@@ -1,19 +1,15 @@
-"""The one way in which kernels are compiled."""
+"""The one way in which loops are compiled."""
 
-import contextlib
 import functools
-import inspect
 import os
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.dispatcher import Dispatcher
 
+from gmdbook.compute.cache import cache_on_disk
 from gmdbook.compute.threads import aside
 
 # Sums may be reordered and fused, but infinity and NaN keep their meaning.
@@ -41,27 +37,13 @@ def as_float32(array: Any) -> np.ndarray:
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, cache it on disk, and run it without the GIL."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    # Where neither the package nor the home folder can be written, each process compiles anew.
-    with contextlib.suppress(RuntimeError):
-        dispatcher.enable_caching()
-        # numba notices changes only in a kernel's own file, but compiles its callees into it.
-        index = dispatcher._cache._cache_file
-        index._source_stamp = index._source_stamp, _borrowed_code(function)
+    try:
+        cache_on_disk(dispatcher)
+    except (RuntimeError, OSError, AttributeError):
+        # No folder can be written, or numba's cache has changed: each process compiles anew.
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher.compile = functools.partial(_compile_aside, dispatcher.compile)
     return dispatcher
-
-
-def _borrowed_code(function: Callable[..., Any]) -> list[int]:
-    """Checksums of the files whose steps and kernels `function` may call."""
-    names = function.__globals__.values()
-    files = {inspect.getfile(value.py_func) for value in names if isinstance(value, Dispatcher)}
-    files |= {str(Path(__file__).with_name(f"{name}.py")) for name in ("jit", "products", "simd")}
-    return [_checksum(file) for file in sorted(files)]
-
-
-@functools.cache
-def _checksum(file: str) -> int:
-    return zlib.crc32(Path(file).read_bytes())
 
 
 def _compile_aside(compile_for: Callable[[Any], Any], signature: Any) -> Any:

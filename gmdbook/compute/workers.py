@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import pickle
 import tempfile
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 
 import joblib
 from joblib.externals.loky.backend import reduction
-from joblib.parallel import LokyBackend, get_active_backend
+from joblib.parallel import get_active_backend
 
 from gmdbook.compute.progress import progress
 from gmdbook.compute.threads import blocks
@@ -57,9 +58,16 @@ def _worker_count() -> int:
 def _on_workers(
     function: Callable[[Any, Any], _Result], shared: Any, items: Iterable[Any]
 ) -> Iterator[_Result]:
-    with _delivered(get_active_backend()[0], shared) as collect:
+    backend = get_active_backend()[0]
+    with _delivered(backend, shared) as collect:
         calls = (joblib.delayed(_Task(function, collect, item))() for item in items)
-        yield from joblib.Parallel(return_as="generator", batch_size=1)(calls)
+        if backend.supports_return_generator:
+            yield from joblib.Parallel(return_as="generator", batch_size=1)(calls)
+            return
+        # The multiprocessing backend returns only whole lists, so it gets a few items at a time.
+        with joblib.Parallel(batch_size=1) as parallel:
+            while batch := list(itertools.islice(calls, 4 * _worker_count())):
+                yield from parallel(batch)
 
 
 class _Task:
@@ -81,7 +89,7 @@ def _delivered(backend: Any, shared: Any) -> Iterator[Callable[[], Any]]:
 
         with on_every_worker(backend.client, shared) as collect:
             yield collect
-    elif isinstance(backend, LokyBackend):
+    elif not getattr(backend, "supports_sharedmem", False):
         with tempfile.TemporaryDirectory(prefix="gmdbook-") as folder:
             path = Path(folder, "shared")
             with path.open("wb") as file:

@@ -23,15 +23,6 @@ def test_a_kernel_compiles_the_kernel_that_it_calls():
     assert fresh_kernel("lambda x: double(x) + 1", double=double)(3) == 7
 
 
-def test_a_cached_kernel_follows_a_change_in_a_callees_file(tmp_path):
-    head = "from gmdbook.compute.jit import compiled\n"
-    caller = "from callee import step\n@kernel\ndef run(): return step()\nprint(run())"
-    (tmp_path / "caller.py").write_text(head + caller)
-    for value in (1, 22):
-        (tmp_path / "callee.py").write_text(f"{head}@kernel\ndef step(): return {value}")
-        assert int(subprocess.check_output([sys.executable, "caller.py"], cwd=tmp_path)) == value
-
-
 @pytest.mark.parametrize("threads", ["1", "2"])
 def test_ctrl_c_does_not_wait_for_the_compiler(monkeypatch, threads):
     monkeypatch.setenv("GMDBOOK_THREADS", threads)

@@ -56,6 +56,16 @@ def test_each_worker_receives_the_shared_value_once(processes, tmp_path):
     assert 1 <= len(receivers(tmp_path)) == len(set(receivers(tmp_path))) <= 2
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_backend_that_returns_only_lists_takes_a_few_items_at_a_time():
+    taken = []
+    with joblib.parallel_config("multiprocessing", n_jobs=2):
+        results = spread(pow, 2, (taken.append(n) or n for n in range(20)), 20, "Powers")
+        assert next(results) == 1
+        assert len(taken) < 20
+        assert list(results) == [2**n for n in range(1, 20)]
+
+
 def test_work_inside_an_item_stays_on_its_worker(processes):
     def inner_processes(_, __):
         return set(spread(lambda _, __: os.getpid(), None, range(4), 4, "Inner")) - {os.getpid()}
