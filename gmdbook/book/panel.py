@@ -11,10 +11,10 @@ from typing import Any
 import ipywidgets
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from gmdbook.book.canvas import QuickCanvas
 from gmdbook.book.controls import choice as choice
 from gmdbook.book.controls import describe, stops, with_readout
 from gmdbook.book.controls import log_slider as log_slider
@@ -85,7 +85,7 @@ class Panel(ipywidgets.VBox):
         self._still = Still()
         self._pending: Future[None] | None = None
 
-        width = f"{QuickCanvas(figure).get_width_height()[0]}px"
+        width = f"{FigureCanvasAgg(figure).get_width_height()[0]}px"
         self.image = ipywidgets.Image(layout={"width": width, "max_width": "100%"})
         self.status = ipywidgets.HTML(layout={"min_height": "28px"})
         self.text = ipywidgets.HTML()
