@@ -44,7 +44,9 @@ def main(arguments: list[str]) -> int:
         sys.exit("gmdbook needs Python 3.11 or newer.")
     if arguments[:1] == ["test"]:
         install("test")
-        return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
+        # Each process compiles for itself at first, so more than four would gain little.
+        parallel = ["--numprocesses=logical", "--maxprocesses=4", "--dist=worksteal"]
+        return subprocess.call([PYTHON, "-m", "pytest", *parallel, *arguments[1:]], cwd=ROOT)
     install("dicom")
     return lab(arguments[1:] if arguments[:1] == ["lab"] else arguments)
 
