@@ -14,7 +14,7 @@ from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel, choice, log_slider, slider, toggle
 from gmdbook.book.tangents import warp
 from gmdbook.errors import check_choice
-from gmdbook.inputs.arrays import estimate_background
+from gmdbook.inputs.background import estimate_background
 from gmdbook.plots.charts import plot_notice
 from gmdbook.plots.style import AMOUNT_MAP, BLUE, COLOURS, GREY, MARKERS, RED, figure
 from gmdbook.plots.tiles import Tiles, plot_images

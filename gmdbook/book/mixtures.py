@@ -210,7 +210,7 @@ def alpha_panel(data: Corpus) -> Panel:
     plane = _Plane(data, left)
     model = gb.KernelDensityClassifier(alpha=1).fit(plane.X, plane.y)
     references, alphas = model.references_, np.geomspace(1e-4, 10, 16)
-    lists = references.nearest(plane.X, len(references) - 1, references.origins)
+    lists = references.nearest(plane.X, len(references) - 1, references.groups)
 
     def widened(alpha: float) -> Any:
         return references.reweighted(variance_factors=alpha * references.variance_factors)  # (4.25)

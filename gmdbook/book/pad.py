@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel
-from gmdbook.inputs.arrays import estimate_background
+from gmdbook.inputs.background import estimate_background
 from gmdbook.plots.explanations import ExplanationView
 
 Strokes = list[list[list[float]]]

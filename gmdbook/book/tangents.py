@@ -12,7 +12,7 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel, choice, slider
 from gmdbook.images.tangents import AFFINE, STANDARD, affine_fields
-from gmdbook.inputs.arrays import estimate_background
+from gmdbook.inputs.background import estimate_background
 from gmdbook.plots.style import BLUE, GREEN, GREY, ORANGE, RED, SIGNED_MAP, figure
 from gmdbook.plots.tiles import Tiles, plot_images
 

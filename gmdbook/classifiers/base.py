@@ -7,11 +7,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gmdbook.compute.mapped import pieces
-from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import Estimator, all_or_nothing
 from gmdbook.inputs.arrays import as_array, as_numbers, check_like, even_sample, to_rows
+from gmdbook.inputs.chunks import map_chunks
 from gmdbook.inputs.training import (
     TrainingSet,
     check_labels,
@@ -21,8 +20,7 @@ from gmdbook.inputs.training import (
 )
 from gmdbook.search.reduction import ClassScores
 
-_CHUNK_BYTES = 32 << 20
-_CHUNK_SAMPLES = 8192
+#: The exponential of less is lost in float64.
 _LEAST_LOG = -700.0
 
 
@@ -33,14 +31,20 @@ class Classifier(ClassifierMixin, Estimator):
     background: Any = None
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from images `X`, (n, height, width) or (n, features), with labels `y` (n,)."""
-        return self.fit_checked(self.training_set(X, y, sample_weight))
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from images `X`, (n, height, width[, channels]) or (n, features), and labels `y`.
 
-    def training_set(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
+        `groups` (n,) names the source of each image, such as its patient. Whatever the classifier
+        chooses by validation is then chosen on whole groups that it has not seen.
+        """
+        return self.fit_checked(self.training_set(X, y, sample_weight, groups))
+
+    def training_set(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> TrainingSet:
         """The arguments of `fit`, checked."""
         settings = _setting(self, "image_shape"), _setting(self, "background")
-        return check_training(X, y, sample_weight, *settings)
+        return check_training(X, y, sample_weight, *settings, groups=groups)
 
     def fit_checked(self, training: TrainingSet) -> Self:
         """Learn from a checked training set, as wrappers pass it."""
@@ -49,7 +53,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.image_shape_ = training.image_shape
         self.background_ = training.background
         sample = training.rows[even_sample(len(training.labels), 512)]
-        self.grey_range_ = float(sample.min()), float(sample.max())
+        self.grey_range_ = float(np.nanmin(sample)), float(np.nanmax(sample))
         self._fit(training)
         return self
 
@@ -98,27 +102,27 @@ class Classifier(ClassifierMixin, Estimator):
         check_is_fitted(self)
         return check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
 
-    def _check_one(self, image: Any) -> np.ndarray:
-        """One image, (height, width) or (features,), as checked rows (1, features)."""
-        check_is_fitted(self)
-        array = as_array(image, "image")
-        if array.size != self.n_features_in_:
-            wanted = self.image_shape_ or (self.n_features_in_,)
-            raise GmdbookError(f"image must be one image of shape {wanted}; got {array.shape}.")
-        batch = array.ndim == 3 or (array.ndim == 2 and len(array) == 1)
-        return to_rows(self._check_like_training(array if batch else array[None]), "image")
+    def _to_rows(self, samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
+        """Some of what `_check_like_training` returned, as checked rows."""
+        return to_rows(samples, name, first)
 
-    def _bytes_an_image(self) -> int:
-        """What an image takes while it is judged: its row, or a few arrays of class scores."""
+    def _check_one(self, image: Any) -> np.ndarray:
+        """One image, (height, width[, channels]) or (features,), as checked rows (1, features)."""
+        check_is_fitted(self)
+        array, wanted = as_array(image, "image"), self.image_shape_ or (self.n_features_in_,)
+        if array.size != self.n_features_in_:
+            raise GmdbookError(f"image must be one image of shape {wanted}; got {array.shape}.")
+        batch = array.ndim > 1 and len(array) == 1 and array.shape not in (wanted, (*wanted, 1))
+        return self._to_rows(self._check_like_training(array if batch else array[None]), "image")
+
+    def _bytes_per_image(self) -> int:
+        """What an image takes while it is classified: its row, or a few arrays of class scores."""
         return max(4 * self.n_features_in_, 32 * len(self.classes_))
 
     def _streamed(self, function: Callable[[Any, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         """Apply ``function(self, rows)`` in chunks, so that X is never converted whole."""
-        samples = self._check_like_training(X)
-        size = min(_CHUNK_SAMPLES, _CHUNK_BYTES // self._bytes_an_image())
-        parts = portions(len(samples), size)
-        chunks = (to_rows(piece, first=part.start) for part, piece in pieces(samples, parts))
-        return np.concatenate(list(spread(function, self, chunks, len(parts), "Classifying")))
+        samples, each = self._check_like_training(X), self._bytes_per_image()
+        return map_chunks(function, self, samples, "Classifying", each, self._to_rows)
 
 
 def _setting(classifier: Any, name: str) -> Any:

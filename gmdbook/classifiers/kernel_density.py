@@ -106,11 +106,11 @@ class KernelDensityClassifier(DensityClassifier):
             )
         mixture = clone(self.variance_from).fit_checked(training).references_
         first = np.unique(mixture.labels, return_index=True)[1]
-        groups, factors = mixture.groups[first], mixture.variance_factors[first]
-        if (groups[mixture.labels] != mixture.groups).any() or (
+        indices, factors = mixture.space_indices[first], mixture.variance_factors[first]
+        if (indices[mixture.labels] != mixture.space_indices).any() or (
             factors[mixture.labels] != mixture.variance_factors
         ).any():
             raise GmdbookError('variance_from needs pooling="global" or pooling="class".')
-        spaces = tuple(mixture.spaces[g] for g in (groups if len(mixture.spaces) > 1 else [0]))
+        spaces = tuple(mixture.spaces[n] for n in (indices if len(mixture.spaces) > 1 else [0]))
         references = sample_references(training, spaces, self.distance, self.candidates)
         return references.reweighted(variance_factors=factors[training.labels])

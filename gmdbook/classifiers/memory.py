@@ -8,7 +8,7 @@ import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.classifiers.reference_based import ReferenceClassifier
-from gmdbook.densities.svdd.attractors import LabelledEquilibria, enclosed_groups, store_patterns
+from gmdbook.densities.svdd.attractors import LabelledEquilibria, sphere_indices, store_patterns
 from gmdbook.densities.svdd.descent import need_gradient
 from gmdbook.densities.svdd.gradient_system import check_stopping
 from gmdbook.densities.svdd.spheres import check_price, check_q
@@ -126,7 +126,7 @@ class AssociativeMemoryClassifier(ReferenceClassifier):
         system = store_patterns(training, space, self.distance, q, C, self.spheres)
         self.q_, self.dynamics_ = q, bool(self.dynamics)
         self.system_ = system = system.stopping(self.tol, self.max_iter)
-        self.references_, self.support_ = system.references, system.references.origins
+        self.references_, self.support_ = system.references, system.references.positions
         shares = np.bincount(system.references.labels, np.exp(system.log_depths))
         shares = np.pad(shares, (0, len(training.classes) - len(shares))) / shares.sum()
         with np.errstate(divide="ignore"):
@@ -154,7 +154,7 @@ class AssociativeMemoryClassifier(ReferenceClassifier):
 
     def _least_weight(self, training: TrainingSet) -> float:
         """The total weight of the samples in the lightest sphere."""
-        totals = np.bincount(enclosed_groups(training, self.spheres), training.weights)
+        totals = np.bincount(sphere_indices(training, self.spheres), training.weights)
         return float(totals[totals > 0].min())
 
     def _principal_space(self, training: TrainingSet) -> Space:
@@ -179,14 +179,14 @@ class AssociativeMemoryClassifier(ReferenceClassifier):
         # The same share of the samples may stay outside.
         price = max(C * training.weights.sum() / few.weights.sum(), 1 / self._least_weight(few))
         spacing, trial, rows = _spacing(few, space, self.distance), copy.copy(self), few.rows[:]
-        # A class's only image cannot be recognised without itself.
-        weights = few.weights / few.weights.mean() * (np.bincount(few.labels)[few.labels] > 1)
+        # A class's only group cannot be recognised without itself.
+        weights = few.weights / few.weights.mean() * few.has_other_group()
 
         def mistakes(sharpness: float) -> np.ndarray:
             trial._store(few, space, sharpness / spacing, price, warn=False)
             if self.dynamics:
-                return weights * (trial._settled_labels(rows, few.origins, False) != few.labels)
-            return weights * (trial._log_scores(rows, few.origins).argmax(axis=1) != few.labels)
+                return weights * (trial._settled_labels(rows, few.groups, False) != few.labels)
+            return weights * (trial._log_scores(rows, few.groups).argmax(axis=1) != few.labels)
 
         best, fewest = _USUAL, mistakes(_USUAL)
         for sharpness in _OTHERS if fewest.any() else ():
@@ -204,9 +204,9 @@ class AssociativeMemoryClassifier(ReferenceClassifier):
 def _spacing(training: TrainingSet, space: Space, distance: Distance) -> float:
     """The median distance from a sample to the nearest one that differs from it."""
     chosen = even_sample(len(training.labels), 256)
-    search = Search(distance, training.rows, space, origins=training.origins)
+    search = Search(distance, training.rows, space, groups=training.groups)
     for count in (4, 256):
-        found = search.nearest(training.rows[chosen], count, training.origins[chosen])[0]
+        found = search.nearest(training.rows[chosen], count, training.groups[chosen])[0]
         nearest = np.where(found > 0, found, np.inf).min(axis=1)
         if np.isfinite(nearest).any():
             return float(np.median(nearest[np.isfinite(nearest)]))

@@ -11,7 +11,6 @@ from gmdbook.classifiers.explanation import explain_references, with_decision
 from gmdbook.densities.references import References
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count
-from gmdbook.inputs.arrays import to_rows
 from gmdbook.inputs.training import TrainingSet
 
 
@@ -30,7 +29,7 @@ class ReferenceClassifier(Classifier):
         Both are (n, n_neighbors), nearest first. Distances are in the squared units of `X`, divided
         by the variances if the classifier has any.
         """
-        rows = to_rows(self._check_like_training(X))
+        rows = self._to_rows(self._check_like_training(X))
         count = getattr(self, "n_neighbors", 1) if n_neighbors is None else n_neighbors
         check_count("n_neighbors", count, 1, len(self.references_))
         distances, numbers = self.references_.nearest(rows, count)
@@ -47,7 +46,9 @@ class ReferenceClassifier(Classifier):
         ``displacement`` of `gmdbook.align`.
         """
         rows, count = self._check_one(image), check_count("n_references", n_references)
-        shown = explain_references(self.references_, rows[0], self.classes_, count)
+        shown = explain_references(
+            self.references_, rows[0], self.image_shape_, self.classes_, count
+        )
         return with_decision(shown, self.log_posteriors(rows)[0])
 
     def log_posteriors(self, rows: np.ndarray, exclude: np.ndarray | None = None) -> np.ndarray:

@@ -24,7 +24,7 @@ from gmdbook.compute.progress import progress
 from gmdbook.compute.threads import blocks
 from gmdbook.errors import GmdbookError, check_choice, check_number
 from gmdbook.images.transformations import Shifts, Transformations, VirtualRows, variant_table
-from gmdbook.inputs.arrays import Shape, need_pixels, to_rows
+from gmdbook.inputs.arrays import Shape, need_pixels
 from gmdbook.inputs.training import TrainingSet, validation_split
 
 _CHUNK_BYTES = 48 << 20
@@ -86,7 +86,7 @@ class VirtualData(Classifier):
 
     def copy_posteriors(self, X: Any) -> xr.DataArray:
         """p(k | x(α)) of (6.4) for each test copy, over (copy, sample, label)."""
-        rows = to_rows(self._check_like_training(X))
+        rows = self._to_rows(self._check_like_training(X))
         each = np.exp(normalise_logs(np.hstack(list(self._judged_copies(self.classifier_, rows)))))
         return xr.DataArray(each, {"label": self.classes_}, ("copy", "sample", "label"))
 
@@ -143,8 +143,9 @@ class VirtualData(Classifier):
         copies = self._copies(training.rows[:], variants)
         repeated: dict[str, Any] = {
             name: np.tile(getattr(training, name), len(variants))
-            for name in ("labels", "weights", "origins")
+            for name in ("labels", "weights", "positions", "groups", "is_copy")
         }
+        repeated["is_copy"][len(training.labels) :] = True
         shape = training.image_shape and copies.canvas
         if self.rule == "sum" and len(self.test_variants_) > 1:
             training = dataclasses.replace(training, test_variants=self.test_variants_)
@@ -158,7 +159,7 @@ class VirtualData(Classifier):
         Under the likelihood rule it is log p(k, α | x) for a uniform p(α) instead.
         """
         count = len(self.test_variants_)
-        parts = blocks(len(rows), _CHUNK_BYTES // (self._bytes_an_image() * count))
+        parts = blocks(len(rows), _CHUNK_BYTES // (self._bytes_per_image() * count))
         for part in progress(parts, "Classifying", len(parts)):
             copies = self._copies(rows[part], self.test_variants_)
             hidden = None if exclude is None else np.tile(exclude[part], count)

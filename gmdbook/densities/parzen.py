@@ -90,12 +90,13 @@ def sample_references(
         labels=labels,
         n_classes=len(training.classes),
         log_weights=np.log(weights / np.bincount(labels, weights)[labels]),
-        groups=labels if len(spaces) > 1 else np.zeros(len(labels), np.intp),
+        space_indices=labels if len(spaces) > 1 else np.zeros(len(labels), np.intp),
         spaces=spaces,
         distances=(distance,) * len(spaces),
         variance_factors=np.ones(len(labels)),
         candidates=candidates,
-        origins=training.origins,
+        positions=training.positions,
+        groups=training.groups,
         names=training.names,
     )
 
@@ -137,16 +138,16 @@ def choose_alpha(references: References, training: TrainingSet, log_priors: np.n
     if references.candidates is None and len(references) > 2 * _NEIGHBOURS:
         listed = dataclasses.replace(references, candidates=_NEIGHBOURS)
     count = min(listed.candidates or len(references), len(references))
-    distances, numbers = listed.nearest(training.rows[chosen], count, training.origins[chosen])
+    distances, numbers = listed.nearest(training.rows[chosen], count, training.groups[chosen])
     kernels = references.kernels
     exponents = distances * kernels.sharpness[numbers]
     nearest = np.where(exponents > 0, exponents, np.inf).min(axis=1)
     if not np.isfinite(nearest).any():
         return 1.0
     scale = float(np.median(nearest[np.isfinite(nearest)]))
-    # A class's only image cannot be recognised without itself, whatever α is.
+    # A class's only group cannot be recognised without itself, whatever α is.
     labels = training.labels[chosen]
-    judged = np.bincount(training.labels[originals])[labels] > 1
+    judged = training.has_other_group()[chosen]
     if not judged.any():
         return scale / 16
     alphas = scale * 2.0 ** np.arange(-7, 10.1, 0.5)
@@ -172,7 +173,7 @@ def choose_alpha(references: References, training: TrainingSet, log_priors: np.n
     doubtful = np.argsort(np.where(judged, right, 2), kind="stable")[: max(32, len(labels) // 8)]
     images = training.rows[chosen[doubtful]].reshape(-1, *training.image_shape)
     copies = VirtualRows(images, training.test_variants, 0, training.background)
-    own = np.tile(training.origins[chosen[doubtful]], len(copies.variants))
+    own = np.tile(training.groups[chosen[doubtful]], len(copies.variants))
     copy_lists = listed.nearest(copies[:], count, own)
 
     def summed_scores_at(alpha: float) -> np.ndarray:

@@ -3,15 +3,16 @@
 import dataclasses
 import functools
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from gmdbook.distances.base import Distance
+from gmdbook.distances.base import Alignment, Distance
 from gmdbook.distances.space import Space
 from gmdbook.inputs.arrays import Rows, RowSubset
 from gmdbook.search.blocked import Search
 from gmdbook.search.reduction import ClassScores, Kernels
+from gmdbook.search.sliding import SlidingSearch
 from gmdbook.values import Record
 
 
@@ -24,25 +25,27 @@ class References(Record):
     centres : (m, features) in the input's units, also where a projection follows.
     labels : (m,) class positions, below `n_classes`.
     log_weights : (m,) each centre's weight within its class.
-    groups : (m,) which of `spaces` and `distances` a centre uses. Global pooling has one group.
-    spaces : each whitens a group's covariance.
-    distances : one for each group.
+    space_indices : (m,) which of `spaces` and `distances` a centre uses; 0 under global pooling.
+    spaces : each whitens one covariance.
+    distances : one for each space.
     variance_factors : (m,) multiply each centre's covariance, as α does in (4.25).
-    candidates : the length of each group's shortlist, or None for an exact search.
-    origins : (m,) the training sample behind each centre, or -1 if there is no single one.
-    names : a file name for each origin, or None.
+    candidates : the length of the shortlist in each space, or None for an exact search.
+    positions : (m,) the training sample behind each centre, or -1 if there is no single one.
+    groups : (m,) that sample's group, or -1.
+    names : a file name for each position, or None.
     """
 
     centres: Rows
     labels: np.ndarray
     n_classes: int
     log_weights: np.ndarray
-    groups: np.ndarray
+    space_indices: np.ndarray
     spaces: tuple[Space, ...]
     distances: tuple[Distance, ...]
     variance_factors: np.ndarray
     candidates: int | None
-    origins: np.ndarray
+    positions: np.ndarray
+    groups: np.ndarray
     names: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -50,12 +53,12 @@ class References(Record):
 
     @functools.cached_property
     def searches(self) -> list[tuple[np.ndarray, Search]]:
-        """For each group, the numbers of its centres and the search among them."""
+        """For each space, the numbers of its centres and the search among them."""
         found = []
-        for group, (space, distance) in enumerate(zip(self.spaces, self.distances, strict=True)):
-            members = np.flatnonzero(self.groups == group)
+        for index, (space, distance) in enumerate(zip(self.spaces, self.distances, strict=True)):
+            members = np.flatnonzero(self.space_indices == index)
             rows = self.centres if len(members) == len(self) else RowSubset(self.centres, members)
-            known = self.origins[members], self.labels[members]
+            known = self.groups[members], self.labels[members]
             found.append((members, Search(distance, rows, space, self.candidates, *known)))
         return found
 
@@ -81,7 +84,7 @@ class References(Record):
     ) -> ClassScores:
         """log p(x|k) for checked `rows`, with each class's best centre and its distance.
 
-        `exclude` (n,) hides from each row the centres of that origin.
+        `exclude` (n,) hides from each row the centres of that group.
         """
         kernels = kernels or self.kernels
         if len(self.searches) == 1:
@@ -111,3 +114,37 @@ class References(Record):
                 distances = np.take_along_axis(distances, order, axis=1)
                 numbers = np.take_along_axis(numbers, order, axis=1)
         return distances, numbers
+
+    def align(self, row: np.ndarray, number: int) -> tuple[np.ndarray, Alignment]:
+        """The centre `number`, and how its distance fits it to the checked `row`."""
+        centre = self.centres[np.array([number])][0]
+        return centre, self.searches[self.space_indices[number]][1].metric.align(row, centre)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SlidingReferences(References):
+    """Kernels on ragged images, each compared at its best offset (§9.1.3).
+
+    Their widths differ, so they share no Gaussian constant: `log_weights` includes it.
+    `column_cost` is what each column of difference in width adds to a distance.
+    """
+
+    column_cost: float = 0.0
+
+    @functools.cached_property
+    def searches(self) -> list[tuple[np.ndarray, Any]]:
+        """The numbers of all centres, and the search among them."""
+        space = self.spaces[0]
+        images = self.centres[:].reshape(len(self), *(space.image_shape or (1, -1)))
+        settings = space.background, self.column_cost, self.candidates, self.groups
+        return [(np.arange(len(self)), SlidingSearch(self.distances[0], images, *settings))]
+
+    @functools.cached_property
+    def kernels(self) -> Kernels:
+        """The logarithm of each weighted Gaussian, as a function of its distance."""
+        labels = np.array(self.labels, np.intp)
+        return Kernels(labels, np.array(self.log_weights), 0.5 / self.variance_factors)
+
+    def align(self, row: np.ndarray, number: int) -> tuple[np.ndarray, Alignment]:
+        """The centre `number` as it lies over `row`, which has no padding, and its fit."""
+        return self.searches[0][1].align(row, number)[2:]

@@ -8,7 +8,7 @@ import xarray as xr
 
 from gmdbook.detection.objects import MOST_SCENE_PIXELS, object_table, shared_areas
 from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.features.base import GreyCoding
+from gmdbook.features.base import ImageCoding
 from gmdbook.images.resizing import resize, resized_shape
 from gmdbook.inputs.arrays import Shape, check_rows, check_shape, need_pixels
 from gmdbook.inputs.training import check_labels
@@ -63,7 +63,7 @@ def make_scenes(
     for name, share in {"overlap": overlap, "paper": paper, "shading": shading}.items():
         check_number(name, share, least=0, most=1)
     check_number("noise", noise, least=0)
-    coding = GreyCoding.of(images)
+    coding = ImageCoding.of(images)
     extreme = images.max() if coding.contrast > 0 else images.min()
     contrast = float(extreme - coding.background) or 1.0
     rng = np.random.default_rng(check_count("seed", seed, 0))

@@ -19,6 +19,8 @@ from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape, even_sample, need_pixels
+from gmdbook.inputs.background import is_plain
+from gmdbook.inputs.sampling import stratified_sample
 from gmdbook.search.blocked import Search
 from gmdbook.values import Record
 
@@ -55,6 +57,8 @@ def _source_within(classifier: Any, margin: int) -> Source | None:
         return next(
             filter(None, (_source_within(m, margin) for m in classifier.classifiers_)), None
         )
+    if getattr(classifier, "takes_any_width", False):
+        return None
     if hasattr(classifier, "references_") or hasattr(classifier, "training_"):
         return Source(getattr(classifier, "references_", None), margin, classifier)
     return None
@@ -96,9 +100,9 @@ class Templates(Record):
             kept = references
             rows, stored, log_weights = kept.centres, inner.image_shape_, kept.log_weights
         chosen = np.union1d(
-            np.unique(kept.origins, return_index=True)[1], np.flatnonzero(kept.origins < 0)
+            np.unique(kept.positions, return_index=True)[1], np.flatnonzero(kept.positions < 0)
         )
-        chosen = chosen[_spread_over_classes(kept.labels[chosen], _MOST_TEMPLATES)]
+        chosen = chosen[stratified_sample(kept.labels[chosen], _MOST_TEMPLATES, equal=True)]
         ink = rows[chosen].reshape(-1, *stored) - np.float32(classifier.background_)
         top, left = np.rint(margin * np.divide(stored, inner.image_shape_)).astype(int)
         ink = ink[:, top : stored[0] - top, left : stored[1] - left]
@@ -107,9 +111,7 @@ class Templates(Record):
         energy, light = (sample**2).sum(), (sample.clip(0) ** 2).sum()
         if not energy:
             raise GmdbookError("The classifier's references are blank: there is nothing to find.")
-        border = np.concatenate([sample[:, [0, -1]], sample[:, :, [0, -1]]], axis=None)
-        even = np.median(np.abs(border)) < 0.2 * np.sqrt(energy / sample.size)
-        plain = bool(even and max(light, energy - light) > 0.9 * energy)
+        plain = bool(is_plain(sample) and max(light, energy - light) > 0.9 * energy)
         peaks = np.abs(ink).max(axis=(1, 2))
         typical = float(np.median(peaks[peaks > 0]))
         contrast = typical if 2 * light > energy else -typical
@@ -195,7 +197,7 @@ class Templates(Record):
     def _quick_search(self) -> Search:
         if len(self.labels) <= 2 * _QUICK_SAMPLE:
             return self.search
-        return self._search_among(_spread_over_classes(self.labels, _QUICK_SAMPLE))
+        return self._search_among(stratified_sample(self.labels, _QUICK_SAMPLE, equal=True))
 
     def _search_among(self, chosen: Any) -> Search:
         rows = self.patterns(self.images[chosen])
@@ -234,11 +236,3 @@ class Templates(Record):
 def squared_sines(chords: np.ndarray) -> np.ndarray:
     """sin² of the angles whose `Cosine` distances are `chords`; one from a right angle on."""
     return 1 - np.maximum(1 - chords / 2, 0) ** 2
-
-
-def _spread_over_classes(labels: np.ndarray, most: int) -> np.ndarray:
-    """Up to `most` rising positions, but one of each class at least. The classes take turns."""
-    shuffled = np.random.default_rng(0).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    turns = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
-    return np.sort(by_class[np.argsort(turns, kind="stable")[: max(most, (turns == 0).sum())]])

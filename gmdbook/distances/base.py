@@ -16,7 +16,7 @@ class Alignment(NamedTuple):
 
     ``aligned`` (features,) is in the input's units, and the distance measures what still separates
     it from the observation. At each pixel it shows the reference at that pixel plus
-    ``displacement`` (2, features): down, then right, in pixels.
+    ``displacement`` (2, pixels): down, then right, in pixels.
     """
 
     aligned: np.ndarray
@@ -90,7 +90,9 @@ class Metric:
 
     def align(self, observation: np.ndarray, reference: np.ndarray) -> Alignment:
         """Fit one reference to one observation, both float32 (features,)."""
-        return Alignment(reference, np.zeros((2, len(reference)), np.float32))
+        return Alignment(
+            reference, np.zeros((2, len(reference) // self.space.channels), np.float32)
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

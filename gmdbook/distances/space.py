@@ -10,7 +10,9 @@ from gmdbook.compute.jit import as_float32, compiled
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.simd import LANES, aligned_empty, load, padded, store
 from gmdbook.errors import GmdbookError
+from gmdbook.images.channels import n_channels
 from gmdbook.inputs.arrays import Rows, Shape, even_sample
+from gmdbook.inputs.background import Background
 from gmdbook.values import Record
 
 #: Squares of smaller differences vanish in float32.
@@ -31,13 +33,13 @@ class Space(Record):
 
     centre: np.ndarray
     image_shape: Shape | None = None
-    background: float = 0.0
+    background: Background = 0.0
     matrix: np.ndarray | None = None
     weights: np.ndarray | None = None
     log_gain: float = 0.0
 
     @classmethod
-    def around(cls, rows: Rows, image_shape: Shape | None, background: float) -> Self:
+    def around(cls, rows: Rows, image_shape: Shape | None, background: Background) -> Self:
         """The plain space of `rows`, in their own units."""
         sample = rows[even_sample(len(rows), 64)]
         if np.ptp(sample[0]) < _SMALLEST_SPREAD and 0 < np.ptp(sample) < _SMALLEST_SPREAD:
@@ -51,6 +53,11 @@ class Space(Record):
     def dimensions(self) -> int:
         """The length of a mapped vector."""
         return len(self.centre if self.matrix is None else self.matrix)
+
+    @property
+    def channels(self) -> int:
+        """How many of a row's values belong to each pixel."""
+        return n_channels(self.image_shape)
 
     def projected(self, components: np.ndarray) -> Self:
         """This space followed by `components` (new dimensions, dimensions)."""

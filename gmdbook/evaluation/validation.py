@@ -1,6 +1,5 @@
 """Testing a classifier on images that it has not seen."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -106,7 +105,7 @@ def _check(classifier: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     samples = np.fromiter(X, object) if mixed else as_array(X)
     if not samples.ndim or not len(samples):
         raise GmdbookError("X must hold one or more images.")
-    if samples.ndim == 3:
+    if samples.ndim > 2:
         samples = as_input(classifier, samples.reshape(len(samples), -1), samples.shape[1:])
     return samples, check_labels(y, len(samples))
 
@@ -173,7 +172,7 @@ def _can_hide_images(classifier: Any) -> bool:
 def _in_one_search(
     model: Any, samples: np.ndarray, labels: np.ndarray, units: np.ndarray
 ) -> xr.Dataset:
-    training = dataclasses.replace(model.training_set(samples, labels), origins=units)
+    training = model.training_set(samples, labels, groups=units)
     model.fit_checked(training)
     parts = portions(len(labels), _CHUNK)
     chunks = ((training.rows[part], units[part]) for part in parts)

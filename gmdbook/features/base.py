@@ -1,4 +1,4 @@
-"""What the transformers of images share: checked input, the coding of grey, and streaming."""
+"""What the transformers of images share: checked input, their coding, and streaming."""
 
 import dataclasses
 from typing import Any, ClassVar, Self
@@ -21,7 +21,7 @@ from gmdbook.inputs.arrays import (
     need_pixels,
     to_rows,
 )
-from gmdbook.inputs.training import find_background
+from gmdbook.inputs.background import Background, find_background, is_plain
 from gmdbook.values import Record
 
 _BLOCK_PIXELS = 1 << 18
@@ -29,31 +29,30 @@ _SAMPLE_PIXELS = 1 << 22
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class GreyCoding(Record):
-    """How a set of images codes grey, so that features need not depend on it.
+class ImageCoding(Record):
+    """How a set of images codes its values, so that features need not depend on it.
 
     Attributes
     ----------
-    background : the grey value on the borders.
+    background : the value on the borders, in each channel.
     contrast : the root mean square of the difference from it; negative if the objects are darker.
+        All channels share it, so colours keep their proportions.
     plain : whether the images lie on that background. If not, their edges continue outside.
     """
 
-    background: float
+    background: Background
     contrast: float
     plain: bool
 
     @classmethod
     def of(cls, images: np.ndarray, background: Any = None) -> Self:
-        """Learn the coding of `images` (n, height, width), on the user's `background` if any."""
+        """Learn the coding of `images` (n, height, width[, channels]), on any `background`."""
         level = find_background(images, images.shape[1:], background)
         sample = images[even_sample(len(images), max(16, _BLOCK_PIXELS // images[0].size))]
         ink = sample.astype(np.float64) - level
-        squares = ink * ink
-        spread = float(np.sqrt(squares.mean())) or 1.0
-        border = np.concatenate([ink[:, 0], ink[:, -1], ink[:, :, 0], ink[:, :, -1]], axis=1)
-        plain = background is not None or np.median(np.abs(border)) < 0.02 * spread
-        return cls(level, -spread if (squares * ink).sum() < 0 else spread, bool(plain))
+        spread = float(np.sqrt((ink * ink).mean())) or 1.0
+        contrast = -spread if (ink * ink * ink).sum() < 0 else spread
+        return cls(level, contrast, background is not None or is_plain(ink))
 
     def ink(self, images: np.ndarray) -> np.ndarray:
         """A copy of `images` with the background at 0 and the objects positive, of order 1."""
@@ -76,7 +75,7 @@ class ImageTransformer(TransformerMixin, Estimator):
     @all_or_nothing
     @serial_blas()
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the shape and the coding of grey of images `X`, (n, height, width)."""
+        """Learn the shape and the coding of images `X`, (n, height, width[, channels])."""
         samples, shape = as_samples(X, self.image_shape)
         check_working_size(samples)
         size = samples[0].size
@@ -88,13 +87,13 @@ class ImageTransformer(TransformerMixin, Estimator):
         chosen = even_sample(len(samples), max(16, _SAMPLE_PIXELS // size))
         images = to_rows(samples[chosen]).reshape(-1, *(shape or (1, size)))
         background = 0.0 if shape is None and self.background is None else self.background
-        self.fit_checked(images, GreyCoding.of(images, background))
+        self.fit_checked(images, ImageCoding.of(images, background))
         self.image_shape_ = shape
         self.grey_range_ = float(images.min()), float(images.max())
         return self
 
-    def fit_checked(self, images: np.ndarray, coding: GreyCoding) -> Self:
-        """Learn from float32 `images` (n, height, width) whose coding is known."""
+    def fit_checked(self, images: np.ndarray, coding: ImageCoding) -> Self:
+        """Learn from float32 `images` (n, height, width[, channels]) whose coding is known."""
         self.n_features_in_ = images[0].size
         self.image_shape_ = images.shape[1:]
         self.coding_ = coding
@@ -119,11 +118,11 @@ class ImageTransformer(TransformerMixin, Estimator):
         result = np.empty((len(samples), *start.shape[1:]), np.float32)
         result[first] = start
         map_threads(fill, others, "Transforming")
-        as_images = self.keeps_layout and samples.ndim == 3
+        as_images = self.keeps_layout and samples.ndim > 2
         return result if as_images else result.reshape(len(result), -1)
 
     def apply(self, images: np.ndarray) -> np.ndarray:
-        """Transform a block of checked `images` (n, height, width) on the calling thread."""
+        """Transform a block of checked `images` (n, height, width[, channels]) on this thread."""
         raise NotImplementedError
 
     def _checked_images(self, X: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy import fft
 
 from gmdbook.errors import check_count, check_number
 from gmdbook.features.base import ImageTransformer, unit_rows
-from gmdbook.images.warping import polar_grid, polar_images, sample
+from gmdbook.images.warping import polar_grid, polar_images, warp
 
 MOST_FREQUENCIES = 256
 
@@ -108,7 +108,7 @@ class FourierMellin(ImageTransformer):
         half = fft.fftshift(half, axes=1)[:, 1:, :-1]
         spectra = np.concatenate([half[:, ::-1, :0:-1], half], axis=2)
         radii = np.geomspace(2, side / 3, 2 * self.n_radial)
-        log_polar = sample(spectra, polar_grid(radii, 4 * self.n_angular, np.pi))
+        log_polar = warp(spectra, polar_grid(radii, 4 * self.n_angular, np.pi))
         # A power of the radius levels the spectrum's fall. Scaling changes it only by a factor.
         log_polar *= (radii[:, None] / side) ** self.exponent
         return spectra, log_polar

@@ -126,7 +126,7 @@ def _validated(training: TrainingSet, clusters: np.ndarray, count: int) -> tuple
     whole, (kept, held) = scatter_of(training, clusters), validation_split(training)
     if not len(held.labels) or len(training.classes) == 1:
         return whole, 1.0
-    kept_clusters = clusters[np.isin(training.origins, kept.origins)]
+    kept_clusters = clusters[np.isin(training.groups, kept.groups)]
     scatter = scatter_of(kept, np.unique(kept_clusters, return_inverse=True)[1])
     held, references = held.subset(even_sample(len(held.labels), _MOST_HELD)), kept
     if np.prod(kept.rows.shape) > _MOST_NUMBERS:

@@ -8,7 +8,7 @@ from scipy import ndimage
 from gmdbook.errors import check_choice, check_number
 from gmdbook.features.base import ImageTransformer, unit_rows
 from gmdbook.images.resizing import resized_shape
-from gmdbook.images.warping import centred_grid, sample
+from gmdbook.images.warping import affine_grid, warp
 from gmdbook.inputs.arrays import Shape
 
 # Ink fainter than this share of an image's strongest is noise, and carries no weight.
@@ -156,8 +156,8 @@ class MomentNormalizer(ImageTransformer):
         centre, central = central_moments(np.maximum(mass, 0, out=mass), 3)
         axes = _slanted_axes(central) if self.align == "slant" else _round_axes(central, self.align)
         maps = np.dstack([axes * self.extent / min(self.output_shape_), centre])
-        grid = np.concatenate([centred_grid(self.output_shape_), np.ones((1, *self.output_shape_))])
-        return sample(ink, grid, maps, self.coding_.plain) + background
+        grid = affine_grid(self.output_shape_)
+        return warp(ink, grid, maps, 0.0 if self.coding_.plain else None) + background
 
 
 def central_moments(mass: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,8 +10,7 @@ from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
 from gmdbook.estimator import all_or_nothing
 from gmdbook.features.eigenvectors import Spectrum
 from gmdbook.features.projection import Projection, class_means
-from gmdbook.inputs.training import TrainingSet
-from gmdbook.inputs.unlabelled import check_unlabelled
+from gmdbook.inputs.training import TrainingSet, check_unlabelled
 
 
 class PCA(Projection):

@@ -7,7 +7,9 @@ import numpy as np
 
 from gmdbook.errors import GmdbookError, check_number
 from gmdbook.images.tangents import TangentSource
-from gmdbook.images.transformations import Variant, VirtualRows
+from gmdbook.images.transformations import Variant, affine_maps
+from gmdbook.images.warping import affine_grid, warp
+from gmdbook.inputs.background import Background
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -42,8 +44,8 @@ class FiniteTangents(TangentSource):
         if not any(self.get_params().values()):
             raise GmdbookError("FiniteTangents needs one transformation that is not zero.")
 
-    def vectors(self, images: np.ndarray, background: float = 0.0) -> np.ndarray:
-        """(n, L, height, width): right, left, down, up, larger, smaller, and the two turns."""
+    def vectors(self, images: np.ndarray, background: Background = 0.0) -> np.ndarray:
+        """(n, L, *image): right, left, down, up, larger, smaller, and the two turns."""
         pairs = [
             [Variant(right=sign * self.horizontal) for sign in (1, -1)],
             [Variant(down=sign * self.vertical) for sign in (1, -1)],
@@ -51,9 +53,6 @@ class FiniteTangents(TangentSource):
             [Variant(angle=sign * math.radians(self.degrees)) for sign in (1, -1)],
         ]
         variants = np.array([each for pair in pairs for each in pair if each != Variant()])
-        radius = math.hypot(*images.shape[1:]) / 2
-        reaches = self.horizontal, self.vertical, radius / (1 - self.scaling) - radius
-        margin = 1 + math.ceil(max(*reaches, radius * math.radians(self.degrees)))
-        framed = np.pad(np.asarray(images, np.float32), [(0, 0), *[(margin, margin)] * 2], "edge")
-        copies = VirtualRows(framed, variants, -margin, background)[:]
-        return (copies.reshape(-1, *images.shape) - images).swapaxes(0, 1)
+        grid, maps = affine_grid(images.shape[1:3]), affine_maps(variants)
+        copies = warp(images.repeat(len(maps), axis=0), grid, np.tile(maps, (len(images), 1, 1)))
+        return copies.reshape(len(images), -1, *images.shape[1:]) - images[:, None]

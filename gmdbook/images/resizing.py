@@ -1,6 +1,7 @@
 """Resizing images with a triangle filter: bilinear when enlarging, antialiased when shrinking."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def check_size(size: Any) -> tuple[int, int | None]:
     return height, width
 
 
-def resized_shape(shape: tuple[int, ...], size: Size) -> Shape:
+def resized_shape(shape: tuple[int, ...], size: Size) -> tuple[int, int]:
     """The (height, width) that `size` asks of images whose last two sides are those of `shape`."""
     height, width = check_size(size)
     if width is None:
@@ -40,50 +41,62 @@ def resized_shape(shape: tuple[int, ...], size: Size) -> Shape:
 
 
 def shrunk_shape(shape: Shape, longest_side: int) -> Shape:
-    """`shape`, scaled down in proportion until no side is longer than `longest_side`."""
-    factor = min(1.0, longest_side / max(shape))
-    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
+    """`shape`, with its channels, scaled down in proportion to no side above `longest_side`."""
+    factor = min(1.0, longest_side / max(shape[:2]))
+    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor)), *shape[2:]
 
 
-def resize(images: Any, size: Size) -> np.ndarray:
+def resize(images: Any, size: Size, channels: bool = False) -> np.ndarray:
     """Resize `images`, (..., height, width), to a new float32 array.
 
+    With `channels`, or a dimension named "channel", they are (..., height, width, channels).
     `size` is the side of a square, (height, width), or (height, None) to keep the proportions.
     The outer edges of the old and the new pixel grid coincide, as in Pillow. Flat regions keep
-    their grey value exactly, and the result does not depend on how grey is coded.
+    their value exactly, and the result does not depend on how values are coded.
 
     >>> resize(np.array([[0, 0, 8, 8]]), (1, 2)).round(2)
     array([[1.14, 6.86]], dtype=float32)
     """
-    array = as_array(images, "images")
-    if array.ndim < 2 or 0 in array.shape[-2:] or array.dtype.kind not in "biuf":
-        raise GmdbookError(
-            f"images must be numbers, (..., height, width); got {array.dtype} {array.shape}."
-        )
-    old, new = array.shape[-2:], resized_shape(array.shape, size)
+    array, leading, old, values = split_axes(images, channels)
+    new, step = resized_shape(old, size), math.prod(values)
     if old == new:
         return array.astype(np.float32, order="C")
-    stack = array.reshape(-1, *old)
-    result = np.empty((len(stack), *new), np.float32)
-    filters = *_triangle_filter(old[0], new[0]), *_triangle_filter(old[1], new[1])
+    stack = array.reshape(-1, *old, step)
+    result = np.empty((len(stack), new[0], new[1] * step), np.float32)
+    filters = *_triangle_filter(old[0], new[0], 1), *_triangle_filter(old[1], new[1], step)
 
     def resize_block(part: slice) -> None:
-        _resample(as_float32(stack[part]), *filters, result[part])
+        _resample(
+            as_float32(stack[part]).reshape(-1, old[0], old[1] * step), *filters, step, result[part]
+        )
 
-    map_threads(resize_block, blocks(len(stack), _BLOCK_PIXELS // (old[0] * old[1])), "Resizing")
-    return result.reshape(*array.shape[:-2], *new)
+    map_threads(
+        resize_block, blocks(len(stack), _BLOCK_PIXELS // (math.prod(old) * step)), "Resizing"
+    )
+    return result.reshape(*leading, *new, *values)
+
+
+def split_axes(images: Any, channels: bool) -> tuple[np.ndarray, Shape, Shape, Shape]:
+    """`images` as an array, and its shape before the sides, of the sides, and after them."""
+    array = as_array(images, "images")
+    first = array.ndim - 2 - (bool(channels) or "channel" in getattr(images, "dims", ()))
+    if first < 0 or 0 in array.shape[first:] or array.dtype.kind not in "biuf":
+        layout = "(..., height, width, channels)" if channels else "(..., height, width)"
+        raise GmdbookError(f"images must be numbers, {layout}; got {array.dtype} {array.shape}.")
+    return array, array.shape[:first], array.shape[first : first + 2], array.shape[first + 2 :]
 
 
 @functools.lru_cache(maxsize=512)
-def _triangle_filter(old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each new pixel: the first old pixel that it reads (new,), and weights (new, taps)."""
+def _triangle_filter(old: int, new: int, channels: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each value of a new line: the first old value that it reads, and its taps' weights."""
     radius = max(1.0, old / new)
     centres = (np.arange(new) + 0.5) * old / new - 0.5
     taps = min(old, int(np.ceil(2 * radius)))
     starts = np.clip(np.floor(centres - radius).astype(np.int64) + 1, 0, old - taps)
     offsets = starts[:, None] + np.arange(taps) - centres[:, None]
     weights = np.maximum(0, 1 - np.abs(offsets) / radius)
-    return starts.astype(np.uint64), (weights / weights.sum(axis=1)[:, None]).astype(np.float32)
+    weights = (weights / weights.sum(axis=1)[:, None]).astype(np.float32).repeat(channels, axis=0)
+    return (starts[:, None] * channels + np.arange(channels)).ravel().astype(np.uint64), weights
 
 
 @compiled
@@ -93,6 +106,7 @@ def _resample(
     row_weights: np.ndarray,
     col_starts: np.ndarray,
     col_weights: np.ndarray,
+    step: int,
     result: np.ndarray,
 ) -> None:
     # Each sum is of differences from its first pixel, so that rounding leaves flat regions flat.
@@ -111,5 +125,7 @@ def _resample(
             for col in range(len(col_starts)):
                 start, change = col_starts[col], np.float32(0)
                 for tap in range(1, col_weights.shape[1]):
-                    change += col_weights[col, tap] * (line[start + np.uint64(tap)] - line[start])
+                    change += col_weights[col, tap] * (
+                        line[start + np.uint64(tap * step)] - line[start]
+                    )
                 result[n, row, col] = line[start] + change

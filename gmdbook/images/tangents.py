@@ -12,7 +12,7 @@ from gmdbook.compute.jit import as_float32, compiled
 from gmdbook.compute.simd import LANES, aligned_empty, aligned_zeros, load, padded, store
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.inputs.arrays import Shape, check_rows, need_pixels
-from gmdbook.inputs.training import find_background
+from gmdbook.inputs.background import find_background
 from gmdbook.values import Value
 
 AFFINE = ("horizontal", "vertical", "rotation", "scaling", "diagonal", "axis")

@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmdbook.compute.jit import as_float32, compiled, inner
+from gmdbook.compute.jit import as_float32, compiled
+from gmdbook.compute.threads import blocks
 from gmdbook.errors import GmdbookError, check_count, check_number
+from gmdbook.images.warping import affine_grid, warp
 from gmdbook.inputs.arrays import Shape, check_rows, need_pixels
-from gmdbook.inputs.training import find_background
+from gmdbook.inputs.background import Background, find_background
 from gmdbook.values import Record, Value
 
 LARGEST_SHIFT = 16
+#: Copies are warped in blocks that stay in cache.
+_BLOCK_VALUES = 1 << 17
 
 
 class Variant(NamedTuple):
@@ -28,17 +32,17 @@ class Variant(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Transformation(Value):
-    """A family of virtual copies. Calling it on (n, h, w) gives (copies, n, h, w)."""
+    """A family of virtual copies. Calling it on images (n, ...) gives (copies, n, ...)."""
 
     def variants(self) -> list[Variant]:
         """The copies besides the unchanged image."""
         raise NotImplementedError
 
-    def __call__(self, X: Any, background: float | None = None) -> np.ndarray:
+    def __call__(self, X: Any, background: Any = None) -> np.ndarray:
         rows, found = check_rows(X)
         shape = need_pixels(found, self)
-        grey = find_background(rows, shape, background)
-        copies = VirtualRows(rows.reshape(-1, *shape), variant_table(self, "self"), 0, grey)
+        outside = find_background(rows, shape, background)
+        copies = VirtualRows(rows.reshape(-1, *shape), variant_table(self, "self"), 0, outside)
         return copies[:].reshape(-1, len(rows), *shape)
 
 
@@ -152,12 +156,13 @@ class VirtualRows(Record):
     images: np.ndarray
     variants: np.ndarray
     margin: int
-    background: float
+    background: Background
 
     @property
     def canvas(self) -> Shape:
         """The shape of a copy."""
-        return self.images.shape[1] + 2 * self.margin, self.images.shape[2] + 2 * self.margin
+        height, width, *channels = self.images.shape[1:]
+        return height + 2 * self.margin, width + 2 * self.margin, *channels
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -170,58 +175,65 @@ class VirtualRows(Record):
         chosen = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
         which, sources = np.divmod(np.ravel(chosen).astype(np.intp), len(self.images))
         out = np.empty((len(sources), *self.canvas), np.float32)
-        images = as_float32(self.images)
-        _draw(images, sources, self.variants[which], np.float32(self.background), out)
+        whole = (self.variants[:, 2:] == Variant()[2:]).all(axis=1)
+        whole &= (self.variants[:, :2] % 1 == 0).all(axis=1)
+        # A shift by whole pixels is a plain copy. In a line of values it moves all channels.
+        shifted, channels = np.flatnonzero(whole[which]), math.prod(self.canvas[2:])
+        corners = ((self.variants[:, :2] + self.margin) * [1, channels]).astype(np.intp)
+        blank = np.full(self.canvas, self.background, np.float32).reshape(self.canvas[0], -1)
+        lines = as_float32(self.images).reshape(*self.images.shape[:2], -1)
+        _shift(lines, sources, which, corners, shifted, blank, out.reshape(-1, *blank.shape))
+        others = np.flatnonzero(~whole[which])
+        for part in blocks(len(others), _BLOCK_VALUES // blank.size):
+            at = others[part]
+            out[at] = self._warped(self.images[sources[at]], self.variants[which[at]])
         return out.reshape(*np.shape(chosen), self.shape[1])
 
+    def _warped(self, images: np.ndarray, variants: np.ndarray) -> np.ndarray:
+        """One copy of each of `images`, by its row of `variants`."""
+        grid, maps = affine_grid(self.canvas[:2]), affine_maps(variants)
+        copies = warp(images, grid, maps, self.background)
+        # Each pixel goes the share `spread` of the way to its brightest or darkest neighbour.
+        for sign, extreme in (1, np.maximum), (-1, np.minimum):
+            if len(at := np.flatnonzero(sign * variants[:, 4] > 0)):
+                sources, values, moved = images[at], copies[at], maps[at]
+                reached = values.copy()
+                for step in (-1, 0), (1, 0), (0, -1), (0, 1):
+                    moved[:, :, 2] = maps[at, :, 2] + step
+                    extreme(reached, warp(sources, grid, moved, self.background), out=reached)
+                shares = np.abs(variants[at, 4]).astype(np.float32)
+                copies[at] = values + (shares * (reached - values).T).T
+        return copies
 
-@inner
-def _pixel(image: np.ndarray, row: int, col: int, background: float) -> float:
-    inside = 0 <= row < image.shape[0] and 0 <= col < image.shape[1]
-    return image[row, col] if inside else background
 
-
-@inner
-def _between_pixels(image: np.ndarray, y: float, x: float, background: float) -> float:
-    row, col = math.floor(y), math.floor(x)
-    upper, lower = _pixel(image, row, col, background), _pixel(image, row + 1, col, background)
-    upper += (x - col) * (_pixel(image, row, col + 1, background) - upper)
-    lower += (x - col) * (_pixel(image, row + 1, col + 1, background) - lower)
-    return upper + (y - row) * (lower - upper)
+def affine_maps(variants: np.ndarray) -> np.ndarray:
+    """For `warp` on an `affine_grid`, the maps (n, 2, 3) that make these `variants` (n, 5)."""
+    angles, scales = variants[:, 2], variants[:, 3]
+    cos, sin = np.cos(angles) / scales, np.sin(angles) / scales
+    turns = np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2)
+    return np.dstack([turns, -turns @ variants[:, :2, None]])
 
 
 @compiled
-def _draw(
+def _shift(
     images: np.ndarray,
     sources: np.ndarray,
-    variants: np.ndarray,
-    background: float,
+    which: np.ndarray,
+    corners: np.ndarray,
+    chosen: np.ndarray,
+    blank: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Draw each `chosen` copy: its source on `blank`, with the top left at its variant's corner."""
     height, width = images.shape[1:]
-    margin = (out.shape[1] - height) // 2
-    for n, source in enumerate(sources):
-        image, copy = images[source], out[n]
-        down, right, angle, scale, spread = variants[n]
-        if angle == 0 and scale == 1 and spread == 0 and down % 1 == 0 and right % 1 == 0:
-            top, left = margin + int(down), margin + int(right)
-            first, last = max(0, -left), min(width, copy.shape[1] - left)
-            copy.ravel()[:] = background
-            for row in range(max(0, -top), min(height, copy.shape[0] - top)):
-                line, target = image[row, first:], copy[row + top, left + first :]
-                for col in range(last - first):
-                    target[col] = line[col]
-            continue
-        cosine, sine = math.cos(angle) / scale, math.sin(angle) / scale
-        for row in range(copy.shape[0]):
-            for col in range(copy.shape[1]):
-                v, u = row - down - (copy.shape[0] - 1) / 2, col - right - (copy.shape[1] - 1) / 2
-                y = cosine * v + sine * u + (height - 1) / 2
-                x = cosine * u - sine * v + (width - 1) / 2
-                value = _between_pixels(image, y, x, background)
-                change = 0.0
-                if spread != 0:
-                    for dy, dx in ((-1, 0), (1, 0), (0, -1), (0, 1)):
-                        beside = _between_pixels(image, y + dy, x + dx, background)
-                        change = max(change, spread * (beside - value))
-                copy[row, col] = value + math.copysign(change, spread)
+    empty = blank.ravel()
+    for n in chosen:
+        image, copy, flat = images[sources[n]], out[n], out[n].ravel()
+        top, left = corners[which[n]]
+        first, last = max(0, -left), min(width, copy.shape[1] - left)
+        for at in range(len(flat)):
+            flat[at] = empty[at]
+        for row in range(max(0, -top), min(height, copy.shape[0] - top)):
+            line, target = image[row, first:], copy[row + top, left + first :]
+            for col in range(last - first):
+                target[col] = line[col]

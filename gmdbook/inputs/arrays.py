@@ -1,6 +1,7 @@
 """Checking the arrays that users pass, and turning them into float32 rows."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -10,8 +11,11 @@ from scipy import sparse
 from gmdbook.compute.jit import as_float32
 from gmdbook.errors import GmdbookError, check_count
 
-Shape = tuple[int, int]
+#: (height, width), or for images with colour or other channels, (height, width, channels).
+Shape = tuple[int, ...]
 
+#: Grey with alpha, RGB and RGBA have no more channels than this.
+_FEW_CHANNELS = 4
 #: Squares of larger values, summed over an image, overflow float32.
 LARGEST_VALUE = 1e15
 #: The working size: 4,096 × 4,096 pixels. An image and its tangents then take half a gigabyte.
@@ -45,11 +49,19 @@ class RowSubset:
         return self._rows[self._chosen[index]]
 
 
-def check_shape(name: str, shape: Any) -> Shape:
+def check_shape(name: str, shape: Any) -> tuple[int, int]:
     """Return `shape` as (height, width), or refuse it."""
     if np.shape(shape) != (2,):
         raise GmdbookError(f"{name} must be (height, width); got {shape!r}.")
     return check_count(f"{name}[0]", shape[0]), check_count(f"{name}[1]", shape[1])
+
+
+def check_image_shape(shape: Any) -> Shape:
+    """Return the user's ``image_shape``, or refuse it. One channel is grey."""
+    if np.shape(shape) not in ((2,), (3,)):
+        raise GmdbookError(f"image_shape must be (height, width[, channels]); got {shape!r}.")
+    sides = tuple(check_count(f"image_shape[{n}]", side) for n, side in enumerate(shape))
+    return sides[:2] if sides[2:] == (1,) else sides
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
@@ -61,10 +73,10 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
 
 
 def in_order(X: Any) -> Any:
-    """`X`, with any named dimensions turned so that sample comes first, and row and col last."""
+    """`X`, with any named dimensions turned to the order sample, row, col, channel."""
     if not hasattr(X, "dims"):
         return X
-    return X.transpose("sample", ..., "row", "col", missing_dims="ignore")
+    return X.transpose("sample", ..., "row", "col", "channel", missing_dims="ignore")
 
 
 def as_array(X: Any, name: str = "X") -> np.ndarray:
@@ -82,8 +94,11 @@ def as_array(X: Any, name: str = "X") -> np.ndarray:
 
 
 def as_samples(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.ndarray, Shape | None]:
-    """Check the layout of `X` without reading or copying it. Return it and its image shape."""
-    array = as_array(X, name)
+    """Check the layout of `X` without reading or copying it. Return it and its image shape.
+
+    It is (n, features), (n, height, width), or (n, height, width, channels) with two or more.
+    """
+    array, dims = as_array(X, name), getattr(X, "dims", ())
     if array.dtype.kind == "c":
         raise GmdbookError(f"Complex data not supported: {name} must hold real numbers.")
     if array.dtype.kind not in "biufO":
@@ -95,20 +110,37 @@ def as_samples(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.nda
             f"{name} is empty: it has 0 {lacking}(s) (shape={array.shape}) "
             "while a minimum of 1 is required."
         )
-    if array.ndim not in (2, 3):
-        hint = ": take the mean over any axis of channels" if array.ndim == 4 else ""
+    if array.ndim not in (2, 3, 4) or (array.ndim == 3 and {"row", "channel"} <= set(dims)):
         raise GmdbookError(
-            f"{name} must be grey images (n, height, width) or (n, features); got shape "
-            f"{array.shape}. Reshape your data{hint}."
+            f"{name} must be images (n, height, width[, channels]) or (n, features); got shape "
+            f"{array.shape}. Reshape your data; for one image, pass image[None]."
         )
-    shape = None if image_shape is None else check_shape("image_shape", image_shape)
-    if shape is not None and array.shape[1:] not in (shape, (shape[0] * shape[1],)):
+    array = array[..., 0] if array.shape[3:] == (1,) else array
+    shape = None if image_shape is None else check_image_shape(image_shape)
+    if shape is not None and array.shape[1:] not in (shape, (math.prod(shape),)):
         raise GmdbookError(f"{name} of shape {array.shape} does not hold images of shape {shape}.")
-    return array, (array.shape[1], array.shape[2]) if array.ndim == 3 else shape
+    if array.ndim == 4 and shape is None and "channel" not in dims:
+        height, width, channels = array.shape[1:]
+        if channels > _FEW_CHANNELS and 2 * height <= min(width, channels):
+            raise GmdbookError(
+                f"{name} of shape {array.shape} seems to have its channels first: pass "
+                f'np.moveaxis({name}, 1, -1). If not, name its dimension "channel" in a DataArray.'
+            )
+    return array, array.shape[1:] if array.ndim > 2 else shape
+
+
+def refuse_lone_colour_image(samples: np.ndarray, image_shape: Shape) -> None:
+    """Keep a model that takes any size from reading one colour image as a stack of grey strips."""
+    width = samples.shape[-1]
+    if samples.ndim == 3 and width in (3, 4, *image_shape[2:]) and 2 * width < image_shape[1]:
+        raise GmdbookError(
+            f"X of shape {samples.shape} seems to be one image with {width} channels: pass "
+            "image[None]."
+        )
 
 
 def to_float32(samples: np.ndarray, name: str) -> np.ndarray:
-    """`samples` as kernels take them. What is too large becomes infinite."""
+    """`samples` as compiled loops take them. What is too large becomes infinite."""
     try:
         with np.errstate(over="ignore"):
             return as_float32(samples)
@@ -119,7 +151,7 @@ def to_float32(samples: np.ndarray, name: str) -> np.ndarray:
 def to_rows(samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
     """Return `samples` as finite float32 (n, features), which may share their memory.
 
-    The rows are always C-ordered and writeable, so that a kernel compiles once. `first` is the
+    The rows are always C-ordered and writeable, so that a loop compiles once. `first` is the
     position of these samples in the user's array.
     """
     rows = to_float32(samples, name).reshape(len(samples), -1)
@@ -172,9 +204,12 @@ def check_rows(X: Any, image_shape: Any = None, name: str = "X") -> tuple[np.nda
 
 def check_like(X: Any, n_features: int, image_shape: Shape | None, owner: str) -> np.ndarray:
     """Check, as `as_samples` does, that `X` is laid out like what `owner` was fitted on."""
-    samples, shape = as_samples(X)
+    as_fitted = image_shape is not None and getattr(X, "shape", ())[1:] == tuple(image_shape)
+    samples, shape = as_samples(X, image_shape if as_fitted and not hasattr(X, "dims") else None)
     if shape is not None and image_shape is not None and shape != tuple(image_shape):
-        raise GmdbookError(f"X holds images of shape {shape}, but {owner} has {image_shape}.")
+        one = samples.shape[:2] == tuple(image_shape[:2]) and samples.ndim == 3
+        hint = " For one image, pass image[None]." if one else ""
+        raise GmdbookError(f"X holds images of shape {shape}, but {owner} has {image_shape}.{hint}")
     if samples[0].size != n_features:
         hint = " For one image, pass image[None]." if samples.size == n_features else ""
         raise GmdbookError(
@@ -189,7 +224,7 @@ def need_pixels(image_shape: Shape | None, method: object) -> Shape:
     if image_shape is None:
         raise GmdbookError(
             f"{method} needs pixels, but the input is flat: pass (n, height, width), "
-            "or give image_shape=(height, width)."
+            "with any channels last, or give image_shape=(height, width)."
         )
     return image_shape
 
@@ -202,18 +237,3 @@ def even_sample(count: int, most: int) -> np.ndarray:
 @functools.lru_cache(maxsize=32)
 def _drawn(count: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
-
-
-def estimate_background(images: np.ndarray) -> float:
-    """The median grey value on the borders of `images` (n, height, width)."""
-    values = np.sort(images[_border_sample(*images.shape)])
-    return (float(values[len(values) // 2]) + float(values[(len(values) - 1) // 2])) / 2
-
-
-@functools.lru_cache(maxsize=16)
-def _border_sample(count: int, height: int, width: int) -> tuple[np.ndarray, ...]:
-    """The image, row and column of enough border pixels to settle their median."""
-    rows = np.r_[np.repeat([0, height - 1], width), np.tile(np.arange(height), 2)]
-    cols = np.r_[np.tile(np.arange(width), 2), np.repeat([0, width - 1], height)]
-    images, places = np.divmod(even_sample(count * len(rows), 4096), len(rows))
-    return images, rows[places], cols[places]

@@ -4,10 +4,13 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import column_or_1d
 
-from gmdbook.errors import GmdbookError, check_number
-from gmdbook.inputs.arrays import Rows, Shape, as_numbers, check_rows, estimate_background
+from gmdbook.errors import GmdbookError
+from gmdbook.inputs.arrays import Rows, Shape, as_numbers, check_rows
+from gmdbook.inputs.background import Background, find_background
+from gmdbook.inputs.sampling import deal_groups, ranks_in_class
 from gmdbook.values import Record
 
 
@@ -21,11 +24,13 @@ class TrainingSet(Record):
     labels : (n,) positions in `classes`.
     classes : the user's labels, sorted.
     weights : (n,) float64, all positive.
-    origins : (n,) each row's position in the user's X. Virtual copies share one, so leave-one-out
-        and validation splits go by origin. The first row of an origin is the unchanged image.
-    image_shape : (height, width), or None for features that are not pixels.
-    background : the grey value outside the images.
-    names : a file name for each origin, if the user's X had a ``file`` coordinate.
+    positions : (n,) the position of each row's image in the user's X.
+    is_copy : (n,) whether a row is a virtual copy. Its parent is the unchanged row of its position.
+    groups : (n,) numbers, from 0, of the sources that images share, such as patients. Validation
+        leaves out whole groups. Without the user's, each image and its copies are one.
+    image_shape : (height, width[, channels]), or None for features that are not pixels.
+    background : the value outside the images.
+    names : a file name for each position, if the user's X had a ``file`` coordinate.
     test_variants : the virtual copies of an observation whose posteriors will be summed, or None.
     """
 
@@ -33,36 +38,49 @@ class TrainingSet(Record):
     labels: np.ndarray
     classes: np.ndarray
     weights: np.ndarray
-    origins: np.ndarray
+    positions: np.ndarray
+    is_copy: np.ndarray
+    groups: np.ndarray
     image_shape: Shape | None
-    background: float
+    background: Background
     names: np.ndarray | None = None
     test_variants: np.ndarray | None = None
 
     def originals(self) -> np.ndarray:
-        """The positions of the rows that are not virtual copies."""
-        return np.unique(self.origins, return_index=True)[1]
+        """The numbers of the rows that are not virtual copies."""
+        return np.flatnonzero(~self.is_copy)
+
+    def has_other_group(self) -> np.ndarray:
+        """Whether each row's class is still known once its group is left out: (n,)."""
+        some_group = np.empty(len(self.classes), self.groups.dtype)
+        some_group[self.labels] = self.groups
+        return np.bincount(self.labels, self.groups != some_group[self.labels])[self.labels] > 0
 
     def subset(self, chosen: np.ndarray) -> Self:
-        """The rows at `chosen` (positions or a mask), with the same classes."""
-        positions = np.arange(len(self.labels))[chosen]
-        fields = ("rows", "labels", "weights", "origins")
-        return dataclasses.replace(self, **{key: getattr(self, key)[positions] for key in fields})
+        """The rows at `chosen` (numbers or a mask), with the same classes."""
+        numbers = np.arange(len(self.labels))[chosen]
+        fields = ("rows", "labels", "weights", "positions", "is_copy", "groups")
+        return dataclasses.replace(self, **{key: getattr(self, key)[numbers] for key in fields})
 
 
 def validation_split(training: TrainingSet, share: float = 0.2) -> tuple[TrainingSet, TrainingSet]:
-    """Split off `share` of each class, the same on each call.
+    """Split off `share` of each class, in whole groups, the same on each call.
 
     The second part holds unchanged images only, and their virtual copies are in neither part.
     Every class keeps at least one image in the first.
     """
-    originals = np.random.default_rng(0).permutation(training.originals())
-    by_class = originals[np.argsort(training.labels[originals], kind="stable")]
-    labels = training.labels[by_class]
-    ranks, sizes = np.arange(len(labels)) - np.searchsorted(labels, labels), np.bincount(labels)
-    held = np.sort(by_class[ranks < np.minimum(np.ceil(share * sizes), sizes - 1)[labels]])
-    kept = ~np.isin(training.origins, training.origins[held])
-    return training.subset(kept), training.subset(held)
+    originals = training.originals()
+    labels, groups = training.labels[originals], training.groups[originals]
+    sizes = np.bincount(labels)
+    if np.bincount(groups).max() == 1:
+        held = ranks_in_class(labels) < np.minimum(np.ceil(share * sizes), sizes - 1)[labels]
+    else:
+        held = deal_groups(labels, groups, np.array([1 - share, share])) == 1
+        for label in np.flatnonzero(np.bincount(labels, held) == sizes):
+            if (own := labels == label).any() and held[own].all():
+                held &= groups != groups[own][0]
+    kept = ~np.isin(training.groups, groups[held])
+    return training.subset(kept), training.subset(originals[held])
 
 
 def check_labels(y: Any, count: int) -> np.ndarray:
@@ -71,7 +89,9 @@ def check_labels(y: Any, count: int) -> np.ndarray:
         raise GmdbookError("Fitting requires y to be passed, but the target y is None.")
     labels = np.asarray(y)
     if not labels.ndim or labels.shape[1:] not in ((), (1,)):
-        raise GmdbookError(f"y should be a 1d array, one label a sample; got shape {labels.shape}.")
+        raise GmdbookError(
+            f"y should be a 1d array, one label per sample; got shape {labels.shape}."
+        )
     # NumPy turns a list's numbers and NaN into text if there is any text beside them.
     if labels.dtype.kind in "OT" or (labels.dtype.kind == "U" and isinstance(y, list | tuple)):
         items = np.asarray(y, object)
@@ -116,24 +136,48 @@ def check_weights(sample_weight: Any, count: int) -> np.ndarray:
     return weights
 
 
-def find_background(rows: np.ndarray, image_shape: Shape | None, background: Any = None) -> float:
-    """The user's `background`, or else the one on the images' borders."""
-    if background is not None:
-        return check_number("background", background)
-    return 0.0 if image_shape is None else estimate_background(rows.reshape(-1, *image_shape))
+def check_groups(groups: Any, count: int) -> np.ndarray:
+    """Number the user's `groups` of `count` samples from 0. Without any, each sample is one."""
+    if groups is None:
+        return np.arange(count)
+    values = np.asarray(groups, object)
+    if values.shape != (count,):
+        raise GmdbookError(f"groups must have shape ({count},); got {values.shape}.")
+    numbers = pd.factorize(values)[0]
+    missing = (numbers < 0) | (groups.mask if np.ma.is_masked(groups) else False)
+    if missing.any():
+        raise GmdbookError(f"groups has no value for sample {int(missing.argmax())}.")
+    return numbers
 
 
 def check_training(
-    X: Any, y: Any, sample_weight: Any = None, image_shape: Any = None, background: Any = None
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    image_shape: Any = None,
+    background: Any = None,
+    groups: Any = None,
 ) -> TrainingSet:
     """Check what a user passes to ``fit``. The result is a copy, without samples of zero weight."""
     rows, shape = check_rows(X, image_shape)
-    given = check_labels(y, len(rows))
+    given, numbers = check_labels(y, len(rows)), check_groups(groups, len(rows))
     weights = check_weights(sample_weight, len(rows))
     kept = np.flatnonzero(weights)
     rows = rows[kept]
     classes, labels = np.unique(given[kept], return_inverse=True)
     files = getattr(X, "coords", {}).get("file")
     names = None if files is None or files.ndim != 1 else np.asarray(files, str)
-    grey = find_background(rows, shape, background)
-    return TrainingSet(rows, labels, classes, weights[kept], kept, shape, grey, names)
+    # Leaving out the only group would leave nothing, so then images are left out one by one.
+    sources = kept, np.zeros(len(kept), bool), numbers[kept] if np.ptp(numbers[kept]) else kept
+    outside = find_background(rows, shape, background)
+    return TrainingSet(rows, labels, classes, weights[kept], *sources, shape, outside, names)
+
+
+def check_unlabelled(X: Any, sample_weight: Any = None, image_shape: Any = None) -> TrainingSet:
+    """`X` as one class, without samples of zero weight. It may share the memory of `X`."""
+    rows, shape = check_rows(X, image_shape)
+    count, outside = len(rows), find_background(rows, shape)
+    weights, labels = check_weights(sample_weight, count), np.zeros(count, np.intp)
+    sources = np.arange(count), np.zeros(count, bool), np.arange(count)
+    training = TrainingSet(rows, labels, labels[:1], weights, *sources, shape, outside)
+    return training if weights.all() else training.subset(weights > 0)

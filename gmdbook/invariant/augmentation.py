@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gmdbook.compute.threads import blocks, map_threads
-from gmdbook.features.base import GreyCoding
-from gmdbook.images.warping import centred_grid, sample
+from gmdbook.features.base import ImageCoding
+from gmdbook.images.warping import centred_grid, warp
 from gmdbook.invariant.kernel_ridge import MOST_ROWS
 from gmdbook.invariant.views import BLOCK, View, describe
 
@@ -27,7 +27,7 @@ def describe_copies(
     images: np.ndarray,
     count: int,
     mirror: bool,
-    coding: GreyCoding,
+    coding: ImageCoding,
     kept: slice = slice(None),
 ) -> list[np.ndarray]:
     """The features in each view of the `kept` ones among each image's `count` rows."""
@@ -42,7 +42,7 @@ def describe_copies(
 
 
 def _with_copies(
-    images: np.ndarray, count: int, mirror: bool, coding: GreyCoding, seed: int
+    images: np.ndarray, count: int, mirror: bool, coding: ImageCoding, seed: int
 ) -> np.ndarray:
     """Follow each of `images` with its copies: (n, count, height, width).
 
@@ -67,4 +67,4 @@ def _warp(ink: np.ndarray, plain: bool, rng: np.random.Generator) -> np.ndarray:
     grid = np.stack([rows, cols, np.ones_like(rows), *bends])
     spreads = [_LINEAR, _LINEAR, _SHIFT, _BEND, _BEND, _BEND]
     maps = np.eye(2, len(grid)) + rng.normal(0, spreads, (len(ink), 2, len(grid)))
-    return sample(ink, grid, maps * halves[:, None], plain)
+    return warp(ink, grid, maps * halves[:, None], 0.0 if plain else None)

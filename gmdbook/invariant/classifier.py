@@ -14,7 +14,7 @@ from gmdbook.classifiers.explanation import with_decision
 from gmdbook.compute.blas import serial_blas
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.estimator import all_or_nothing
-from gmdbook.features.base import GreyCoding
+from gmdbook.features.base import ImageCoding
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape, as_array, as_samples, to_rows
 from gmdbook.inputs.training import TrainingSet, check_training
@@ -64,9 +64,11 @@ class InvariantClassifier(Classifier):
         self.image_shape = image_shape
         self.background = background
 
-    def training_set(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
+    def training_set(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> TrainingSet:
         """The arguments of `fit`, checked, with the images brought to one moderate size."""
-        return self._check_training(X, y, sample_weight, None)
+        return self._check_training(X, y, sample_weight, None, groups)
 
     @all_or_nothing
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -146,7 +148,7 @@ class InvariantClassifier(Classifier):
     def _fit(self, training: TrainingSet) -> None:
         pixels, labels = training.image_shape is not None, training.labels
         images = training.rows[:].reshape(len(labels), *(training.image_shape or (1, -1)))
-        coding = GreyCoding.of(images, self.background)
+        coding = ImageCoding.of(images, self.background)
         plan = audition(images, labels, coding, pixels)
         self.working_shape_ = plan.working_shape(images.shape[1:]) if pixels else None
         self.training_ = self._at_working_size(training)
@@ -161,9 +163,11 @@ class InvariantClassifier(Classifier):
         references = None if shape is None else self.training_.rows[:].reshape(-1, *shape)
         return self.ensemble_.scores(self._working(rows), references) + self.log_priors_
 
-    def _check_training(self, X: Any, y: Any, weights: Any, shape: Shape | None) -> TrainingSet:
+    def _check_training(
+        self, X: Any, y: Any, weights: Any, shape: Shape | None, groups: Any = None
+    ) -> TrainingSet:
         images = as_one_size(X, self.image_shape, shape)
-        return check_training(images, y, weights, shape, self.background)
+        return check_training(images, y, weights, shape, self.background, groups)
 
     def _check_like_training(self, X: Any) -> np.ndarray:
         """A stack of images stays at its own size here, to be resized a chunk at a time."""

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from gmdbook.compute.threads import blocks, map_threads
-from gmdbook.features.base import GreyCoding
+from gmdbook.features.base import ImageCoding
 from gmdbook.inputs.arrays import even_sample
+from gmdbook.inputs.sampling import stratified_sample
 from gmdbook.invariant.augmentation import describe_copies, rows_an_image
 from gmdbook.invariant.kernel_ridge import MOST_ROWS, Committee, has_classmates
 from gmdbook.invariant.local_models import Embedding, Neighbourhoods
 from gmdbook.invariant.reranking import Cases, Review, unsure
-from gmdbook.invariant.view_selection import Plan, representatives
+from gmdbook.invariant.view_selection import Plan
 from gmdbook.invariant.views import BLOCK, describe
 from gmdbook.values import Record
 
@@ -50,13 +51,13 @@ class Ensemble(Record):
         images: np.ndarray,
         labels: np.ndarray,
         weights: np.ndarray,
-        coding: GreyCoding,
+        coding: ImageCoding,
         pixels: bool,
     ) -> Self:
         """Fit to `images` (n, height, width) at the working size, by a `plan` made for them."""
         count, n_classes = len(labels), labels.max() + 1
         # A committee that cannot know every image only has to sort out the easy ones.
-        seated = representatives(labels, count if count <= MOST_ROWS else MOST_ROWS * 2 // 3)
+        seated = stratified_sample(labels, count if count <= MOST_ROWS else MOST_ROWS * 2 // 3)
         copies = rows_an_image(count) if pixels else 1
         features = describe_copies(plan.views, images[seated], copies, plan.mirror, coding)
         committee, left_out = Committee.fit(

@@ -6,7 +6,7 @@ from gmdbook.distances.base import Distance
 from gmdbook.distances.distortion import Distortion
 from gmdbook.distances.space import Space
 from gmdbook.distances.tangent import Tangent
-from gmdbook.features.base import GreyCoding
+from gmdbook.features.base import ImageCoding
 from gmdbook.images.resizing import resize
 from gmdbook.images.transformations import Variant, VirtualRows
 from gmdbook.inputs.arrays import Shape
@@ -24,7 +24,7 @@ def distortion_for(shape: Shape) -> Distance:
 
 
 def match(
-    images: np.ndarray, references: np.ndarray, shortlists: np.ndarray, coding: GreyCoding
+    images: np.ndarray, references: np.ndarray, shortlists: np.ndarray, coding: ImageCoding
 ) -> tuple[np.ndarray, np.ndarray]:
     """Measure `images` (n, height, width) against their `shortlists` (n, k) of `references`.
 

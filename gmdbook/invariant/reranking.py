@@ -9,7 +9,7 @@ from gmdbook.classifiers.base import normalise_logs
 from gmdbook.compute.products import COLUMNS
 from gmdbook.compute.simd import padded
 from gmdbook.compute.threads import blocks, map_threads
-from gmdbook.features.base import GreyCoding
+from gmdbook.features.base import ImageCoding
 from gmdbook.invariant.local_models import Neighbourhoods
 from gmdbook.invariant.matching import match
 from gmdbook.invariant.stacking import expected_total, stack
@@ -55,7 +55,7 @@ class Review(Record):
 
     neighbourhoods: Neighbourhoods
     sharpness: float
-    coding: GreyCoding
+    coding: ImageCoding
     weights: np.ndarray
 
     @classmethod
@@ -63,7 +63,7 @@ class Review(Record):
         cls,
         neighbourhoods: Neighbourhoods,
         sharpness: float,
-        coding: GreyCoding,
+        coding: ImageCoding,
         cases: Cases,
         images: np.ndarray | None,
         partial: bool,

@@ -82,13 +82,13 @@ def _has_mixed_sizes(X: Any) -> bool:
 
 
 def joined(earlier: TrainingSet, added: TrainingSet) -> TrainingSet:
-    """One training set of two whose images have the same size. Origins count on."""
+    """One training set of two whose images have the same size. Positions count on."""
     both = earlier, added
     if len({isinstance(training.classes[0], str) for training in both}) > 1:
         raise GmdbookError("y must hold text if the earlier labels did, and numbers if they did.")
     given = np.concatenate([training.classes[training.labels] for training in both])
     classes, labels = np.unique(given, return_inverse=True)
-    counts = [t.origins.max() + 1 if t.names is None else len(t.names) for t in both]
+    counts = [t.positions.max() + 1 if t.names is None else len(t.names) for t in both]
     names = [
         np.full(n, "") if t.names is None else t.names for t, n in zip(both, counts, strict=True)
     ]
@@ -98,6 +98,8 @@ def joined(earlier: TrainingSet, added: TrainingSet) -> TrainingSet:
         labels=labels,
         classes=classes,
         weights=np.append(earlier.weights, added.weights),
-        origins=np.append(earlier.origins, added.origins + counts[0]),
+        positions=np.append(earlier.positions, added.positions + counts[0]),
+        is_copy=np.append(earlier.is_copy, added.is_copy),
+        groups=np.append(earlier.groups, added.groups + earlier.groups.max() + 1),
         names=None if earlier.names is None and added.names is None else np.concatenate(names),
     )

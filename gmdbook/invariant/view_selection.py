@@ -6,9 +6,10 @@ from math import prod
 import numpy as np
 
 from gmdbook.compute.threads import map_threads
-from gmdbook.features.base import GreyCoding
+from gmdbook.features.base import ImageCoding
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape
+from gmdbook.inputs.sampling import stratified_sample
 from gmdbook.invariant.augmentation import describe_copies, rows_an_image
 from gmdbook.invariant.kernel_ridge import KernelSettings, has_classmates
 from gmdbook.invariant.ridge import lower_distances
@@ -39,26 +40,12 @@ class Plan(Record):
         return max((view.source_shape(shape) for view in self.views), key=prod)
 
 
-def representatives(labels: np.ndarray, count: int, least: int = 1) -> np.ndarray:
-    """The positions of up to `count` images, drawn from the classes in proportion.
-
-    A small class gets several places, and at least `least` for as long as there is room.
-    """
-    sizes = np.bincount(labels)
-    shuffled = np.random.default_rng(0).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], stable=True)]
-    ranks = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    reserved = max(least, min(16, count // len(sizes)))
-    urgency = np.where(ranks < reserved, 0, ranks / sizes[labels[by_class]])
-    return np.sort(by_class[np.argsort(urgency, stable=True)[:count]])
-
-
-def audition(images: np.ndarray, labels: np.ndarray, coding: GreyCoding, pixels: bool) -> Plan:
+def audition(images: np.ndarray, labels: np.ndarray, coding: ImageCoding, pixels: bool) -> Plan:
     """Try every view on some of `images` (n, height, width), and keep those that earn a weight."""
     copied = pixels and rows_an_image(len(labels)) > 1
     shape = images.shape[1:]
     candidates = candidate_views(shape, len(labels), pixels)
-    probe = representatives(labels, np.clip(len(labels) // 8, *_PROBE_IMAGES), least=3)
+    probe = stratified_sample(labels, np.clip(len(labels) // 8, *_PROBE_IMAGES), least=3)
     images, (classes, labels) = images[probe], np.unique(labels[probe], return_inverse=True)
     usual = at_most(shape, USUAL_SIDE)
     sized = {usual: resize(images, usual), shape: images}

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gmdbook.compute.threads import blocks
-from gmdbook.features.base import GreyCoding, ImageTransformer
+from gmdbook.features.base import ImageCoding, ImageTransformer
 from gmdbook.features.normalisation import MomentNormalizer
 from gmdbook.features.orientations import MOST_CELLS, GradientOrientations
 from gmdbook.features.patterns import OrientationPatterns
@@ -63,7 +63,7 @@ class View(Record):
         features *= np.float32(self.scale)
         return features
 
-    def learn(self, images: np.ndarray, coding: GreyCoding) -> tuple[Self, np.ndarray]:
+    def learn(self, images: np.ndarray, coding: ImageCoding) -> tuple[Self, np.ndarray]:
         """Fit this fresh view to `images`. Return it with their features."""
         sample = resize(images[even_sample(len(images), _LEARNING_IMAGES)], self.shape)
         for step in self.steps:

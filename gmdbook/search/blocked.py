@@ -15,7 +15,7 @@ from gmdbook.errors import check_count
 from gmdbook.inputs.arrays import Rows, even_sample
 from gmdbook.search.prepared import Store, prepare_all
 from gmdbook.search.reduction import ClassScores, Kernels, add_tile, score_lists
-from gmdbook.search.selection import Nearest, entries_below, hide_own_copies
+from gmdbook.search.selection import Nearest, entries_below, hide_own_group
 
 #: With fewer references a bound saves less than it costs.
 _FEWEST_FOR_BOUND = 1024
@@ -33,7 +33,7 @@ class Search:
 
     Observations are checked float32 rows. With `candidates`, `nearest` and `class_scores` look
     only at a shortlist from cheaper distances; otherwise they are exact. An `exclude` (n,) hides
-    from each observation the references with that entry in `origins`, for leave-one-out.
+    from each observation the references of that one of `groups`, for leave-one-out.
     """
 
     def __init__(
@@ -42,14 +42,14 @@ class Search:
         rows: Rows,
         space: Space,
         candidates: int | None = None,
-        origins: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
         labels: np.ndarray | None = None,
     ) -> None:
         self.metric, self.rows = check_distance(distance).bind(space), rows
         if candidates is not None and check_count("candidates", candidates) >= len(rows):
             candidates = None
         self.candidates = candidates
-        self.origins = np.arange(len(rows)) if origins is None else origins
+        self.groups = np.arange(len(rows)) if groups is None else groups
         self._labels = np.zeros(len(rows), np.intp) if labels is None else labels
         self._store = Store(self.metric, rows, np.argsort(self._labels, kind="stable"))
         self._helpers: list[Store] | None = None
@@ -167,7 +167,7 @@ class Search:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for shelf, tile in store.tiles(observations, limits):
             if exclude is not None:
-                hide_own_copies(tile, self.origins[shelf], exclude)
+                hide_own_group(tile, self.groups[shelf], exclude)
             yield shelf, tile
 
     def _measure_near_pairs(

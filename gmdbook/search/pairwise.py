@@ -10,8 +10,9 @@ from gmdbook.distances.base import Alignment, Distance
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
+from gmdbook.images.channels import image_dims
 from gmdbook.inputs.arrays import Shape, as_array, as_numbers, check_rows
-from gmdbook.inputs.training import find_background
+from gmdbook.inputs.background import find_background
 from gmdbook.search.blocked import Search
 
 
@@ -28,7 +29,7 @@ def pairwise_distances(
 
     Parameters
     ----------
-    X, references : (n, height, width) and (m, height, width), or flat with `image_shape`.
+    X, references : n and m images (height, width[, channels]), or flat with `image_shape`.
     variances : one, or one a pixel, that divides the squared differences (1.20).
     background : the grey value outside the images; by default that of the references' borders.
 
@@ -86,13 +87,14 @@ def align(
     variances: Any = None,
     background: float | None = None,
 ) -> xr.Dataset:
-    """Show how `distance` fits one `reference` to one `image`, both (height, width).
+    """Show how `distance` fits one `reference` to one `image`, both (height, width[, channels]).
 
     Returns
     -------
     ``image``, ``reference``, ``aligned`` (the reference after the fit) and ``residual`` (image
-    minus aligned) over (row, col); ``displacement`` (axis, row, col), which points from each pixel
-    to the place in the reference that it was matched with, in pixels; and ``distance``.
+    minus aligned) over (row, col[, channel]); ``displacement`` (axis, row, col), which points from
+    each pixel to the place in the reference that it was matched with, in pixels; and
+    ``distance``.
 
     Examples
     --------
@@ -100,8 +102,10 @@ def align(
     2.0
     """
     one, other = as_array(image, "image")[None], as_array(reference, "reference")[None]
-    if one.ndim != 3 or other.ndim != 3:
-        raise GmdbookError("image and reference must each be one image, (height, width).")
+    if one.ndim not in (3, 4) or other.ndim not in (3, 4):
+        raise GmdbookError(
+            "image and reference must each be one image, (height, width[, channels])."
+        )
     rows, search = _prepare(one, other, distance, variances, None, background)
     fit = interruptible(search.metric.align, rows[0], search.rows[0])
     shown = alignment_dataset(rows[0], search.rows[0], fit, search.metric.space.image_shape)
@@ -116,17 +120,16 @@ def alignment_dataset(
     dims: tuple[str, ...] = (),
 ) -> xr.Dataset:
     """Label a flat image and its fitted references, whose leading dimensions are `dims`."""
-    pixels = ("feature",) if image_shape is None else ("row", "col")
 
-    def shaped(leading: tuple[str, ...], flat: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
-        return leading + pixels, flat.reshape(*flat.shape[:-1], *(image_shape or (-1,))).copy()
+    def shaped(leading: tuple[str, ...], flat: np.ndarray, shape: Shape | None) -> Any:
+        return leading + image_dims(shape), flat.reshape(*flat.shape[:-1], *(shape or [-1])).copy()
 
     arrays = {
-        "image": shaped((), image),
-        "reference": shaped(dims, references),
-        "aligned": shaped(dims, fit.aligned),
-        "residual": shaped(dims, image - fit.aligned),
-        "displacement": shaped((*dims, "axis"), fit.displacement),
+        "image": shaped((), image, image_shape),
+        "reference": shaped(dims, references, image_shape),
+        "aligned": shaped(dims, fit.aligned, image_shape),
+        "residual": shaped(dims, image - fit.aligned, image_shape),
+        "displacement": shaped((*dims, "axis"), fit.displacement, image_shape and image_shape[:2]),
     }
     return xr.Dataset(arrays, {"axis": ["down", "right"]})
 

@@ -127,9 +127,9 @@ def entries_below(tile: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def hide_own_copies(tile: np.ndarray, origins: np.ndarray, exclude: np.ndarray) -> None:
-    """Set to infinity each entry whose column's origin is its row's `exclude`."""
+def hide_own_group(tile: np.ndarray, groups: np.ndarray, exclude: np.ndarray) -> None:
+    """Set to infinity each entry whose column's group is its row's `exclude`."""
     for n, own in enumerate(exclude):
         row = tile[n]
-        for column in range(len(origins)):
-            row[column] = np.inf if origins[column] == own else row[column]
+        for column in range(len(groups)):
+            row[column] = np.inf if groups[column] == own else row[column]

@@ -28,6 +28,7 @@ TAGS = {
     "MixtureDensity": "densities.mixtures.recognition:MixtureDensity",
     "LocalTangents": "densities.mixtures.tangents:LocalTangents",
     "References": "densities.references:References",
+    "SlidingReferences": "densities.references:SlidingReferences",
     "LabelledEquilibria": "densities.svdd.attractors:LabelledEquilibria",
     "SVDD": "densities.svdd.description:SVDD",
     "GradientSystem": "densities.svdd.gradient_system:GradientSystem",
@@ -40,7 +41,7 @@ TAGS = {
     "ShiftManifold": "distances.shift_manifold:ShiftManifold",
     "Space": "distances.space:Space",
     "Tangent": "distances.tangent:Tangent",
-    "GreyCoding": "features.base:GreyCoding",
+    "ImageCoding": "features.base:ImageCoding",
     "AngularSpectrum": "features.fourier:AngularSpectrum",
     "FourierMellin": "features.fourier:FourierMellin",
     "PowerSpectrum": "features.fourier:PowerSpectrum",
@@ -70,7 +71,6 @@ TAGS = {
     "Review": "invariant.reranking:Review",
     "Plan": "invariant.view_selection:Plan",
     "View": "invariant.views:View",
-    "SlidingSearch": "search.sliding:SlidingSearch",
 }
 
 #: Users' tags are kept apart, so that no later release can take one of them.

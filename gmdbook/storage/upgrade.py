@@ -3,11 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from gmdbook.densities.references import SlidingReferences
+from gmdbook.distances.space import Space
 from gmdbook.storage.structure import restore
 
 #: For each class of format 1, the fields that have another name now. None drops a field unread.
 _RENAMED: dict[str, dict[str, str | None]] = {
     "InvariantClassifier": {"ensemble_": None, "log_priors_": None, "working_shape_": None},
+    "TrainingSet": {"origins": "positions"},
+    "References": {"origins": "positions", "groups": "space_indices"},
+    "LabelledEquilibria": {"origins": "groups"},
 }
 
 
@@ -20,7 +27,40 @@ def upgrade(node: dict[str, Any], build: Callable[[Any], Any]) -> Any:
     renamed = _RENAMED.get(tag, {})
     fields = ((renamed.get(old, old), item) for old, item in node["state"].items())
     state = {name: build(item) for name, item in fields if name is not None}
+    if tag == "GreyCoding":
+        return restore("ImageCoding", state)
+    if tag == "SlidingSearch":
+        return state
+    if tag in ("TrainingSet", "References"):
+        state["groups"] = state["positions"]
+    if tag == "TrainingSet":
+        state["is_copy"] = np.ones(len(state["positions"]), bool)
+        state["is_copy"][np.unique(state["positions"], return_index=True)[1]] = False
+    if tag == "VariableWidthClassifier" and "search_" in state:
+        state["references_"] = _sliding_references(state)
     if tag == "InvariantClassifier" and "training_" in state:
         # Its method has changed, so it is derived again from the images that it kept.
         return restore(tag, state).refit()
     return restore(tag, state)
+
+
+def _sliding_references(state: dict[str, Any]) -> SlidingReferences:
+    """Take the kernels of a VariableWidthClassifier out of its `state`."""
+    search, labels, positions = (state.pop(name) for name in ("search_", "labels_", "origins_"))
+    rows, deviations = search["references"].reshape(len(labels), -1), state["deviations_"][labels]
+    constants = state["n_pixels_"] * np.log(deviations) / state["alpha_"]
+    return SlidingReferences(
+        centres=rows,
+        labels=labels,
+        n_classes=len(state["classes_"]),
+        log_weights=state.pop("log_weights_") - constants,
+        space_indices=np.zeros_like(labels),
+        spaces=(Space(np.zeros_like(rows[0]), state["image_shape_"], search["background"]),),
+        distances=(search["distance"],),
+        variance_factors=state["alpha_"] * deviations**2,
+        candidates=search["candidates"],
+        positions=positions,
+        groups=positions,
+        names=state.pop("names_"),
+        column_cost=search["column_cost"],
+    )

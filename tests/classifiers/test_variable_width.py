@@ -56,13 +56,15 @@ def test_distances_agree_with_the_literal_version(distance, settings, candidates
     listed = np.isfinite(found)
     assert (listed.sum(axis=1) == (candidates or 4)).all()
     np.testing.assert_allclose(found[listed], wanted[listed], rtol=1e-4)
-    np.testing.assert_allclose([search.align(images[1], n)[0] for n in range(4)], wanted[1], 1e-4)
+    np.testing.assert_allclose(
+        [search.align(images[1].ravel(), n)[0] for n in range(4)], wanted[1], 1e-4
+    )
 
 
-def test_posteriors_are_kernel_densities_with_one_deviation_a_class():
+def test_posteriors_are_kernel_densities_with_one_deviation_per_class():
     references, y, x = noise([3, 4, 4, 5, 6]), np.array([0, 0, 1, 1, 1]), noise([5], 1)
     model = gb.VariableWidthClassifier(alpha=3, background=0).fit(references, y)
-    cost, sigma = model.search_.column_cost, model.deviations_[y]
+    cost, sigma = model.references_.column_cost, model.deviations_[y]
     d = np.array([naive.sliding_distance(x[0], mu, 0, cost, r=0) for mu in references])
     kernels = softmax((-d / (2 * sigma**2) - 16 * np.log(sigma)) / 3)
     np.testing.assert_allclose(model.predict_proba(x)[0], np.bincount(y, kernels), rtol=1e-4)

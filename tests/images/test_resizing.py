@@ -42,3 +42,10 @@ def test_proportions_can_be_kept():
 def test_a_bad_size_is_refused_by_name(size):
     with pytest.raises(gb.GmdbookError, match="size"):
         resize(np.ones((4, 4)), size)
+
+
+@pytest.mark.parametrize("size", [(3, 4), (11, 20), (7, 9)])
+def test_each_channel_is_resized_as_a_grey_image(size):
+    images = np.random.default_rng(0).random((2, 7, 9, 3))
+    expected = np.moveaxis(resize(np.moveaxis(images, -1, 0), size), 0, -1)
+    np.testing.assert_allclose(resize(images, size, channels=True), expected, 1e-6)

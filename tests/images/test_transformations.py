@@ -54,3 +54,11 @@ def test_a_list_of_families_holds_each_copy_once():
 def test_bad_amounts_are_named(family, value, name):
     with pytest.raises(gb.GmdbookError, match=name):
         family(value)
+
+
+@pytest.mark.parametrize("family", [gb.Shifts(2), gb.Rotations(), gb.Scalings(), gb.Thickness()])
+def test_each_channel_is_moved_alike_over_its_own_background(family):
+    copies = family(np.moveaxis(IMAGES, 0, -1)[None], background=[0, 0.5, 1])
+    for channel in range(3):
+        expected = family(IMAGES[channel, None], background=channel / 2)
+        np.testing.assert_array_equal(copies[..., channel], expected)

@@ -4,7 +4,7 @@ import xarray as xr
 
 import gmdbook as gb
 from gmdbook.images.resizing import resize
-from gmdbook.inputs.arrays import estimate_background
+from gmdbook.inputs.background import estimate_background
 
 DIMS = ("sample", "row", "col")
 
@@ -118,3 +118,25 @@ def test_the_background_is_the_median_of_the_borders(count):
     images[:, 1:-1, 1:-1] = 100
     images[:, 0] = 100
     assert estimate_background(images) == 7
+
+
+def test_channels_come_last_and_one_channel_is_grey():
+    X = np.random.default_rng(0).random((4, 5, 6, 3))
+    X[:, [0, -1]] = X[:, :, [0, -1]] = [0.25, 0.5, 1]
+    model = gb.NeighborsClassifier().fit(X, range(4))
+    assert (model.image_shape_, model.background_.tolist()) == ((5, 6, 3), [0.25, 0.5, 1])
+    named = xr.DataArray(X, dims=("sample", "row", "col", "channel")).T
+    assert model.predict(named).tolist() == model.predict(X.reshape(4, -1)).tolist() == [0, 1, 2, 3]
+    assert model.explain(X[0]).residual.dims[-3:] == ("row", "col", "channel")
+    assert gb.NeighborsClassifier().fit(X[..., :1], range(4)).image_shape_ == (5, 6)
+    with pytest.raises(gb.GmdbookError, match="channels first"):
+        gb.NeighborsClassifier().fit(np.zeros((2, 3, 16, 16)), [0, 1])
+
+
+@pytest.mark.parametrize("kind", [gb.NeighborsClassifier])
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_one_colour_image_is_never_taken_for_a_stack(kind, channels):
+    rng = np.random.default_rng(0)
+    model = kind().fit(rng.random((2, 12, 12, *channels)), [0, 1])
+    with pytest.raises(gb.GmdbookError, match=r"image\[None\]"):
+        model.predict(rng.random((12, 12, 3)))

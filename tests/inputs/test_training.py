@@ -35,8 +35,8 @@ def test_labels_of_any_type_come_back_and_are_scored(y):
         (np.ma.masked_equal([0, 0, 1, 2], 2), "gap"),
         (np.array(["2020", "2020", "2021", "NaT"], "M8[D]"), "gap"),
         ([0.5, 0.5, 1.5, 1.5], "as text"),
-        (np.eye(4), "one label a sample"),
-        (3, "one label a sample"),
+        (np.eye(4), "one label per sample"),
+        (3, "one label per sample"),
     ],
 )
 def test_a_missing_or_odd_label_never_becomes_a_class(y, cause):

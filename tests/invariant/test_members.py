@@ -7,7 +7,6 @@ from gmdbook.invariant.kernel_ridge import Committee, KernelSettings
 from gmdbook.invariant.local_models import Embedding, Neighbourhoods
 from gmdbook.invariant.ridge import fit_ridge, lower_distances
 from gmdbook.invariant.stacking import stack
-from gmdbook.invariant.view_selection import representatives
 
 
 def cloud(count, depth, seed=0):
@@ -76,13 +75,3 @@ def test_stacking_finds_the_true_temperature_and_ignores_noise():
     scores = rng.normal(0, 0.3, (2, 4000, 4))
     labels = (normalise_logs(5 * scores[0]) + rng.gumbel(size=(4000, 4))).argmax(axis=1)
     np.testing.assert_allclose(stack(scores, labels, np.ones(2))[0], [5, 0], atol=0.3)
-
-
-def test_representatives_keep_rare_classes_and_else_the_proportions():
-    labels = np.repeat([0, 1, 2], [6000, 3000, 5])
-    np.testing.assert_allclose(
-        np.bincount(labels[representatives(labels, 305)]), [200, 100, 5], 0.02
-    )
-    many = np.arange(4000) % 1000
-    assert set(np.bincount(many[representatives(many, 300, least=3)])) == {3}
-    assert len(set(many[representatives(many, 1000)])) == 1000

@@ -72,14 +72,14 @@ def test_a_shortlist_nearly_always_holds_the_nearest(digits, memory):
 
 
 @pytest.mark.parametrize("candidates", [None, 30])
-def test_leaving_out_hides_every_copy_of_an_origin(digits, candidates, memory):
+def test_leaving_out_hides_every_member_of_a_group(digits, candidates, memory):
     images = np.concatenate([digits[0][:600]] * 2)
-    origins = np.tile(np.arange(600), 2)
-    search = searching(images, gb.Tangent(), candidates=candidates, origins=origins)
+    groups = np.tile(np.arange(600), 2)
+    search = searching(images, gb.Tangent(), candidates=candidates, groups=groups)
     rows = search.rows[:50]
     assert (search.nearest(rows, 2)[1] == [[n, n + 600] for n in range(50)]).all()
-    distances, numbers = search.nearest(rows, 2, exclude=origins[:50])
-    assert (origins[numbers] != origins[:50, None]).all()
+    distances, numbers = search.nearest(rows, 2, exclude=groups[:50])
+    assert (groups[numbers] != groups[:50, None]).all()
     assert (distances > 0).all()
 
 

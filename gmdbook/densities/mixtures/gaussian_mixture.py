@@ -17,8 +17,7 @@ from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import all_or_nothing
 from gmdbook.inputs.arrays import Shape, check_like, to_rows
-from gmdbook.inputs.training import TrainingSet, validation_split
-from gmdbook.inputs.unlabelled import check_unlabelled
+from gmdbook.inputs.training import TrainingSet, check_unlabelled, validation_split
 
 
 class GaussianMixture(DensityMixin, FittedMixture):

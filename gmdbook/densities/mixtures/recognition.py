@@ -41,19 +41,20 @@ class MixtureDensity(Record):
             common = np.full_like(covariances[:1], covariances.mean())
             components, owners = components.replace(covariances=common), 0 * owners
         kinds = components.labels * (len(self.distances) > 1)
-        pairs, groups = np.unique(np.stack([owners, kinds], axis=1), axis=0, return_inverse=True)
+        pairs, indices = np.unique(np.stack([owners, kinds], axis=1), axis=0, return_inverse=True)
         spaces = [components.whitened_space(owner) for owner in range(len(components.covariances))]
         return References(
             centres=components.centres,
             labels=components.labels,
             n_classes=len(components.sizes),
             log_weights=np.log(components.weights),
-            groups=groups.ravel(),
+            space_indices=indices.ravel(),
             spaces=tuple(spaces[owner] for owner in pairs[:, 0]),
             distances=tuple(self.distances[kind] for kind in pairs[:, 1]),
             variance_factors=factors,
             candidates=self.candidates,
-            origins=np.full(len(components), -1),
+            positions=np.full(len(components), -1),
+            groups=np.full(len(components), -1),
         )
 
     def log_densities(self, rows: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from gmdbook.values import Record
 _SPHERE_TOL = 1e-3
 
 
-def enclosed_groups(training: TrainingSet, spheres: str | None) -> np.ndarray:
+def sphere_indices(training: TrainingSet, spheres: str | None) -> np.ndarray:
     """The sphere of each sample: its class's own, or the one for all."""
     return training.labels if spheres == "class" else np.zeros_like(training.labels)
 
@@ -28,12 +28,12 @@ def store_patterns(
     training: TrainingSet, space: Space, distance: Distance, q: float, C: float, spheres: str | None
 ) -> GradientSystem:
     """The pulses (P5) for no `spheres`, or else the mean of the spheres' energies (P6)."""
-    weights, groups = training.weights, enclosed_groups(training, spheres)
+    weights, indices = training.weights, sphere_indices(training, spheres)
     if spheres is None:
         return GradientSystem.of_wells(training, space, distance, weights, q, weights.sum())
     depths, ceiling = np.zeros(len(weights)), 0.0
-    for group in np.unique(groups):
-        members = np.flatnonzero(groups == group)
+    for index in np.unique(indices):
+        members = np.flatnonzero(indices == index)
         search = Search(distance, RowSubset(training.rows, members), space)
         sphere = GaussianKernel(distance, search).enclose(q, C, weights[members], _SPHERE_TOL)
         share = weights[members].sum() / weights.sum()
@@ -50,13 +50,13 @@ class LabelledEquilibria(Record):
     ----------
     points : (equilibria, dimensions padded) in the system's space.
     labels : (equilibria,) class positions.
-    origins : (equilibria,) the one training sample in the basin, or -1 if there are several.
+    groups : (equilibria,) the one group of samples in the basin, or -1 if there are several.
     most_steps : the length of the longest run.
     """
 
     points: np.ndarray
     labels: np.ndarray
-    origins: np.ndarray
+    groups: np.ndarray
     most_steps: int
 
     @classmethod
@@ -66,9 +66,9 @@ class LabelledEquilibria(Record):
         leaders, basins = system.merge(states, ending)
         votes = np.zeros((len(leaders), len(training.classes)))
         np.add.at(votes, (basins, training.labels), training.weights)
-        origins = training.origins[leaders]
-        origins[basins[training.origins != origins[basins]]] = -1
-        return cls(states[leaders, 0], votes.argmax(axis=1), origins, int(ending.steps.max()))
+        groups = training.groups[leaders]
+        groups[basins[training.groups != groups[basins]]] = -1
+        return cls(states[leaders, 0], votes.argmax(axis=1), groups, int(ending.steps.max()))
 
     def nearest_labels(self, states: np.ndarray, exclude: np.ndarray | None = None) -> np.ndarray:
         """The label of the equilibrium at, or else nearest to, each of `states`."""
@@ -78,4 +78,4 @@ class LabelledEquilibria(Record):
     @functools.cached_property
     def _search(self) -> Search:
         space = Space(np.zeros(self.points.shape[1], np.float32))
-        return Search(Euclidean(), self.points, space, origins=self.origins)
+        return Search(Euclidean(), self.points, space, groups=self.groups)

@@ -22,7 +22,7 @@ from gmdbook.distances.tangent import Tangent
 from gmdbook.errors import GmdbookError
 from gmdbook.inputs.arrays import Rows
 from gmdbook.search.prepared import Store, prepare_all
-from gmdbook.search.selection import entries_below, hide_own_copies
+from gmdbook.search.selection import entries_below, hide_own_group
 
 #: A well whose term is smaller than the largest by this, in logarithms, is left out.
 NEGLIGIBLE = 18.0
@@ -76,7 +76,7 @@ class Descent:
     def __init__(self, references: References, log_depths: np.ndarray, sharpness: np.ndarray):
         need_gradient(references.distances[0])
         self.metric = references.searches[0][1].metric
-        self._origins, self._wells = references.origins, np.stack([log_depths, sharpness])
+        self._groups, self._wells = references.groups, np.stack([log_depths, sharpness])
         self._store = store = Store(self.metric, references.centres)
         self._stacks = prepare_all(self.metric.references, store.rows) if store.fits else None
         store.keep_for_tiles()
@@ -90,7 +90,7 @@ class Descent:
         return np.hstack([tile[:, : len(shelf)].copy() for shelf, tile in self._tiles(states)])
 
     def pull(self, states: np.ndarray, exclude: np.ndarray | None = None) -> Pull:
-        """The step from each of `states`. `exclude` (n,) hides the patterns of that origin."""
+        """The step from each of `states`. `exclude` (n,) hides the patterns of that group."""
         count, store = len(states), self._store
         moves, strongest = np.zeros((count, states.shape[2]), np.float32), np.full(count, -1)
         totals = np.tile([-np.inf, 0, 0], (count, 1))
@@ -99,7 +99,7 @@ class Descent:
             for shelf, tile in self._tiles(states[part]):
                 span = slice(shelf[0], shelf[-1] + 1)
                 if exclude is not None:
-                    hide_own_copies(tile, self._origins[span], exclude[part])
+                    hide_own_group(tile, self._groups[span], exclude[part])
                 if self._stacks is None:
                     stacks = self.metric.references(store.rows[span])
                 else:

@@ -7,8 +7,6 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gmdbook.compute.mapped import pieces
-from gmdbook.compute.workers import portions, spread
 from gmdbook.densities.svdd.gradient_system import GradientSystem
 from gmdbook.densities.svdd.spheres import GaussianKernel, check_price, check_q
 from gmdbook.distances.base import Distance
@@ -16,11 +14,10 @@ from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.errors import check_number
 from gmdbook.estimator import Estimator, all_or_nothing
-from gmdbook.inputs.arrays import Shape, as_samples, check_like, even_sample, to_rows
+from gmdbook.inputs.arrays import Shape, as_samples, check_like, even_sample
+from gmdbook.inputs.chunks import map_chunks
 from gmdbook.inputs.training import TrainingSet, check_training
 from gmdbook.search.blocked import Search
-
-_CHUNK_VALUES = 1 << 23
 
 
 class SVDD(OutlierMixin, Estimator):
@@ -87,7 +84,7 @@ class SVDD(OutlierMixin, Estimator):
         self.system_ = GradientSystem.of_wells(
             training, space, self.distance, 2 * beta, self.q_, 1 + centre_norm
         )
-        self.support_, self.dual_coef_ = training.origins[beta > 0], beta[beta > 0]
+        self.support_, self.dual_coef_ = training.positions[beta > 0], beta[beta > 0]
         self.radius_ = math.sqrt(max(1 - 2 * level + centre_norm, 0))  # (P4)
         # Images on the sphere count as inside, whichever way the solver's tolerance moved them.
         self.offset_ = 2 * (level - slack)
@@ -101,9 +98,7 @@ class SVDD(OutlierMixin, Estimator):
         """2 Σ βₙ κ(x, xₙ) for each image, (n,). The lower, the stranger the image."""
         check_is_fitted(self)
         samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
-        parts = portions(len(samples), _CHUNK_VALUES // self.n_features_in_)
-        chunks = (to_rows(piece, first=part.start) for part, piece in pieces(samples, parts))
-        return np.concatenate(list(spread(_scores, self.system_, chunks, len(parts), "Scoring")))
+        return map_chunks(_scores, self.system_, samples, "Scoring")
 
     def decision_function(self, X: Any) -> np.ndarray:
         """R² less each image's squared distance from the centre, (n,): negative outside."""

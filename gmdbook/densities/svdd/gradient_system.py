@@ -20,7 +20,9 @@ from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.distances.tangent import Tangent
 from gmdbook.errors import GmdbookError, check_count, check_number
+from gmdbook.images.channels import image_dims
 from gmdbook.inputs.arrays import Rows, Shape, as_samples, check_like, to_rows
+from gmdbook.inputs.chunks import map_chunks
 from gmdbook.inputs.training import TrainingSet, check_training
 from gmdbook.search.blocked import Search
 from gmdbook.values import Record
@@ -88,7 +90,7 @@ class GradientSystem(Record):
         widths = [check_number("sigma", each, least=1e-18) for each in np.ravel(sigma)]
         stored = check_training(patterns, np.zeros(count, int), weights, image_shape, background)
         space = Space.around(stored.rows, stored.image_shape, stored.background)
-        q = 0.5 / np.broadcast_to(widths, count)[stored.origins] ** 2
+        q = 0.5 / np.broadcast_to(widths, count)[stored.positions] ** 2
         return cls.of_wells(stored, space, distance, stored.weights, q, stored.weights.sum())
 
     @classmethod
@@ -116,18 +118,11 @@ class GradientSystem(Record):
 
     def energy(self, X: Any) -> np.ndarray:
         """V at each image: float64 (n,)."""
-        depths = self._by_chunks(lambda rows: self._descent.pull(self.states(rows)).log_depth, X)
-        return self.ceiling - np.exp(depths)
+        return self._by_chunks(GradientSystem._energy, X)
 
     def gradient(self, X: Any) -> np.ndarray:
         """∇V at each image, in float64 and laid out like `X`."""
-
-        def slopes(rows: np.ndarray) -> np.ndarray:
-            pull = self._descent.pull(self.states(rows))
-            factors = -2 * pull.sharpness * np.exp(pull.log_depth)
-            return factors[:, None] * self._lifted(pull.step)
-
-        return self._by_chunks(slopes, X).reshape(np.shape(X))
+        return self._by_chunks(GradientSystem._gradient, X).reshape(np.shape(X))
 
     def recall(self, X: Any) -> np.ndarray:
         """What the memory restores from each image: float32, laid out like `X`.
@@ -135,16 +130,11 @@ class GradientSystem(Record):
         It is the mean of the patterns, weighted by their shares at the end of the run. So it has
         all their detail also after a projection, and what tangents absorbed is undone.
         """
-
-        def restored(rows: np.ndarray) -> np.ndarray:
-            return self._blend(self._descent.distances, self.settle(rows)[0])
-
-        return self._by_chunks(restored, X).reshape(np.shape(X))
+        return self._by_chunks(GradientSystem._recalled, X).reshape(np.shape(X))
 
     def blend(self, X: Any) -> np.ndarray:
         """As `recall`, with the shares at the start. It works with any distance."""
-        measure = self.references.searches[0][1].distances
-        return self._by_chunks(lambda rows: self._blend(measure, rows), X).reshape(np.shape(X))
+        return self._by_chunks(GradientSystem._blended, X).reshape(np.shape(X))
 
     def trajectory(self, X: Any) -> xr.Dataset:
         """Every step of the run from each image. A run that has ended keeps its last values.
@@ -207,7 +197,7 @@ class GradientSystem(Record):
     def settle(
         self, rows: Rows, exclude: np.ndarray | None = None, warn: bool = True
     ) -> tuple[np.ndarray, Ending]:
-        """Run from checked `rows`, each without the patterns of its origin in `exclude`."""
+        """Run from checked `rows`, each without the patterns of its group in `exclude`."""
         states = self.states(rows)
         runs = self._descent.run(states, self._tolerance, self.max_iter, exclude)
         *_, ending = progress(runs, "Settling", self.max_iter)
@@ -250,11 +240,21 @@ class GradientSystem(Record):
     def _check(self, X: Any) -> np.ndarray:
         return check_like(X, len(self._space.centre), self._space.image_shape, "GradientSystem")
 
-    def _by_chunks(self, function: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
-        samples = self._check(X)
-        parts = blocks(len(samples), _BLOCK_VALUES // samples[0].size)
-        chunks = progress(parts, "Working", len(parts))
-        return np.concatenate([function(to_rows(samples[at], first=at.start)) for at in chunks])
+    def _by_chunks(self, method: Callable[[Any, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
+        return map_chunks(method, self, self._check(X), "Working")
+
+    def _energy(self, rows: np.ndarray) -> np.ndarray:
+        return self.ceiling - np.exp(self._descent.pull(self.states(rows)).log_depth)
+
+    def _gradient(self, rows: np.ndarray) -> np.ndarray:
+        pull = self._descent.pull(self.states(rows))
+        return (-2 * pull.sharpness * np.exp(pull.log_depth))[:, None] * self._lifted(pull.step)
+
+    def _recalled(self, rows: np.ndarray) -> np.ndarray:
+        return self._blend(self._descent.distances, self.settle(rows)[0])
+
+    def _blended(self, rows: np.ndarray) -> np.ndarray:
+        return self._blend(self.references.searches[0][1].distances, rows)
 
     def _blend(self, measure: Callable[[np.ndarray], np.ndarray], places: np.ndarray) -> np.ndarray:
         """The patterns' mean under their shares at `places`, whose distances `measure` gives."""
@@ -286,9 +286,8 @@ class GradientSystem(Record):
         return detailed + self._lifted(points - self._space.points(detailed))
 
     def _labelled(self, leading: tuple[str, ...], rows: np.ndarray) -> tuple[Any, np.ndarray]:
-        if (shape := self._space.image_shape) is None:
-            return (*leading, "feature"), rows
-        return (*leading, "row", "col"), rows.reshape(*rows.shape[:-1], *shape)
+        shape = self._space.image_shape
+        return leading + image_dims(shape), rows.reshape(*rows.shape[:-1], *(shape or [-1]))
 
     def _report(self, ending: Ending) -> None:
         if restless := int((~ending.converged).sum()):

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+import gmdbook as gb
+from gmdbook.inputs.sampling import stratified_sample
+from gmdbook.inputs.training import check_training, validation_split
+
+
+def test_a_sample_keeps_rare_classes_and_else_the_proportions():
+    labels = np.repeat([0, 1, 2], [6000, 3000, 5])
+    np.testing.assert_allclose(
+        np.bincount(labels[stratified_sample(labels, 305)]), [200, 100, 5], 0.02
+    )
+    many = np.arange(4000) % 1000
+    assert set(np.bincount(many[stratified_sample(many, 300, least=3)])) == {3}
+    assert len(set(many[stratified_sample(many, 1000)])) == 1000
+
+
+def test_an_equal_sample_lets_the_classes_take_turns():
+    labels = np.repeat([0, 1, 2], [50, 20, 2])
+    assert np.bincount(labels[stratified_sample(labels, 12, equal=True)]).tolist() == [5, 5, 2]
+    assert labels[stratified_sample(labels, 2, equal=True)].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_validation_holds_out_whole_groups_and_keeps_every_class(seed):
+    rng = np.random.default_rng(seed)
+    y, groups = rng.geometric(0.5, 80), rng.integers(0, 15, 80).astype(str)
+    kept, held = validation_split(check_training(np.zeros((80, 1)), y, groups=groups))
+    assert not set(groups[kept.positions]) & set(groups[held.positions])
+    assert set(y[kept.positions]) == set(y)
+    assert len(kept.labels) + len(held.labels) == 80
+
+
+def test_twins_in_one_group_do_not_narrow_the_kernel():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 5)).repeat(2, axis=0), np.arange(120) // 2 % 2
+    X += rng.normal(0, 0.01, X.shape)
+    alone = gb.KernelDensityClassifier().fit(X, y).alpha_
+    assert gb.KernelDensityClassifier().fit(X, y, groups=np.arange(120) // 2).alpha_ > 10 * alone
+
+
+def test_virtual_copies_keep_their_parent_and_its_group():
+    model = gb.VirtualData(gb.NeighborsClassifier())
+    model.fit(np.ones((3, 4, 4)), [0, 1, 1], sample_weight=[1, 0, 1], groups=["b", "a", "a"])
+    references = model.classifier_.references_
+    assert references.positions.tolist() == [0, 2] * 9
+    assert references.groups.tolist() == [0, 1] * 9
+
+
+@pytest.mark.parametrize("groups", [[0, 1], ["a", None, "b"], [0, np.nan, 1], 3])
+def test_bad_groups_are_refused(groups):
+    with pytest.raises(gb.GmdbookError, match="groups"):
+        check_training(np.eye(3), [0, 1, 1], groups=groups)
