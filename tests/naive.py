@@ -478,3 +478,25 @@ def sphere_violation(kernel, beta, limits):
     """How far the KKT conditions are from holding, as a share of the level of the sphere."""
     sums = np.asarray(kernel, float) @ beta
     return (sums[beta > 0].max() - sums[beta < limits].min()) / sums[beta > 0].max()
+
+
+def patch_patterns(image, filters, size, stride, cell, n_features, threshold, contrast, faint):
+    """The map of one centred and mixed image (height, width, channels) that whole cells tile."""
+    margin = (size - stride) // 2
+    framed = np.pad(image, [(margin, size)] * 2 + [(0, 0)], "edge")
+    rows, cols = (side // stride for side in image.shape[:2])
+    maps = np.zeros((rows // cell, cols // cell, n_features))
+    for row, col in np.ndindex(rows, cols):
+        responses = filters @ framed[row * stride :, col * stride :][:size, :size].ravel()
+        level = np.sqrt(np.mean(responses**2))
+        excess = np.maximum(responses - threshold * level, 0) * (level + faint) ** (contrast - 1)
+        maps[row // cell, col // cell] += excess.reshape(-1, n_features).mean(axis=0) / cell**2
+    return np.sqrt(maps)
+
+
+def moment_root(cells, weights):
+    """The upper triangle of the root of the second moments, its diagonal counted half."""
+    variances, axes = np.linalg.eigh(cells.T * weights @ cells)
+    root = axes * np.sqrt(variances) @ axes.T
+    root[np.diag_indices_from(root)] *= 0.5**0.5
+    return root[np.triu_indices_from(root)]

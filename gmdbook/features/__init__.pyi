@@ -9,6 +9,7 @@ from .normalisation import MomentNormalizer as MomentNormalizer
 from .normalisation import Smoothing as Smoothing
 from .normalisation import UnitLength as UnitLength
 from .orientations import GradientOrientations as GradientOrientations
+from .patches import PatchPatterns as PatchPatterns
 from .patterns import OrientationPatterns as OrientationPatterns
 from .pca import PCA as PCA
 from .pretrained import PretrainedFeatures as PretrainedFeatures
