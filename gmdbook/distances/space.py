@@ -45,7 +45,8 @@ class Space(Record):
         if np.ptp(sample[0]) < _SMALLEST_SPREAD and 0 < np.ptp(sample) < _SMALLEST_SPREAD:
             raise GmdbookError(f"X varies by less than {_SMALLEST_SPREAD:g}: scale it up.")
         # With no finer digits than the largest values have, it comes off those without rounding.
-        step = np.spacing(np.abs(sample).max(axis=0))
+        # The spacing of zero is subnormal, which other libraries may have the processor flush.
+        step = np.spacing(np.abs(sample).max(axis=0, initial=1e-30))
         centre = np.rint(sample.sum(axis=0, dtype=np.float64) / len(sample) / step) * step
         return cls(centre.astype(np.float32), image_shape, background)
 
