@@ -20,14 +20,13 @@ from gmdbook.classifiers.wrapping import (
     member_log_posteriors,
     soften,
 )
+from gmdbook.compute.budgets import EXPANDED_CHUNK_BYTES
 from gmdbook.compute.progress import progress
 from gmdbook.compute.threads import blocks
 from gmdbook.errors import GmdbookError, check_choice, check_number
 from gmdbook.images.transformations import Shifts, Transformations, VirtualRows, variant_table
 from gmdbook.inputs.arrays import Shape, need_pixels
 from gmdbook.inputs.training import TrainingSet, validation_split
-
-_CHUNK_BYTES = 48 << 20
 
 
 class VirtualData(Classifier):
@@ -159,7 +158,7 @@ class VirtualData(Classifier):
         Under the likelihood rule it is log p(k, α | x) for a uniform p(α) instead.
         """
         count = len(self.test_variants_)
-        parts = blocks(len(rows), _CHUNK_BYTES // (self._bytes_per_image() * count))
+        parts = blocks(len(rows), EXPANDED_CHUNK_BYTES // (self._bytes_per_image() * count))
         for part in progress(parts, "Classifying", len(parts)):
             copies = self._copies(rows[part], self.test_variants_)
             hidden = None if exclude is None else np.tile(exclude[part], count)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
 
+from gmdbook.compute.budgets import SMALL_BLOCK
 from gmdbook.compute.jit import compiled
 from gmdbook.compute.threads import blocks, checkpoint, map_threads
 from gmdbook.densities.references import References
@@ -36,7 +37,7 @@ def class_variances(training: TrainingSet, space: Space) -> tuple[np.ndarray, np
             _add_moments(points, labels[part], weights[part], anchors, sums)
         return sums
 
-    parts = blocks(len(labels), (1 << 18) // training.rows.shape[1])
+    parts = blocks(len(labels), SMALL_BLOCK // training.rows.shape[1])
     shares = [parts[share] for share in blocks(len(parts), -(-len(parts) // 16))]
     first, second = sum(map_threads(moments, shares)) / np.bincount(labels, weights)[:, None]
     return anchors + first, np.maximum(second - first**2, 0)

@@ -8,6 +8,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.compute.blas import serial_blas
+from gmdbook.compute.budgets import SMALL_BLOCK
 from gmdbook.compute.simd import padded
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.estimator import Estimator, all_or_nothing
@@ -24,7 +25,6 @@ from gmdbook.inputs.arrays import (
 from gmdbook.inputs.background import Background, find_background, is_plain
 from gmdbook.values import Record
 
-_BLOCK_PIXELS = 1 << 18
 _SAMPLE_PIXELS = 1 << 22
 
 
@@ -48,7 +48,7 @@ class ImageCoding(Record):
     def of(cls, images: np.ndarray, background: Any = None) -> Self:
         """Learn the coding of `images` (n, height, width[, channels]), on any `background`."""
         level = find_background(images, images.shape[1:], background)
-        sample = images[even_sample(len(images), max(16, _BLOCK_PIXELS // images[0].size))]
+        sample = images[even_sample(len(images), max(16, _SAMPLE_PIXELS // 16 // images[0].size))]
         ink = sample.astype(np.float64) - level
         spread = float(np.sqrt((ink * ink).mean())) or 1.0
         contrast = -spread if (ink * ink * ink).sum() < 0 else spread
@@ -112,7 +112,7 @@ class ImageTransformer(TransformerMixin, Estimator):
         def fill(part: slice) -> None:
             result[part] = transformed(part)
 
-        size = _BLOCK_PIXELS // self.n_features_in_
+        size = SMALL_BLOCK // self.n_features_in_
         first, *others = blocks(len(samples), padded(size) if size > 1 else 1)
         start = transformed(first)
         result = np.empty((len(samples), *start.shape[1:]), np.float32)

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
+from gmdbook.compute.budgets import SMALL_BLOCK
 from gmdbook.compute.products import add_outer_products, mirrored, pack, product
 from gmdbook.compute.threads import QUICK_ENTRIES, blocks, checkpoint, interruptible, map_threads
 from gmdbook.densities.mixtures.covariances import check_matrices
 from gmdbook.inputs.training import TrainingSet
 
-_BLOCK_NUMBERS = 1 << 19
 #: The rows and the depth of one task in a large product.
 _HEIGHT, _DEPTH = 192, 4096
 #: Smaller matrices are decomposed whole.
@@ -124,7 +124,7 @@ def class_offsets(training: TrainingSet, means: np.ndarray, dtype: type) -> np.n
         if (roots[part] != 1).any():
             offsets[part] *= roots[part]
 
-    map_threads(fill, blocks(len(offsets), _BLOCK_NUMBERS // offsets.shape[1]))
+    map_threads(fill, blocks(len(offsets), 2 * SMALL_BLOCK // offsets.shape[1]))
     return offsets
 
 
@@ -168,6 +168,6 @@ def _scatter(training: TrainingSet, means: np.ndarray) -> np.ndarray:
 
     if large:
         return summed(blocks(count, 2048))
-    parts = blocks(count, max(512, _BLOCK_NUMBERS // 4 // features))
+    parts = blocks(count, max(512, SMALL_BLOCK // 2 // features))
     interleaved = [parts[first::8] for first in range(min(8, len(parts)))]
     return mirrored(np.sum(map_threads(summed, interleaved), axis=0))

@@ -7,6 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.compute.blas import serial_blas
+from gmdbook.compute.budgets import SMALL_BLOCK
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.densities.parzen import class_variances
 from gmdbook.distances.space import Space
@@ -44,7 +45,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         def fill(part: slice) -> None:
             out[part] = space.points(to_rows(samples[part], first=part.start))
 
-        size = max(48, (1 << 18) // self.n_features_in_)
+        size = max(48, SMALL_BLOCK // self.n_features_in_)
         map_threads(fill, blocks(len(samples), size), "Projecting")
         return out
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gmdbook.compute.budgets import BLOCK
 from gmdbook.compute.jit import as_float32, compiled
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.errors import GmdbookError, check_count
@@ -16,8 +17,6 @@ Size = int | tuple[int, int | None]
 
 #: The most pixels in one image, as a file or after resizing.
 MOST_PIXELS = 150_000_000
-
-_BLOCK_PIXELS = 1 << 20
 
 
 def check_size(size: Any) -> tuple[int, int | None]:
@@ -70,9 +69,7 @@ def resize(images: Any, size: Size, channels: bool = False) -> np.ndarray:
             as_float32(stack[part]).reshape(-1, old[0], old[1] * step), *filters, step, result[part]
         )
 
-    map_threads(
-        resize_block, blocks(len(stack), _BLOCK_PIXELS // (math.prod(old) * step)), "Resizing"
-    )
+    map_threads(resize_block, blocks(len(stack), BLOCK // (math.prod(old) * step)), "Resizing")
     return result.reshape(*leading, *new, *values)
 
 

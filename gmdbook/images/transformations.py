@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmdbook.compute.budgets import SMALL_BLOCK
 from gmdbook.compute.jit import as_float32, compiled
 from gmdbook.compute.threads import blocks
 from gmdbook.errors import GmdbookError, check_count, check_number
@@ -16,8 +17,6 @@ from gmdbook.inputs.background import Background, find_background
 from gmdbook.values import Record, Value
 
 LARGEST_SHIFT = 16
-#: Copies are warped in blocks that stay in cache.
-_BLOCK_VALUES = 1 << 17
 
 
 class Variant(NamedTuple):
@@ -184,7 +183,7 @@ class VirtualRows(Record):
         lines = as_float32(self.images).reshape(*self.images.shape[:2], -1)
         _shift(lines, sources, which, corners, shifted, blank, out.reshape(-1, *blank.shape))
         others = np.flatnonzero(~whole[which])
-        for part in blocks(len(others), _BLOCK_VALUES // blank.size):
+        for part in blocks(len(others), SMALL_BLOCK // 2 // blank.size):
             at = others[part]
             out[at] = self._warped(self.images[sources[at]], self.variants[which[at]])
         return out.reshape(*np.shape(chosen), self.shape[1])

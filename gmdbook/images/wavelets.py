@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from gmdbook.compute.budgets import LARGE_BLOCK
 from gmdbook.compute.threads import blocks
 from gmdbook.errors import check_count
 from gmdbook.images.resizing import Size, resize, resized_shape, split_axes
-
-_BLOCK_PIXELS = 1 << 22
 
 
 def wavelet_reduce(
@@ -27,7 +26,7 @@ def wavelet_reduce(
     (height, width), factor = resized_shape(old, size), 2 ** check_count("levels", levels, 0, 8)
     stack = array.reshape(-1, *old, *values)
     reduced = np.empty((len(stack), height, width, *values), np.float32)
-    for part in blocks(len(stack), _BLOCK_PIXELS // (height * width * factor**2)):
+    for part in blocks(len(stack), LARGE_BLOCK // (height * width * factor**2)):
         band = resize(stack[part], (height * factor, width * factor), bool(values))
         for _ in range(levels):
             band = (band[:, ::2] + band[:, 1::2]) / 2

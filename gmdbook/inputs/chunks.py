@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from gmdbook.compute.budgets import CHUNK_BYTES
 from gmdbook.compute.mapped import pieces
 from gmdbook.compute.workers import portions, spread
 from gmdbook.inputs.arrays import to_rows
 
-_CHUNK_BYTES = 32 << 20
 #: Larger chunks are no faster, and would leave the progress bar standing.
 _CHUNK_SAMPLES = 8192
 
@@ -27,7 +27,7 @@ def map_chunks(
     ``convert(chunk, first=its start)`` checks a chunk and makes its rows. `bytes_per_sample` is
     what `function` needs, if that is more than a row. Chunks go to joblib's workers, if any.
     """
-    size = _CHUNK_BYTES // max(bytes_per_sample, 4 * np.size(samples[0]))
+    size = CHUNK_BYTES // max(bytes_per_sample, 4 * np.size(samples[0]))
     parts = portions(len(samples), min(_CHUNK_SAMPLES, size))
     chunks = (convert(piece, first=part.start) for part, piece in pieces(samples, parts))
     return np.concatenate(list(spread(function, model, chunks, len(parts), description)))

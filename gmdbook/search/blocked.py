@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from gmdbook.compute.budgets import BLOCK
 from gmdbook.compute.products import ROWS
 from gmdbook.compute.simd import padded
 from gmdbook.compute.threads import WORTH_THREADS, blocks, map_threads, thread_count
@@ -23,7 +24,6 @@ _FEWEST_FOR_BOUND = 1024
 _PAIR_PENALTY = 12
 #: Each guide passes on this many times what the next one keeps.
 _NARROWING = 4
-_MOST_PAIRS = 1 << 20
 #: How far a tile's rounding may move the logarithm of a kernel.
 _TOLERATED_IN_LOG = 0.01
 
@@ -97,7 +97,7 @@ class Search:
             self._in_blocks(fill, len(rows), first.tile_height)
             return distances, numbers
         length = min(max(count, self.candidates), len(self.rows))
-        for part in blocks(len(rows), 4 * _MOST_PAIRS // length):
+        for part in blocks(len(rows), 4 * BLOCK // length):
             lists = self._shortlists(rows[part], length, _part_of(exclude, part))
             self._rank_lists(rows[part], lists, distances[part], numbers[part])
         return distances, numbers
@@ -224,7 +224,7 @@ class Search:
             places = entries_below(tile, reach())
             i, columns = np.divmod(places, tile.shape[1])
             waiting.append((i, shelf[columns], tile.ravel()[places]))
-            if shelf is bound.shelves[-1] or sum(len(i) for i, *_ in waiting) > _MOST_PAIRS:
+            if shelf is bound.shelves[-1] or sum(len(i) for i, *_ in waiting) > BLOCK:
                 i, j, bounds = map(np.concatenate, zip(*waiting, strict=True))
                 open_pairs = bounds < reach()[i]
                 budget -= open_pairs.sum()
@@ -267,7 +267,7 @@ class Search:
             distances[chosen], numbers[chosen] = found.result()
 
         height = self._store.tile_height if self._store.fits else self._store.batch
-        self._in_blocks(fill, len(rows), min(height, _MOST_PAIRS // lists.shape[1]))
+        self._in_blocks(fill, len(rows), min(height, BLOCK // lists.shape[1]))
 
 
 def _rank(store: Store, rows: np.ndarray, lists: np.ndarray, count: int) -> Nearest:

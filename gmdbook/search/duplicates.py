@@ -15,6 +15,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from gmdbook.compute.budgets import SMALL_BLOCK
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.distances.euclidean import Euclidean
@@ -42,7 +43,6 @@ _MOST_GAP = 0.7
 _MOST_MISMATCH, _MOST_DOUBT = 0.1, 0.03
 #: Smaller squared distances of signatures are rounding, and smaller mismatches the shifts' steps.
 _ROUNDING, _LEAST_MISMATCH = 1e-10, 1e-3
-_BLOCK_VALUES = 1 << 18
 
 
 def duplicate_groups(images: np.ndarray, groups: Any = None) -> np.ndarray:
@@ -134,7 +134,7 @@ def _signatures(images: np.ndarray) -> np.ndarray:
         small = _thumbnails(images[part])
         return np.abs(product(small.reshape(len(small), -1), waves).view(np.complex64))
 
-    parts = blocks(len(images), _BLOCK_VALUES // images[0].size)
+    parts = blocks(len(images), SMALL_BLOCK // images[0].size)
     signatures = np.concatenate(map_threads(measure, parts, "Looking for copies"))
     return np.stack(np.hsplit(signatures / (signatures.max() or 1), 2))
 
@@ -236,7 +236,7 @@ def _mismatches(images: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         mismatches = np.maximum(1 - correlations.max(axis=1), _LEAST_MISMATCH)
         return np.where(_same_colours(one, other), mismatches, 1)
 
-    parts = blocks(len(i), _BLOCK_VALUES // images[0].size)
+    parts = blocks(len(i), SMALL_BLOCK // images[0].size)
     return np.concatenate([np.zeros(0), *map_threads(measure, parts, "Comparing copies")])
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from gmdbook.compute.budgets import BLOCK
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.distances.distortion import Distortion
 from gmdbook.distances.distortion_metric import DistortionMetric
@@ -15,7 +16,6 @@ from gmdbook.inputs.training import TrainingSet, check_training
 from gmdbook.search.blocked import Search
 
 _MOST_IMAGES, _CANDIDATES = 1000, 30
-_BLOCK_COSTS = 1 << 21
 #: An image counts as an error by a logistic step in the log of its two distances' ratio.
 _STEEPNESS = 8
 
@@ -101,7 +101,7 @@ def _surprises(
         best = misfits <= (misfits.min(axis=1) + 1e-4 * gains)[:, None]
         return np.einsum("nmd,nd->m", best, gains / np.maximum(best.sum(axis=1), 1))
 
-    parts = blocks(len(images), min(64, _BLOCK_COSTS // (n_moves * space.dimensions)))
+    parts = blocks(len(images), min(64, 2 * BLOCK // (n_moves * space.dimensions)))
     frequencies = np.zeros((len(distance.steps),) * 2)
     places = np.searchsorted(distance.steps, metric.displacements.T)
     frequencies[*places] = sum(map_threads(count, parts, "Matching"))

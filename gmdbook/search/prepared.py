@@ -5,17 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from gmdbook.compute.budgets import CACHE_BYTES, EXPANDED_CHUNK_BYTES, KEPT_REFERENCE_BYTES
 from gmdbook.compute.products import COLUMNS, ROWS
 from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import STEP_COST, blocks, checkpoint, map_threads
 from gmdbook.distances.base import Metric
 from gmdbook.inputs.arrays import Rows, RowSubset
 
-#: The most that one layout of prepared references may keep.
-KEPT_BYTES = 384 << 20
-_CACHE_BYTES = 2 << 20
 _SHELF_BYTES = 16 << 20
-_OBSERVATION_BYTES = 48 << 20
 _LEAST_TILE_COST = 1.5e8
 
 
@@ -31,7 +28,7 @@ def prepare_all(prepare: Callable[[np.ndarray], np.ndarray], rows: Rows) -> np.n
 
     # A stack that is projected to a few dimensions is first made at the images' full size.
     levels = min(first.shape[1], 16) if first.ndim == 3 else 1
-    size = 2 * _CACHE_BYTES // max(first[0].nbytes, 4 * levels * rows.shape[1])
+    size = 2 * CACHE_BYTES // max(first[0].nbytes, 4 * levels * rows.shape[1])
     map_threads(fill, blocks(len(rows), min(size, 512)), "Preparing")
     return out
 
@@ -45,9 +42,9 @@ class Store:
     def __init__(self, metric: Metric, rows: Rows, order: np.ndarray | None = None) -> None:
         self.metric, self.rows = metric, rows
         self._bytes = metric.references(rows[:1]).nbytes
-        self.fits = len(rows) * self._bytes <= KEPT_BYTES
+        self.fits = len(rows) * self._bytes <= KEPT_REFERENCE_BYTES
         #: How many observations may be prepared at once.
-        self.batch = max(1, _OBSERVATION_BYTES // metric.observations(rows[:1]).nbytes)
+        self.batch = max(1, EXPANDED_CHUNK_BYTES // metric.observations(rows[:1]).nbytes)
         # Packing on demand pays only if many observations share it.
         height = min(self.batch, 16 * ROWS if self.fits else 128 * ROWS)
         width = min(4096, _SHELF_BYTES // self._bytes, STEP_COST / metric.cost / height)
@@ -117,7 +114,7 @@ class Store:
             span = slice(starts[group.start], starts[group.stop])
             measure(references, order[span], ranks[span] - group.start)
 
-        size = min(_CACHE_BYTES // max(self._bytes, 4 * self.rows.shape[1]), 2048)
+        size = min(CACHE_BYTES // max(self._bytes, 4 * self.rows.shape[1]), 2048)
         map_threads(measure_group, blocks(len(starts) - 1, size), "Measuring")
         return out
 

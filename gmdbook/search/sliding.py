@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gmdbook.compute.budgets import LARGE_BLOCK
 from gmdbook.compute.threads import blocks, map_threads, thread_count
 from gmdbook.distances.base import Alignment, Distance
 from gmdbook.distances.distortion import Distortion
@@ -17,11 +18,6 @@ from gmdbook.inputs.background import Background
 from gmdbook.inputs.ragged import widths_of
 from gmdbook.search.blocked import Search
 from gmdbook.search.reduction import ClassScores, Kernels, score_lists
-
-#: The most numbers that a block of observations takes, as windows or as distances.
-_BLOCK_SIZE = 1 << 22
-#: The most distances that are held at once.
-_MOST_PAIRS = 1 << 23
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -87,7 +83,7 @@ class SlidingSearch:
         """Rising distances and their references, (n, count); infinity and -1 where too few."""
         distances = np.full((len(rows), count), np.inf, np.float32)
         numbers, kept = np.empty(distances.shape, np.intp), min(count, len(self.widths))
-        for part in blocks(len(rows), _MOST_PAIRS // len(self.widths)):
+        for part in blocks(len(rows), 2 * LARGE_BLOCK // len(self.widths)):
             hidden = None if exclude is None else exclude[part, None] == self.groups
             found = self.distances(self._images(rows[part]), hidden)
             numbers[part, :kept] = order = np.argsort(found)[:, :kept]
@@ -99,7 +95,7 @@ class SlidingSearch:
     ) -> ClassScores:
         """Sum the `kernels` of each class at each observation."""
         count, scores = self.candidates or len(self.widths), []
-        for part in blocks(len(rows), _MOST_PAIRS // count):
+        for part in blocks(len(rows), 2 * LARGE_BLOCK // count):
             lists = self.nearest(rows[part], count, None if exclude is None else exclude[part])
             scores.append(score_lists(*lists, kernels, n_classes))
         return ClassScores(*map(np.concatenate, zip(*scores, strict=True)))
@@ -150,7 +146,7 @@ class SlidingSearch:
                 (abs(width - other) + 1) * max(column * other, len(members))
                 for other, (members, *_) in self._by_width.items()
             )
-            size = min(_BLOCK_SIZE // each, max(8, -(-len(widths) // (2 * thread_count()))))
+            size = min(LARGE_BLOCK // each, max(8, -(-len(widths) // (2 * thread_count()))))
             yield from (alike[part] for part in blocks(len(alike), size))
 
     def _shape(self, width: int) -> tuple[int, ...]:

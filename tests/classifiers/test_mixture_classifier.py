@@ -301,7 +301,7 @@ def test_lda_mixtures_with_virtual_data_reach_the_thesis_on_usps():
 def test_images_larger_than_a_block(monkeypatch, points):
     X, y = points[0][:30], points[1][:30]
     wanted = Mixtures(2, training="mmi", mmi_iter=2).fit(X, y).means_
-    monkeypatch.setattr("gmdbook.densities.mixtures.samples._BLOCK_BYTES", 8)
+    monkeypatch.setattr("gmdbook.densities.mixtures.samples.BLOCK", 2)
     found = Mixtures(2, training="mmi", mmi_iter=2).fit(X, y).means_
     np.testing.assert_allclose(found, wanted, atol=1e-4)
     assert len(Mixtures().fit(X[:6], [0, 1] * 3).means_) == 2

@@ -37,7 +37,7 @@ def test_a_member_explains_an_image_and_not_a_row(digits, wrap):
 
 
 def test_the_copies_posteriors_of_many_classes_are_not_all_held(monkeypatch):
-    monkeypatch.setattr("gmdbook.classifiers.virtual._CHUNK_BYTES", 1 << 20)
+    monkeypatch.setattr("gmdbook.classifiers.virtual.EXPANDED_CHUNK_BYTES", 1 << 20)
     X = np.random.default_rng(0).random((400, 4, 4))
     model = gb.VirtualData(gb.NeighborsClassifier(), None, gb.Shifts(2)).fit(X, np.arange(400))
     model.predict(X[:1])

@@ -179,7 +179,7 @@ def test_the_seed_decides_and_the_threads_and_the_memory_budget_do_not(monkeypat
 
     first = means(1)
     monkeypatch.setenv("GMDBOOK_THREADS", "3")
-    monkeypatch.setattr(samples, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(samples, "KEPT_BYTES", 0)
     np.testing.assert_array_equal(means(1), first)
     assert not np.allclose(means(2), first)
 

@@ -103,7 +103,7 @@ def test_a_small_cache_gives_the_same_sphere_in_less_memory(monkeypatch):
     X = np.random.default_rng(0).normal(size=(3000, 8))
     whole = gb.SVDD(q=1).fit(X)
     assert len(whole.support_) > 2000
-    monkeypatch.setattr(sphere_solver, "CACHE_BYTES", 3 << 20)
+    monkeypatch.setattr(sphere_solver, "KEPT_BYTES", 3 << 20)
     tracemalloc.start()
     cramped = gb.SVDD(q=1).fit(X)
     peak = tracemalloc.get_traced_memory()[1]

@@ -32,9 +32,9 @@ def searching(images, distance, **options):
 def memory(request, monkeypatch):
     """Run once as usual, and once with nothing kept, small shelves and early flushes."""
     if request.param == "tight":
-        monkeypatch.setattr(store, "KEPT_BYTES", 0)
+        monkeypatch.setattr(store, "KEPT_REFERENCE_BYTES", 0)
         monkeypatch.setattr(store, "_SHELF_BYTES", 1 << 17)
-        monkeypatch.setattr(search_module, "_MOST_PAIRS", 3000)
+        monkeypatch.setattr(search_module, "BLOCK", 3000)
 
 
 @pytest.mark.parametrize("distance", DISTANCES, ids=repr)
@@ -131,7 +131,7 @@ def test_selection_keeps_the_least_and_breaks_ties_by_number(count):
 
 
 def test_a_bound_is_prepared_without_holding_every_tangent(monkeypatch):
-    monkeypatch.setattr(store, "KEPT_BYTES", 20 << 20)
+    monkeypatch.setattr(store, "KEPT_REFERENCE_BYTES", 20 << 20)
     monkeypatch.setenv("GMDBOOK_THREADS", "2")
     search = searching(np.random.default_rng(0).random((1500, 64, 64)), gb.Tangent())
     tracemalloc.start()

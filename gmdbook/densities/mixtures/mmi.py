@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gmdbook.compute.budgets import PARTIAL_SUMS_BYTES, SMALL_BLOCK
 from gmdbook.compute.progress import progress
 from gmdbook.compute.threads import WORTH_THREADS, blocks, map_threads
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.covariances import CovarianceModel
-from gmdbook.densities.mixtures.moments import SUMS_BYTES, Moments, Sums
+from gmdbook.densities.mixtures.moments import Moments, Sums
 from gmdbook.densities.mixtures.samples import Samples, within
 from gmdbook.densities.mixtures.scoring import Scorer, Shares, make_scorer
 
 _MOST_DOUBLINGS = 20
-_MOST_POSTERIORS = 1 << 18
 
 
 def train_mmi(
@@ -53,7 +53,7 @@ def discriminative_moments(
 
     def gather(piece: slice) -> tuple[float, Moments]:
         criterion, moments = 0.0, Moments(components.means, 1)
-        height = _MOST_POSTERIORS // len(firsts)
+        height = SMALL_BLOCK // len(firsts)
         for span in (part for block in samples.spans(piece) for part in within(block, height)):
             points, weights = samples.points(span), samples.weights[span]
             labels = samples.labels[span]
@@ -66,7 +66,8 @@ def discriminative_moments(
         return criterion, moments
 
     # Each piece holds sums for the components of all classes, so there are few, across classes.
-    pairs = np.clip(min(len(samples) // 4096, SUMS_BYTES // (4 * components.means.nbytes)), 1, 8)
+    room = PARTIAL_SUMS_BYTES // (4 * components.means.nbytes)
+    pairs = np.clip(min(len(samples) // 4096, room), 1, 8)
     pieces = blocks(len(samples), -(-len(samples) // (2 * int(pairs))))
     small = scorer.cost * len(samples) < WORTH_THREADS
     gains, (total, *others) = zip(*map_threads(gather, pieces, "Training", small), strict=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gmdbook.compute.budgets import PARTIAL_SUMS_BYTES
 from gmdbook.compute.products import add_outer_products, mirrored
 from gmdbook.compute.simd import aligned_zeros, padded
 from gmdbook.compute.threads import blocks, checkpoint
@@ -16,8 +17,6 @@ from gmdbook.densities.mixtures.samples import Samples, as_vectors, within
 from gmdbook.densities.mixtures.scoring import Shares, class_scorers, make_scorer
 from gmdbook.distances.base import Distance
 
-#: What the sums of all the pieces of one pass may take.
-SUMS_BYTES = 128 << 20
 #: Float32 sums are flushed once they hold this many samples.
 _MOST_PENDING = 1024
 _OUTER_SAMPLES = 512
@@ -171,7 +170,7 @@ def expect(
     sums_bytes = components.covariances[0].nbytes * (
         len(components.spans) if pooled else len(components)
     )
-    pieces = int(np.clip(SUMS_BYTES // sums_bytes, 2, 16))
+    pieces = int(np.clip(PARTIAL_SUMS_BYTES // sums_bytes, 2, 16))
     gathered = samples.by_class(gather, scorers(0).cost, pieces, joined=True)
     by_class = []
     for _, own_pieces in itertools.groupby(gathered, operator.itemgetter(0)):

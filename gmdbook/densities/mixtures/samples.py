@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from gmdbook.compute.budgets import BLOCK, KEPT_BYTES
 from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import WORTH_THREADS, blocks, checkpoint, map_threads
 from gmdbook.densities.mixtures.loops import scale_rows
@@ -15,9 +16,6 @@ from gmdbook.inputs.training import TrainingSet
 
 _Result = TypeVar("_Result")
 
-#: Larger sets of points are mapped again on each pass.
-_KEPT_BYTES = 256 << 20
-_BLOCK_BYTES = 4 << 20
 _BLOCK_SAMPLES = 1536
 #: A piece's sums cost about as much to set up and merge as a hundred samples do to add.
 _LEAST_PIECE = 480
@@ -59,9 +57,9 @@ class Samples:
         # Relative to their mean, so that float32 holds them.
         self.weights = np.maximum(training.weights[self.order] / training.weights.mean(), 1e-20)
         self._stops = np.cumsum(np.bincount(self.labels)).tolist()
-        self._block = max(1, min(_BLOCK_SAMPLES, _BLOCK_BYTES // (4 * training.rows.shape[1])))
+        self._block = max(1, min(_BLOCK_SAMPLES, BLOCK // training.rows.shape[1]))
         self._points: np.ndarray | None = None
-        if 4 * len(self) * padded(space.dimensions) <= _KEPT_BYTES:
+        if 4 * len(self) * padded(space.dimensions) <= KEPT_BYTES:
             kept = aligned_empty((len(self), padded(space.dimensions)))
 
             def fill(span: slice) -> None:

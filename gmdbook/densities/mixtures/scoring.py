@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gmdbook.compute.budgets import BLOCK, SMALL_BLOCK
 from gmdbook.compute.products import ROWS, pack, product
 from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import STEP_COST, WORTH_THREADS, blocks, checkpoint, map_threads
@@ -103,7 +104,7 @@ class Scorer:
             rows = to_rows(samples[part], first=part.start)
             return self.reduce(to_points(rows, self.space), summed)
 
-        size = min(max(self.height, len(samples) // 16), (1 << 18) // samples[0].size)
+        size = min(max(self.height, len(samples) // 16), SMALL_BLOCK // samples[0].size)
         parts = blocks(len(samples), padded(size + 1, ROWS))
         small = len(samples) * (self.cost + 16 * samples[0].size) < WORTH_THREADS
         scores, best = zip(*map_threads(reduced, parts, "Scoring", small), strict=True)
@@ -214,5 +215,5 @@ def class_scorers(
     components: Components, distance: Distance | None = None
 ) -> Callable[[int], Scorer]:
     """Each class's scorer by its position. Only a few are kept, since each can be large."""
-    kept = functools.lru_cache(int(np.clip((1 << 20) // components.space.dimensions, 1, 8)))
+    kept = functools.lru_cache(int(np.clip(BLOCK // components.space.dimensions, 1, 8)))
     return kept(lambda k: make_scorer(components, components.spans[k], distance))

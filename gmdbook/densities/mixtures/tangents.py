@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gmdbook.compute.budgets import SMALL_BLOCK
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.threads import blocks, interruptible, map_threads
 from gmdbook.densities.mixtures.components import Components
@@ -31,7 +32,7 @@ def tangent_covariance(samples: Samples, tangents: Tangent, full: bool) -> np.nd
     count, training = max(metric.n_observation, metric.n_reference), samples.training
     chosen = even_sample(len(samples), _MOST_IMAGES)
     roots = np.sqrt(training.weights[chosen] / training.weights.mean()).astype(np.float32)
-    parts = blocks(len(chosen), (1 << 18) // training.rows.shape[1])
+    parts = blocks(len(chosen), SMALL_BLOCK // training.rows.shape[1])
 
     def vectors(part: slice) -> np.ndarray:
         stacks = metric.stacks(training.rows[chosen[part]], count)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gmdbook.compute.budgets import SMALL_BLOCK
 from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.simd import LANES, lane_minimum, lane_sum, load, minimum, splat, store
 from gmdbook.compute.threads import blocks, map_threads
@@ -30,7 +31,6 @@ NEGLIGIBLE = 18.0
 _ROUNDING = 1e-12
 #: A direction that keeps less of its length beside the other side's counts as shared.
 _SHARED = 3e-3
-_BLOCK_PAIRS = 1 << 18
 
 
 class Pull(NamedTuple):
@@ -107,7 +107,7 @@ class Descent:
                 sums = moves[part], totals[part], strongest[part]
                 _add_wells(tile, states[part], stacks, self._wells, span.start, *sums)
 
-        map_threads(fill, blocks(count, max(store.tile_height, _BLOCK_PAIRS // len(store.rows))))
+        map_threads(fill, blocks(count, max(store.tile_height, SMALL_BLOCK // len(store.rows))))
         peak, weight, stiffness = totals.T
         weight, stiffness = np.maximum(weight, 1), np.maximum(stiffness, 1e-300)
         step = (moves / -stiffness[:, None]).astype(np.float32)

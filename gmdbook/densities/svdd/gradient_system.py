@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
 
+from gmdbook.compute.budgets import LARGE_BLOCK
 from gmdbook.compute.progress import progress
 from gmdbook.compute.threads import blocks
 from gmdbook.densities.parzen import sample_references
@@ -29,7 +30,6 @@ from gmdbook.values import Record
 
 #: Ends of runs are one equilibrium if q times their squared distance is no more than this.
 _SAME_PLACE = 0.05
-_BLOCK_VALUES = 1 << 22
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -216,7 +216,7 @@ class GradientSystem(Record):
         search = Search(Euclidean(), points, Space(np.zeros(points.shape[1], np.float32)))
         # Each end points to the first one near it, and chains of those lead to the leaders.
         earliest = np.empty(len(points), np.intp)
-        for part in blocks(len(points), _BLOCK_VALUES // len(points)):
+        for part in blocks(len(points), LARGE_BLOCK // len(points)):
             earliest[part] = (search.distances(points[part]) <= reach[part, None]).argmax(axis=1)
         while (earliest[earliest] != earliest).any():
             earliest = earliest[earliest]
@@ -260,7 +260,7 @@ class GradientSystem(Record):
         """The patterns' mean under their shares at `places`, whose distances `measure` gives."""
         centres = self.references.centres
         means = np.zeros((len(places), centres.shape[1]), np.float32)
-        for part in blocks(len(places), _BLOCK_VALUES // len(centres)):
+        for part in blocks(len(places), LARGE_BLOCK // len(centres)):
             terms = self.log_depths - self.sharpness * measure(places[part])
             terms -= terms.max(axis=1, keepdims=True)
             shares = np.zeros(terms.shape, np.float32)
@@ -268,7 +268,7 @@ class GradientSystem(Record):
             shares *= (self.sharpness / self.sharpness.max()).astype(np.float32)
             shares /= shares.sum(axis=1, keepdims=True)
             used = np.flatnonzero(shares.any(axis=0))
-            for some in blocks(len(used), _BLOCK_VALUES // centres.shape[1]):
+            for some in blocks(len(used), LARGE_BLOCK // centres.shape[1]):
                 means[part] += shares[:, used[some]] @ centres[used[some]]
         return means
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from gmdbook.compute.budgets import KEPT_BYTES
 from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.progress import progress
 from gmdbook.compute.simd import (
@@ -27,8 +28,6 @@ from gmdbook.compute.simd import (
 from gmdbook.compute.threads import blocks, checkpoint
 from gmdbook.inputs.arrays import even_sample
 
-#: The most memory that rows of K may keep.
-CACHE_BYTES = 256 << 20
 _WORKING_SET = 384
 #: The rounds allowed for each working set that the samples fill.
 _MOST_SWEEPS = 500
@@ -57,7 +56,7 @@ class _RowCache:
 
     def __init__(self, compute: KernelRows, count: int) -> None:
         self._compute = compute
-        capacity = min(count, max(LANES, CACHE_BYTES // (4 * count)))
+        capacity = min(count, max(LANES, KEPT_BYTES // (4 * count)))
         self.rows = np.empty((capacity, count), np.float32)
         self._slots = np.full(count, -1)
         self._owners, self._last_use = np.full(capacity, -1), np.zeros(capacity, int)

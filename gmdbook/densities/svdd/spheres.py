@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gmdbook.compute.budgets import BLOCK
 from gmdbook.compute.jit import compiled
 from gmdbook.compute.simd import LANES, exp, load, store
 from gmdbook.compute.threads import blocks, map_threads
@@ -14,7 +15,6 @@ from gmdbook.distances.subspace import SubspaceMetric
 from gmdbook.errors import GmdbookError, check_number
 from gmdbook.search.blocked import Search
 
-_BLOCK_PAIRS = 1 << 21
 #: Larger factors overflow float32.
 _LARGEST_Q = 1e36
 
@@ -37,7 +37,7 @@ class GaussianKernel:
         if not self._symmetric:
             back = Search(self._distance, rows, self._search.metric.space)
             back.warm()
-            for part in blocks(len(stored), _BLOCK_PAIRS // max(len(rows), rows.shape[1])):
+            for part in blocks(len(stored), 2 * BLOCK // max(len(rows), rows.shape[1])):
                 _average_with_transpose(found, part.start, back.distances(stored[part]))
         return found
 
@@ -57,7 +57,7 @@ class GaussianKernel:
             relative = np.einsum("nm,m->n", _gaussian(distances, q), factors)
             return relative * np.exp(-q * least.astype(np.float64))
 
-        parts = blocks(len(rows), min(384, max(48, _BLOCK_PAIRS // len(weights))))
+        parts = blocks(len(rows), min(384, max(48, 2 * BLOCK // len(weights))))
         return np.concatenate(map_threads(summed, parts, "Scoring"))
 
     def enclose(self, q: float, C: float, weights: np.ndarray, tol: float) -> Sphere:
