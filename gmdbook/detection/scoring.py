@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
-from gmdbook.detection.objects import boxes_of, shared_areas
+from gmdbook.detection.objects import boxes_of
+from gmdbook.detection.overlaps import overlaps
 from gmdbook.errors import GmdbookError, check_number
 
 
@@ -34,11 +35,7 @@ def score_detections(
     0.75
     """
     check_number("overlap", overlap, above=0, most=1)
-    claimed, known = ([t] if isinstance(t, xr.Dataset) else list(t) for t in (found, truth))
-    if len(claimed) != len(known) or not known:
-        raise GmdbookError(
-            f"found and truth must cover the same scenes; got {len(claimed)} and {len(known)}."
-        )
+    claimed, known = paired_scenes(found, truth)
     matches = [_hit_overlaps(*pair, overlap) for pair in zip(claimed, known, strict=True)]
     hits = np.array([len(each) for each in matches])
     n_found, n_true = (np.array([t.sizes["object"] for t in side]) for side in (claimed, known))
@@ -58,12 +55,22 @@ def score_detections(
     }
 
 
+def paired_scenes(
+    found: xr.Dataset | Iterable[xr.Dataset], truth: xr.Dataset | Iterable[xr.Dataset]
+) -> tuple[list[xr.Dataset], list[xr.Dataset]]:
+    """`found` and `truth` as two lists, with one table for each scene."""
+    claimed, known = ([t] if isinstance(t, xr.Dataset) else list(t) for t in (found, truth))
+    if len(claimed) != len(known) or not known:
+        raise GmdbookError(
+            f"found and truth must cover the same scenes; got {len(claimed)} and {len(known)}."
+        )
+    return claimed, known
+
+
 def _hit_overlaps(found: xr.Dataset, truth: xr.Dataset, overlap: float) -> np.ndarray:
     """Intersection over union for each hit, in the pairing that has the most hits."""
-    ours, theirs = boxes_of(found), boxes_of(truth)
-    shared = shared_areas(ours, theirs)
-    ratios = shared / (np.add.outer(ours[:, 2:].prod(axis=1), theirs[:, 2:].prod(axis=1)) - shared)
+    ratios = overlaps(boxes_of(found), boxes_of(truth))
     same = found.label.values.astype(object)[:, None] == truth.label.values.astype(object)
-    worth = np.where(same & (ratios >= overlap), len(ours) + ratios, 0)
+    worth = np.where(same & (ratios >= overlap), len(ratios) + ratios, 0)
     pairs = linear_sum_assignment(worth, maximize=True)
     return ratios[pairs][worth[pairs] > 0]
