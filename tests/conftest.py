@@ -49,3 +49,11 @@ def tiny_network(tmp_path_factory):
     torch.manual_seed(0)
     transformers.Dinov2Model(config).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def fitted():
+    """A small fitted model of every kind, with images that it has not seen, by name."""
+    from saved.make import fitted_models
+
+    return {name: (model, images) for name, model, images in fitted_models()}

@@ -16,7 +16,6 @@ import gmdbook
 from gmdbook.atomic import replacing
 from gmdbook.errors import GmdbookError, check_path
 from gmdbook.storage.structure import Builder, Describer, build_object
-from gmdbook.storage.upgrade import upgrade
 
 FORMAT_VERSION = 2
 
@@ -115,7 +114,11 @@ def _build(netcdf: h5py.File, file_bytes: int) -> Any:
     structure = json.loads(netcdf.attrs["structure"])
     if not _is_model(structure):
         raise TypeError(structure)
-    return Builder(read_variable, upgrade if version == 1 else build_object).build(structure)
+    if version == 1:
+        from gmdbook.storage.upgrade import upgrade
+
+        return Builder(read_variable, upgrade).build(structure)
+    return Builder(read_variable, build_object).build(structure)
 
 
 def _is_model(structure: Any) -> bool:

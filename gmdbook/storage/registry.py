@@ -57,6 +57,7 @@ TAGS = {
     "PatchPatterns": "features.patches:PatchPatterns",
     "CovariancePooling": "features.pooling:CovariancePooling",
     "GridPooling": "features.pooling:GridPooling",
+    "PretrainedFeatures": "features.pretrained:PretrainedFeatures",
     "PCA": "features.pca:PCA",
     "FiniteTangents": "images.finite_tangents:FiniteTangents",
     "Rotations": "images.transformations:Rotations",

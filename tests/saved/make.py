@@ -11,6 +11,9 @@ from sklearn.pipeline import make_pipeline
 import gmdbook as gb
 from gmdbook.storage import FORMAT_VERSION
 
+#: These hold only the name of their weights. Their own tests save them, with a tiny network.
+NEED_A_NETWORK = {"PretrainedFeatures"}
+
 
 def estimators():
     features = gb.features
@@ -40,7 +43,7 @@ def estimators():
         **{
             kind.__name__: kind()
             for kind in (getattr(features, name) for name in features.__all__)
-            if isinstance(kind, type)
+            if isinstance(kind, type) and kind.__name__ not in NEED_A_NETWORK
         },
     }
 

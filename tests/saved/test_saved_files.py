@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from saved.make import answer, estimators, fitted_models
+from saved.make import NEED_A_NETWORK, answer, estimators
 
 import gmdbook as gb
 from gmdbook.estimator import Estimator
 from gmdbook.storage import FORMAT_VERSION
+from gmdbook.storage.registry import tag_of
 
 HERE = Path(__file__).parent
 DERIVED_AGAIN = sorted(HERE.glob("format-1/invariant*.nc"))
@@ -61,9 +62,9 @@ def test_an_invariant_classifier_of_format_1_keeps_all_that_it_was_given():
         assert files[n] in model.explain(images[n]).file.values
 
 
-def test_every_estimator_answers_exactly_as_before_it_was_saved(tmp_path):
+def test_every_estimator_answers_exactly_as_before_it_was_saved(tmp_path, fitted):
     folder = HERE / f"format-{FORMAT_VERSION}"
-    for name, model, images in fitted_models():
+    for name, (model, images) in fitted.items():
         expected = answer(model, images)
         gb.save(model, tmp_path / name)
         np.testing.assert_array_equal(answer(gb.load(tmp_path / name), images), expected, name)
@@ -75,4 +76,6 @@ def test_every_estimator_answers_exactly_as_before_it_was_saved(tmp_path):
 def test_no_public_estimator_is_left_out():
     public = [getattr(package, name) for package in (gb, gb.features) for name in package.__all__]
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, Estimator)}
-    assert kinds <= set(map(type, estimators().values()))
+    left_out = kinds - set(map(type, estimators().values()))
+    assert {kind.__name__ for kind in left_out} <= NEED_A_NETWORK
+    assert [kind for kind in kinds if tag_of(kind) is None] == []
