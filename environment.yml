@@ -12,6 +12,7 @@ dependencies:
   - h5py>=3.10
   - imagecodecs>=2024.9.22
   - ipywidgets>=8.1
+  - jinja2>=3.1
   - joblib>=1.4
   - jupyterlab>=4.2
   - lazy-loader>=0.4

@@ -12,15 +12,23 @@ from matplotlib.ticker import FormatStrFormatter, NullFormatter
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.experiments import result_table
 from gmdbook.experiments.declaration import ERROR
+from gmdbook.experiments.results import cells_of
+from gmdbook.io.reading import PathLike
+from gmdbook.plots.lettering import wrapped
 from gmdbook.plots.style import BLUE, COLOURS, MARKERS, PURPLE, RED, axes_or_new, plain
 
 _LEAST_CURVE_POINTS = 5
+#: Longer names of cells are wrapped.
+_NAME_INCHES = 5.2
 
 
-def select(name: str, **where: Any) -> pd.DataFrame:
-    """The cells of a stored result whose coordinates have the given value, or a list's in turn."""
-    table = result_table(name)
-    table["stand_in"] = bool(table.attrs["stand_in_for"])
+def select(source: Any, folder: PathLike | None = None, **where: Any) -> pd.DataFrame:
+    """The cells of a result whose coordinates have the given value, or a list's in turn.
+
+    `source` and `folder` are as in `plot_results`.
+    """
+    table = result_table(source, folder) if isinstance(source, str) else cells_of(source)
+    table["stand_in"], name = bool(table.attrs["stand_in_for"]), table.attrs["name"]
     for column, wanted in where.items():
         check_choice(f"A coordinate of {name}", column, [*table.attrs["dims"], "unit"])
         values = wanted if isinstance(wanted, list) else [wanted]
@@ -87,7 +95,7 @@ def draw_cells(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
         f"{name} †" if guess else name
         for name, guess in zip(names, table["reconstruction"], strict=True)
     ]
-    ax.set_yticks(places, map(plain, marked))
+    ax.set_yticks(places, [plain(wrapped(name, _NAME_INCHES)) for name in marked])
     ax.set(ylim=(len(table) - 0.4, -0.6), xlabel=_axis_name(table))
     ax.set_xlim(0, 1.05 * table[["value", "high", "published"]].max(axis=None) or 1)
     figures = ax.secondary_yaxis("right")
@@ -114,7 +122,7 @@ def _axis_name(table: pd.DataFrame) -> str:
 
 
 def _draw_curves(ax: Axes, table: pd.DataFrame, x: str) -> None:
-    names = np.array(cell_names(table, [dim for dim in table.attrs["dims"] if dim != x]))
+    names = np.array([*map(plain, cell_names(table, [d for d in table.attrs["dims"] if d != x]))])
     for index, name in enumerate(dict.fromkeys(names)):
         cells, colour = table[names == name], COLOURS[index % len(COLOURS)]
         for level in cells[cells[x] == ""]["value"]:
@@ -142,16 +150,23 @@ def _numbers(column: pd.Series) -> np.ndarray:
 
 
 def plot_results(
-    name: str, x: str | None = None, *, ax: Axes | None = None, **where: Any
+    name: Any,
+    x: str | None = None,
+    *,
+    folder: PathLike | None = None,
+    ax: Axes | None = None,
+    **where: Any,
 ) -> Figure:
-    """Draw a result that ``gmdbook reproduce`` stored, beside the published figures.
+    """Draw a result, beside any published figures.
 
+    `name` is that of one that ``gmdbook reproduce`` stored, in `folder` if it is given. Or it is a
+    result of your own: from `reproduce`, `sweep` or `k_fold` and its like, or a dict of named ones.
     `where` picks cells by their coordinates, as in ``data="9-9"``. Cells are drawn as curves along
     the coordinate `x`: by default along one with many numbers, and with ``x=""`` one to a line.
 
     >>> fig = plot_results("table-9-2")
     """
-    table = select(name, **where)
+    table = select(name, folder, **where)
     about = table.attrs
     if x is None:
         long = [dim for dim in about["dims"] if len(_numbers(table[dim])) >= _LEAST_CURVE_POINTS]

@@ -27,6 +27,13 @@ def reproduce(
         Path | None,
         typer.Option("--output", "-o", metavar="FOLDER", help="Instead of data/results."),
     ] = None,
+    corpus: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Another corpus, or a folder of images.")
+    ] = None,
+    distance: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help='Such as "Distortion(r=2)", in place of the Euclidean.'),
+    ] = None,
     show: Annotated[bool, typer.Option("--list", help="List the recipes, and run none.")] = False,
     scheduler: Scheduler = None,
 ) -> None:
@@ -36,6 +43,7 @@ def reproduce(
     """
     from gmdbook.experiments.report import markdown_table
     from gmdbook.experiments.runner import reproduce_each
+    from gmdbook.experiments.variants import parse_distance, variant
 
     recipes = gb.experiments.find_recipes()
     for name in names or ():
@@ -44,8 +52,14 @@ def reproduce(
     if show:
         width = max((len(recipe.name) for recipe in chosen), default=0)
         for recipe in chosen:
-            print(f"{recipe.name:{width}}  {recipe.title} [{', '.join(recipe.corpora)}]")
+            options = " (takes --distance)" * recipe.any_distance
+            print(f"{recipe.name:{width}}  {recipe.title} [{', '.join(recipe.corpora)}]{options}")
         return
+    if corpus is not None or distance is not None:
+        if not names:
+            raise GmdbookError("--corpus and --distance need the NAME of a recipe: see --list.")
+        other = None if distance is None else parse_distance(distance)
+        chosen = [variant(recipe, corpus, other) for recipe in chosen]
     for recipe in () if names else recipes.values():
         if missing := [name for name in recipe.corpora if not gb.datasets.available(name)]:
             remark(f"Skipping {recipe.name}: see `gmdbook fetch {missing[0]}`.")

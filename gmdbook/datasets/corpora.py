@@ -1,7 +1,9 @@
 """Loading each corpus, with its split and its groups."""
 
+import contextlib
+import contextvars
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import resources
 from pathlib import Path
 
@@ -13,9 +15,14 @@ from gmdbook.datasets.sources import MissingCorpusError, locate
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.images.resizing import Size, resize
 from gmdbook.io.folders import find_images, image_dataset, read_folder, read_images
+from gmdbook.search.duplicates import duplicate_groups
 
 # COIL-20 numbers the objects of its scenes differently from those of its references.
 _COIL_SCENE_OBJECTS = np.array([13, 5, 3, 10, 7])
+#: A folder that stands in for a corpus is read at the size of the thesis's largest images.
+_FOLDER_SIDE = 32
+_substitute: contextvars.ContextVar[str | Path | None]
+_substitute = contextvars.ContextVar("substitute", default=None)
 
 
 def load(name: str, size: Size | None = None) -> xr.Dataset:
@@ -45,7 +52,24 @@ def load(name: str, size: Size | None = None) -> xr.Dataset:
     {'sample': 5000, 'row': 16, 'col': 16}
     """
     check_choice("name", name, names())
-    return _LOADERS[name](size).assign_attrs(corpus=name)
+    source = loaded_for(name)
+    data = _own_folder(source, size) if isinstance(source, Path) else _LOADERS[source](size)
+    return data.assign_attrs(corpus=str(source))
+
+
+@contextlib.contextmanager
+def substituted(corpus: str | Path | None) -> Iterator[None]:
+    """Let `load` give this corpus or folder whatever it is asked for, so a recipe can run on it."""
+    token = _substitute.set(corpus)
+    try:
+        yield
+    finally:
+        _substitute.reset(token)
+
+
+def loaded_for(name: str) -> str | Path:
+    """The corpus or folder that `load` gives for `name` at present."""
+    return _substitute.get() or name
 
 
 def arrays(
@@ -180,6 +204,14 @@ def _blood_cells(size: Size | None) -> xr.Dataset:
     return _with_groups(
         data, np.array([Path(file).stem.split("_")[0] for file in data.file.values])
     )
+
+
+def _own_folder(folder: Path, size: Size | None) -> xr.Dataset:
+    data = read_folder(folder, size or _FOLDER_SIDE)
+    if "split" in data and 0 < (data.split == "test").mean() < 1:
+        return data.assign(group=data.get("group", data.file).variable)
+    known = data.group.values if "group" in data else None
+    return _with_groups(data, duplicate_groups(np.nan_to_num(data.image.values), known))
 
 
 _LOADERS: dict[str, Callable[[Size | None], xr.Dataset]] = {

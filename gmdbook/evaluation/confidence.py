@@ -1,12 +1,10 @@
 """What a classifier's confidence is worth: rejecting doubtful images (§9.1.4), and calibration."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
-from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.evaluation.outcomes import error_figures
+from gmdbook.errors import check_count, check_number
+from gmdbook.evaluation.outcomes import check_result, error_figures, units_of
 
 
 def reject(result: xr.Dataset, ratio: float = 1.2) -> xr.Dataset:
@@ -24,10 +22,11 @@ def reject(result: xr.Dataset, ratio: float = 1.2) -> xr.Dataset:
     >>> careful.rejected.item(), careful.error.item()
     (50.0, 0.0)
     """
-    wrong = _wrong(result)
+    wrong = check_result(result, "margin")
     accepted = result.margin.values >= np.log(check_number("ratio", ratio, least=1))
     shares = {"rejected": 100 * (~accepted).mean(), "accepted": ("sample", accepted)}
-    return xr.Dataset({**error_figures(wrong[accepted]), **shares}, result.margin.coords)
+    figures = error_figures(wrong[accepted], units_of(result)[accepted])
+    return xr.Dataset({**figures, **shares}, result.margin.coords)
 
 
 def reject_curve(result: xr.Dataset) -> xr.DataArray:
@@ -40,7 +39,7 @@ def reject_curve(result: xr.Dataset) -> xr.DataArray:
     >>> curve.rejected.values, curve.values
     (array([ 0., 50.]), array([50.,  0.]))
     """
-    wrong, order = _wrong(result), np.argsort(result.margin.values)
+    wrong, order = check_result(result, "margin"), np.argsort(result.margin.values)
     margins, n_rejected = np.unique(result.margin.values[order], return_index=True)
     errors_left = np.cumsum(wrong[order][::-1])[::-1][n_rejected]
     coords = {"rejected": 100 * n_rejected / len(wrong), "margin": ("rejected", margins)}
@@ -62,7 +61,7 @@ def calibration(result: xr.Dataset, bins: int = 15) -> xr.Dataset:
     >>> round(calibration(sure).calibration_error.item())
     40
     """
-    right, confidence = ~_wrong(result), result.confidence.values
+    right, confidence = ~check_result(result, "margin"), result.confidence.values
     bins = check_count("bins", bins, most=10_000)
     places = np.minimum((confidence * bins).astype(int), bins - 1)
     counts = np.bincount(places, minlength=bins)
@@ -75,11 +74,3 @@ def calibration(result: xr.Dataset, bins: int = 15) -> xr.Dataset:
         "accuracy": ("bin", reached / divisors),
     }
     return xr.Dataset(variables, {"bin": 100 * (np.arange(bins) + 0.5) / bins})
-
-
-def _wrong(result: Any) -> np.ndarray:
-    if not isinstance(result, xr.Dataset) or not {"true", "predicted", "margin"} <= set(result):
-        raise GmdbookError(
-            "result must come from assess, hold_out, k_fold, leave_one_out or outcome."
-        )
-    return result.true.values != result.predicted.values

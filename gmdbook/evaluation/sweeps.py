@@ -13,7 +13,7 @@ from gmdbook.compute.workers import spread
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.validation import k_fold
 
-_FIGURES = ("error", "low", "high", "errors", "total")
+_KEPT = ("error", "low", "high", "errors", "total", "predicted", "confidence", "margin")
 
 
 def sweep(
@@ -35,7 +35,8 @@ def sweep(
 
     Returns
     -------
-    ``error``, ``low``, ``high``, ``errors`` and ``total``, as in an `outcome`.
+    ``error``, ``low``, ``high``, ``errors`` and ``total``, as in an `outcome`, and over sample
+    too ``true``, ``predicted``, ``confidence`` and ``margin``. `compare` takes two of its points.
 
     Examples
     --------
@@ -54,12 +55,12 @@ def sweep(
     # Every point is set before any is measured, so that a mistake shows at once.
     models = [_at_point(classifier, dict(zip(axes, point, strict=True))) for point in points]
     cells = list(spread(_measure, (method, X, y, options), models, len(models), "Sweeping"))
-    shape = [len(values) for _, values in axes.values()]
-    variables = {
-        name: (list(axes), np.reshape(figures, shape))
-        for name, figures in zip(_FIGURES, zip(*cells, strict=True), strict=True)
-    }
-    return xr.Dataset(variables, {name: labels for name, (labels, _) in axes.items()})
+    shape, first = [len(values) for _, values in axes.values()], cells[0]
+    table = xr.Dataset(coords={name: labels for name, (labels, _) in axes.items()})
+    for name in (name for name in _KEPT if name in first):
+        stacked = np.reshape([cell[name].values for cell in cells], [*shape, *first[name].shape])
+        table[name] = (*axes, *first[name].dims), stacked
+    return table.assign(true=first.true) if "true" in first else table
 
 
 def _axis(name: str, given: Any) -> tuple[list[Any], list[Any]]:
@@ -79,7 +80,6 @@ def _at_point(classifier: Any, point: dict[str, Any]) -> Any:
         raise GmdbookError(f"The grid's point {point} cannot be set: {error}") from error
 
 
-def _measure(shared: tuple[Any, ...], model: Any) -> list[float]:
+def _measure(shared: tuple[Any, ...], model: Any) -> xr.Dataset:
     method, X, y, options = shared
-    result = method(model, X, y, **options)
-    return [result[name].item() for name in _FIGURES]
+    return method(model, X, y, **options).drop_dims("label", errors="ignore")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from gmdbook.classifiers.base import Classifier
 from gmdbook.classifiers.combination import Combination
@@ -16,9 +17,10 @@ from gmdbook.classifiers.wrapping import as_input, check_classifier, steps_of
 from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.outcomes import outcome
+from gmdbook.evaluation.sources import Sources
 from gmdbook.evaluation.splits import assign_folds, number_groups, split
 from gmdbook.features.base import ImageTransformer
-from gmdbook.inputs.arrays import as_array
+from gmdbook.inputs.arrays import as_array, in_order
 from gmdbook.inputs.training import check_labels
 
 #: The most fits that `leave_one_out` starts for a classifier that has to be fitted anew each time.
@@ -28,8 +30,10 @@ _FEW_GROUPS = 50
 _CHUNK = 4096
 
 
-def assess(classifier: Any, X: Any, y: Any) -> xr.Dataset:
+def assess(classifier: Any, X: Any, y: Any, groups: Any = None) -> xr.Dataset:
     """The `outcome` of a fitted `classifier` on images `X` with labels `y`.
+
+    `groups` (n,) name the images' sources, by which the interval is then computed.
 
     >>> model = NeighborsClassifier().fit([[0], [9]], ["a", "b"])
     >>> assess(model, [[1], [2]], ["a", "b"]).error.item()
@@ -37,11 +41,18 @@ def assess(classifier: Any, X: Any, y: Any) -> xr.Dataset:
     """
     samples, labels = _check(classifier, X, y)
     logs, predicted = _answers(classifier, samples)
-    return _with_files(outcome(labels, logs, classifier.classes_, predicted), X)
+    result = outcome(labels, logs, classifier.classes_, predicted)
+    return Sources.of(X, len(labels), groups, duplicates=False).describe(result)
 
 
 def hold_out(
-    classifier: Any, X: Any, y: Any, share: float = 0.2, groups: Any = None, seed: int = 0
+    classifier: Any,
+    X: Any,
+    y: Any,
+    share: float = 0.2,
+    groups: Any = None,
+    seed: int = 0,
+    duplicates: bool = True,
 ) -> xr.Dataset:
     """The `outcome` on the `share` that `split` holds out; ``sample`` is the position in `X`.
 
@@ -49,29 +60,41 @@ def hold_out(
     2
     """
     samples, labels = _check(classifier, X, y)
-    held = split(labels, share, groups, seed)[1]
-    return _with_files(_refitted(classifier, samples, labels, [held]), X)
+    sources = Sources.of(X, len(labels), groups, duplicates)
+    held = split(labels, share, sources.units, seed)[1]
+    return sources.describe(_refitted(classifier, samples, labels, sources.units, [held]))
 
 
 def k_fold(
-    classifier: Any, X: Any, y: Any, folds: int = 5, groups: Any = None, seed: int = 0
+    classifier: Any,
+    X: Any,
+    y: Any,
+    folds: int = 5,
+    groups: Any = None,
+    seed: int = 0,
+    duplicates: bool = True,
 ) -> xr.Dataset:
     """The `outcome` for every image, from a copy of `classifier` fitted on the other folds.
 
     The coordinate ``fold`` is that of `assign_folds`. Give `groups` (n,) where images share a
     source, such as a patient: otherwise the error looks lower than it will be on new sources.
+    Exact and near copies of an image share a fold too, unless `duplicates` is False. A classifier
+    whose ``fit`` takes `groups` is told of both.
 
     >>> k_fold(NeighborsClassifier(), [[0], [1], [8], [9]], [0, 0, 1, 1]).predicted.values
     array([0, 0, 1, 1])
     """
     samples, labels = _check(classifier, X, y)
-    numbers = assign_folds(labels, folds, groups, seed)
-    result = _refitted(classifier, samples, labels, _positions_of_each(numbers))
-    return _with_files(result.assign_coords(fold=("sample", numbers)), X)
+    sources = Sources.of(X, len(labels), groups, duplicates)
+    numbers = assign_folds(labels, folds, sources.units, seed)
+    result = _refitted(classifier, samples, labels, sources.units, _positions_of_each(numbers))
+    return sources.describe(result.assign_coords(fold=("sample", numbers)))
 
 
-def leave_one_out(classifier: Any, X: Any, y: Any, groups: Any = None) -> xr.Dataset:
-    """The `outcome` for every image, with it, its virtual copies and its group left out.
+def leave_one_out(
+    classifier: Any, X: Any, y: Any, groups: Any = None, duplicates: bool = True
+) -> xr.Dataset:
+    """The `outcome` for every image, with it, its copies (see `k_fold`) and its group left out.
 
     Where the references are the images themselves (nearest neighbours and kernel densities, also
     with virtual data, combined, or behind `gmdbook.features` that treat each image alone), this
@@ -83,19 +106,21 @@ def leave_one_out(classifier: Any, X: Any, y: Any, groups: Any = None) -> xr.Dat
     25.0
     """
     samples, labels = _check(classifier, X, y)
-    units = number_groups(groups, len(labels))
+    sources = Sources.of(X, len(labels), groups, duplicates)
+    units = number_groups(sources.units, len(labels))
     *steps, last = steps_of(classifier)
     searchable = _can_hide_images(last) and all(isinstance(s, ImageTransformer) for s in steps)
     if searchable and (groups is None or units.max() >= _FEW_GROUPS):
         for step in steps:
             samples = clone(step).fit_transform(samples)
-        return _with_files(_in_one_search(clone(last), samples, labels, units), X)
+        return sources.describe(_in_one_search(clone(last), samples, labels, units))
     if units.max() >= MOST_REFITS:
         raise GmdbookError(
             f"This {type(classifier).__name__} cannot forget an image without a new fit, so "
             f"leave_one_out would fit it {units.max() + 1} times. Use k_fold."
         )
-    return _with_files(_refitted(classifier, samples, labels, _positions_of_each(units)), X)
+    parts = _positions_of_each(units)
+    return sources.describe(_refitted(classifier, samples, labels, sources.units, parts))
 
 
 def _check(classifier: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +131,11 @@ def _check(classifier: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     if not samples.ndim or not len(samples):
         raise GmdbookError("X must hold one or more images.")
     if samples.ndim > 2:
-        samples = as_input(classifier, samples.reshape(len(samples), -1), samples.shape[1:])
+        shape = samples.shape
+        samples = as_input(classifier, samples.reshape(len(samples), -1), shape[1:])
+        if samples.shape == shape and hasattr(X, "dims"):
+            # The coordinates tell a classifier of the files, such as their sizes.
+            samples = in_order(X)
     return samples, check_labels(y, len(samples))
 
 
@@ -132,9 +161,13 @@ def _positions_of_each(numbers: np.ndarray) -> list[np.ndarray]:
 
 
 def _refitted(
-    classifier: Any, samples: np.ndarray, labels: np.ndarray, parts: list[np.ndarray]
+    classifier: Any,
+    samples: np.ndarray,
+    labels: np.ndarray,
+    units: np.ndarray | None,
+    parts: list[np.ndarray],
 ) -> xr.Dataset:
-    shared = clone(classifier), samples, labels
+    shared = clone(classifier), samples, labels, units
     answers = spread(_judge_part, shared, parts, len(parts), "Validating")
     logs, predicted = map(np.concatenate, zip(*answers, strict=True))
     held = np.concatenate(parts)
@@ -144,7 +177,7 @@ def _refitted(
 
 
 def _judge_part(shared: tuple[Any, ...], held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    classifier, samples, labels = shared
+    classifier, samples, labels, units = shared
     kept, classes = np.delete(np.arange(len(labels)), held), np.unique(labels)
     seen = np.isin(classes, labels[kept])
     logs = np.full((len(held), len(classes)), -np.inf)
@@ -152,9 +185,17 @@ def _judge_part(shared: tuple[Any, ...], held: np.ndarray) -> tuple[np.ndarray, 
         # Many classifiers refuse a single class, and none could answer anything else.
         logs[:, seen] = 0
         return logs, classes[seen].repeat(len(held))
-    model = clone(classifier).fit(_given(samples[kept]), labels[kept])
+    model = fit_with_groups(
+        classifier, _given(samples[kept]), labels[kept], None if units is None else units[kept]
+    )
     logs[:, np.searchsorted(classes, model.classes_)], predicted = _answers(model, samples[held])
     return logs, predicted
+
+
+def fit_with_groups(classifier: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> Any:
+    """A fitted copy of `classifier`, which is told the `groups` if it has a use for them."""
+    told = groups is not None and len(set(groups)) > 1 and has_fit_parameter(classifier, "groups")
+    return clone(classifier).fit(X, y, **({"groups": groups} if told else {}))
 
 
 def _can_hide_images(classifier: Any) -> bool:
@@ -183,10 +224,3 @@ def _in_one_search(
 
 def _judge_hidden(model: Any, chunk: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     return model.log_posteriors(*chunk)
-
-
-def _with_files(result: xr.Dataset, X: Any) -> xr.Dataset:
-    files = getattr(X, "coords", {}).get("file")
-    if files is None or files.ndim != 1:
-        return result
-    return result.assign_coords(file=("sample", files.values[result["sample"].values]))

@@ -21,10 +21,12 @@ run: the step yields them one by one, each with further coordinates.
 (('n_train', 'k'), 1000)
 
 `find_recipes` finds each Recipe at the top level of a module in ``experiments/recipes/``, and
-``gmdbook reproduce`` runs them. `load_result` and `result_table` read what they measured.
+``gmdbook reproduce`` runs them. `load_result` and `result_table` read what they measured, and
+`load_predictions` the answers behind an error rate.
 """
 
 from gmdbook.experiments.declaration import Cell, Recipe, find_recipes
+from gmdbook.experiments.predictions import load_predictions
 from gmdbook.experiments.results import load_result, result_names, result_table
 from gmdbook.experiments.runner import reproduce
 
@@ -32,6 +34,7 @@ __all__ = [
     "Cell",
     "Recipe",
     "find_recipes",
+    "load_predictions",
     "load_result",
     "reproduce",
     "result_names",

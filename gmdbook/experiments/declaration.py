@@ -30,6 +30,7 @@ class Cell:
     reconstruction : whether the source leaves the method open, so that this one is a guess at it.
     note : a known cause of a gap to the published figure, or another remark.
     settings : the estimator, or a dict or text. It is stored as text.
+    answers : the ``true`` and the ``predicted`` labels behind an error rate.
     coords : where the cell stands in its table. Set them with `at`.
     """
 
@@ -45,6 +46,7 @@ class Cell:
     reconstruction: bool = False
     note: str = ""
     settings: Any = ""
+    answers: dict[str, list[Any]] | None = dataclasses.field(default=None, repr=False)
     coords: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
@@ -58,11 +60,12 @@ class Cell:
 
     @classmethod
     def of_labels(cls, true: Any, predicted: Any, **fields: Any) -> Self:
-        """The error rate of `predicted` labels."""
+        """The error rate of `predicted` labels, which are kept for `load_predictions`."""
         true, predicted = np.asarray(true), np.asarray(predicted)
         if true.shape != predicted.shape:
             raise GmdbookError(f"true has shape {true.shape}, but predicted has {predicted.shape}.")
-        return cls.of_counts(int((true != predicted).sum()), true.size, **fields)
+        answers = {"true": true.ravel().tolist(), "predicted": predicted.ravel().tolist()}
+        return cls.of_counts(int((true != predicted).sum()), true.size, answers=answers, **fields)
 
     @classmethod
     def of_repeats(cls, values: Iterable[float], unit: str = ERROR, **fields: Any) -> Self:
@@ -96,6 +99,8 @@ class Recipe:
     corpora : the corpora that its steps load.
     stand_in_for : the source's corpus, where this recipe has to use another.
     note : the method, in a few sentences.
+    any_distance : whether its steps pass their models through `variants.adapted`, so that
+        `reproduce` can put another distance in the Euclidean one's place.
     """
 
     name: str
@@ -103,6 +108,7 @@ class Recipe:
     corpora: tuple[str, ...] = ()
     stand_in_for: str = ""
     note: str = ""
+    any_distance: bool = False
     runs: list[tuple[Step, dict[str, Any]]] = dataclasses.field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 """Stored results: one small JSON file a recipe, with one line a cell."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import xarray as xr
 
 from gmdbook.atomic import write_text
 from gmdbook.errors import GmdbookError, check_path
+from gmdbook.experiments.declaration import ERROR
 from gmdbook.io.reading import PathLike
 
 PACKAGE = Path(__file__).parents[1]
@@ -95,6 +97,28 @@ def load_result(name: str, folder: PathLike | None = None) -> xr.Dataset:
             grid[tuple(codes[row] for codes, _ in axes.values())] = entry
         result[variable] = list(axes), grid
     return result.assign_attrs(about)
+
+
+def cells_of(result: Any) -> pd.DataFrame:
+    """As `result_table`, for what `load_result`, `sweep` or `k_fold` gave, or a dict of those."""
+    if isinstance(result, Mapping) and not isinstance(result, xr.Dataset) and result:
+        tables = [cells_of(each).assign(result=str(name)) for name, each in result.items()]
+        dims = ["result", *dict.fromkeys(dim for each in tables for dim in each.attrs["dims"])]
+        table = pd.concat(tables, ignore_index=True).fillna(dict.fromkeys(dims, ""))
+        table.attrs = tables[0].attrs | {"title": "", "stand_in_for": "", "dims": dims}
+        return table
+    if not isinstance(result, xr.Dataset) or not {"value", "error"} & set(result):
+        raise GmdbookError(
+            "A result is a stored one's name, or comes from reproduce, sweep, k_fold or their like."
+        )
+    named = result if "value" in result else result.rename(error="value").assign(unit=ERROR)
+    dims = list(map(str, named.value.dims))
+    cells = named[[name for name in VARIABLES if name in named]].expand_dims("_cell")
+    table = cells.to_dataframe(["_cell", *dims]).reset_index().dropna(subset="value")
+    table = table.assign(**{name: blank for name, blank in VARIABLES.items() if name not in table})
+    about = {"name": "The result", "title": "", "corpora": [], "stand_in_for": ""}
+    table.attrs = {**about, **result.attrs, "dims": dims}
+    return table
 
 
 def read_cells(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:

@@ -17,6 +17,7 @@ from gmdbook.compute.threads import thread_count
 from gmdbook.compute.workers import spread
 from gmdbook.errors import GmdbookError, check_choice, check_path
 from gmdbook.experiments.declaration import Cell, Recipe, Step, find_recipes
+from gmdbook.experiments.predictions import write_predictions
 from gmdbook.experiments.report import write_report
 from gmdbook.experiments.results import (
     PACKAGE,
@@ -27,20 +28,32 @@ from gmdbook.experiments.results import (
     read_cells,
     write_cells,
 )
+from gmdbook.experiments.variants import variant
 from gmdbook.io.reading import PathLike
 
 
-def reproduce(recipe: Recipe | str, folder: PathLike | None = None) -> xr.Dataset:
+def reproduce(
+    recipe: Recipe | str,
+    folder: PathLike | None = None,
+    *,
+    corpus: Any = None,
+    distance: Any = None,
+) -> xr.Dataset:
     """Measure a recipe, store its result in `folder`, and return it as `load_result` does.
 
     `folder` is data/results by default. A page of all the results there is written too. An earlier
     result stays until the new one is whole. After an interruption the finished steps are not run
     again, unless the code has changed meanwhile.
+
+    `corpus`, a name or a folder of images, takes the place of the recipe's own, and `distance` that
+    of the Euclidean one. The result is then stored under a name of its own, ``attrs["name"]``.
     """
     if isinstance(recipe, str):
         known = find_recipes()
         check_choice("recipe", recipe, list(known))
         recipe = known[recipe]
+    if corpus is not None or distance is not None:
+        recipe = variant(recipe, corpus, distance)
     (name,) = reproduce_each([recipe], folder)
     return load_result(name, folder)
 
@@ -62,6 +75,7 @@ def reproduce_each(recipes: Sequence[Recipe], folder: PathLike | None = None) ->
     for recipe, journal in zip(recipes, journals, strict=True):
         cells = _carry_on(recipe, journal)
         about = {key: getattr(recipe, key) for key in ("title", "corpora", "stand_in_for", "note")}
+        write_predictions(folder / f"{recipe.name}.json", cells)
         write_cells(folder / f"{recipe.name}.json", about | {"threads": thread_count()}, cells)
         write_report(folder)
         yield recipe.name
@@ -102,7 +116,7 @@ def _measure(_: None, run: tuple[Step, dict[str, Any]]) -> list[dict[str, Any]]:
         seconds = time.perf_counter() - start
         coords = {name: _plain(tick) for name, tick in (point | cell.coords).items()}
         fields = {
-            name: _plain(entry)
+            name: entry if name == "answers" else _plain(entry)
             for name, entry in vars(cell).items()
             if name != "coords" and entry is not None and entry is not False
         }

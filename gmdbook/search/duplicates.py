@@ -21,6 +21,7 @@ from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.images.resizing import resize
+from gmdbook.inputs.training import check_groups
 from gmdbook.search.blocked import Search
 
 #: Thumbnails of this side keep what resizing and compression leave intact.
@@ -39,8 +40,10 @@ _CYCLES = 8
 _SHIFTS = np.arange(-12, 13) / 96
 #: Only pairs before such a gap are compared in detail, which spares nine tenths of the work.
 _MOST_GAP = 0.7
-#: Copies planted in twelve corpora stay below these two, and about one in 10,000 other images.
+#: Nearly all copies planted in twelve corpora stay below these two, and hardly any other pairs.
 _MOST_MISMATCH, _MOST_DOUBT = 0.1, 0.03
+#: A rival counts as no more unlike than this. Among few images, it may be of another class.
+_UNLIKE = 0.06
 #: Smaller squared distances of signatures are rounding, and smaller mismatches the shifts' steps.
 _ROUNDING, _LEAST_MISMATCH = 1e-10, 1e-3
 
@@ -52,7 +55,7 @@ def duplicate_groups(images: np.ndarray, groups: Any = None) -> np.ndarray:
     ----------
     images : checked images (n, height, width[, channels]), in any coding. Among flat rows
         (n, features) only exact copies are found. A blank image is nobody's copy.
-    groups : checked sources (n,), such as patients. Two that share a copy become one. Where that
+    groups : (n,) known sources, such as patients. Two that share a copy become one. Where that
         would put most images into one group, the copies move to the group of the first instead.
 
     Examples
@@ -62,9 +65,19 @@ def duplicate_groups(images: np.ndarray, groups: Any = None) -> np.ndarray:
     >>> duplicate_groups(images), duplicate_groups(images, ["a", "b", "b", "c"])
     (array([0, 1, 0, 2]), array([0, 1, 0, 2]))
     """
-    given = None if groups is None else pd.factorize(np.asarray(groups))[0]
-    first = first_copies(images)
-    return np.unique(first if given is None else _merged(first, given), return_inverse=True)[1]
+    given = None if groups is None else check_groups(groups, len(images))
+    return merge_groups(first_copies(images), given)
+
+
+def merge_groups(first: np.ndarray, given: np.ndarray | None) -> np.ndarray:
+    """`duplicate_groups`, from the result of `first_copies` and numbered groups."""
+    if given is not None:
+        count = given.max() + 1
+        links = coo_array((np.ones(len(first)), (given, given[first])), shape=(count, count))
+        joined = connected_components(links, directed=False)[1][given]
+        too_large = np.bincount(joined)[joined] > len(first) / 2
+        first = np.where(too_large, given[first], count + joined)
+    return pd.factorize(first)[0]
 
 
 def first_copies(images: np.ndarray) -> np.ndarray:
@@ -97,7 +110,7 @@ def _doubts(images: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
     rivals = pairs[close][["rival_i", "rival_j"]].to_numpy().ravel()
     usual = np.where(rivals < 0, 1, _mismatches(images, sides, rivals)).reshape(-1, 2).min(axis=1)
     doubts = np.full(len(pairs), np.inf)
-    doubts[close] = pairs.gap[close] * mismatches[close] / usual / _MOST_DOUBT
+    doubts[close] = pairs.gap[close] * mismatches[close] / usual.clip(max=_UNLIKE) / _MOST_DOUBT
     return doubts
 
 
@@ -256,12 +269,3 @@ def _same_colours(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     a, b = (np.ascontiguousarray(each, np.float32) for each in (a, b))
     change = np.abs(a.mean(axis=(-2, -1)) - b.mean(axis=(-2, -1))).reshape(len(a), -1)
     return change.max(axis=1) <= 0.4 * one[:, ::step, ::step].reshape(len(a), -1).std(axis=1)
-
-
-def _merged(first: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Join the `given` groups that share a copy."""
-    count = given.max() + 1
-    links = coo_array((np.ones(len(first)), (given, given[first])), shape=(count, count))
-    joined = connected_components(links, directed=False)[1][given]
-    too_large = np.bincount(joined)[joined] > len(first) / 2
-    return np.where(too_large, given[first], count + joined)

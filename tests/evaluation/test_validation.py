@@ -39,7 +39,7 @@ def test_a_group_leaves_together(few, n_groups, fits):
     X, y = np.tile(few[0], (2, 1, 1)), np.tile(few[1], 2)
     groups = np.tile(np.arange(60) % n_groups, 2).astype(str)
     model = gb.NeighborsClassifier()
-    assert evaluation.leave_one_out(model, X, y).error == 0
+    assert evaluation.leave_one_out(model, X, y, duplicates=False).error == 0
     result = evaluation.leave_one_out(model, X, y, groups)
     wanted = cross_val_predict(model, X, y, groups=groups, cv=LeaveOneGroupOut())
     np.testing.assert_array_equal(result.predicted, wanted)

@@ -50,7 +50,8 @@ def on_mnist(approach: str) -> Cell:
 def by_cost_function(r: int) -> Iterator[Cell]:
     X, y, _, _ = datasets.arrays("usps")
     free, grid = Distortion(r), {"distance__delta": [0.01, 0.03, 0.1, 0.3, 1.0]}
-    errors = sweep(NeighborsClassifier(free, candidates=100), grid, X, y, leave_one_out).error
+    model = NeighborsClassifier(free, candidates=100)
+    errors = sweep(model, grid, X, y, leave_one_out, duplicates=False).error
     distances = {
         "none": free,
         "delta": free.replace(delta=errors.idxmin().item()),

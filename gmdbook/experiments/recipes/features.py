@@ -56,17 +56,19 @@ def cell_chain(features: str, split: str) -> Iterator[Cell]:
     published = _PUBLISHED if (features, split) == ("Fourier-Mellin", "ten-fold") else {}
 
     def cell(result: xr.Dataset, chain: str, model: Pipeline) -> Cell:
-        counts = result.errors.item(), result.total.item()
-        return Cell.of_counts(*counts, published=published.get(chain), settings=model).at(
-            chain=chain
-        )
+        tested = result.get("accepted", ...)
+        true, predicted = (result[name][tested] for name in ("true", "predicted"))
+        known = {"published": published.get(chain), "settings": model}
+        return Cell.of_labels(true, predicted, **known).at(chain=chain)
 
     for chain, projection in {"mixtures": None, "LDA-47": LDA(47, pseudoclasses=16)}.items():
         model = make_pipeline(_CELL_FEATURES[features], MixtureClassifier(projection=projection))
-        result = evaluation.k_fold(model, data.image.values, data.label.values, 10, groups)
+        result = evaluation.k_fold(
+            model, data.image.values, data.label.values, 10, groups, duplicates=False
+        )
         yield cell(result, chain, model)
     careful = evaluation.reject(result, 1.2)
-    yield cell(careful, "LDA-47, reject", model)
+    yield cell(result.assign(accepted=careful.accepted), "LDA-47, reject", model)
     refused = int((~careful.accepted).sum()), data.sizes["sample"]
     rejected = Cell.of_counts(*refused, "% rejected", published=published.get("rejected"))
     yield rejected.at(chain="rejected")

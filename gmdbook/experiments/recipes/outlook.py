@@ -20,18 +20,21 @@ manifold = Recipe(
     "shift-manifold",
     "Chapter 11: the exact manifold of shifts against its tangents, USPS",
     corpora=("usps",),
+    any_distance=True,
     note="The nearest neighbour on a shortlist of 200. Exact shifts reach one pixel each way.",
 )
 prior = Recipe(
     "learned-prior",
     "Chapter 11: a learned prior over the virtual test samples, USPS kernel densities, 1-9",
     corpora=("usps",),
+    any_distance=True,
     note="The nine weights of (6.4) are fitted on a fifth of the training images.",
 )
 sample = Recipe(
     "sample",
     "The nearest neighbour on the embedded sample under each distance",
     corpora=("sample",),
+    any_distance=True,
     note="An exact search. Chapter 9 measures one of these cells again each time that it runs.",
 )
 

@@ -97,7 +97,7 @@ def _load(model: Any) -> tuple[np.ndarray, ...]:
 @table_9_8.step(distance=list(PUBLISHED), threshold=["no", "yes"])
 def leave_one_out_cell(distance: str, threshold: str) -> Cell:
     model = thesis_classifier(distance, THRESHOLD if threshold == "yes" else None)
-    result = leave_one_out(model, *_load(model)[:2])
+    result = leave_one_out(model, *_load(model)[:2], duplicates=False)
     published = PUBLISHED[distance][threshold == "yes"]
     return Cell.of_labels(result.true, result.predicted, published=published, settings=model)
 
@@ -119,8 +119,8 @@ def by_protocol(approach: str) -> Iterator[Cell]:
     X, y, patients, held = _load(model)
     results = {}
     if not isinstance(model, VariableWidthClassifier):
-        results["leave-one-out"] = leave_one_out(model, X, y)
-    results["leave-patient-out"] = leave_one_out(model, X, y, patients)
+        results["leave-one-out"] = leave_one_out(model, X, y, duplicates=False)
+    results["leave-patient-out"] = leave_one_out(model, X, y, patients, duplicates=False)
     results["held-out fifth"] = assess(model.fit(X[~held], y[~held]), X[held], y[held])
     for protocol, result in results.items():
         known = {"published": _QUOTED.get((approach, protocol)), "settings": model}

@@ -9,6 +9,7 @@ import numpy as np
 from gmdbook import datasets
 from gmdbook.classifiers.memory import AssociativeMemoryClassifier
 from gmdbook.classifiers.neighbors import NeighborsClassifier
+from gmdbook.datasets.corpora import loaded_for
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.tangent import Tangent
 from gmdbook.experiments.declaration import Cell, Recipe
@@ -115,8 +116,8 @@ def some_digits(distance: str, images_a_digit: int, components: int) -> Iterator
 
 
 @functools.cache
-def _face_cells(distance: str) -> dict[str, dict[str, Any]]:
-    """For each set-up, the arguments of `Cell.of_repeats`."""
+def _face_cells(distance: str, source: object) -> dict[str, dict[str, Any]]:
+    """For each set-up, the arguments of `Cell.of_repeats`. `source` only keys the cache."""
     faces = datasets.load("orl")
     X, y = wavelet_reduce(faces.image.values), faces.label.values
     if distance == LOG_GREY:
@@ -135,7 +136,7 @@ def _face_cells(distance: str) -> dict[str, dict[str, Any]]:
 @table_2.step(distance=["Euclidean", LOG_GREY, "tangent"])
 def published_faces(distance: str) -> Iterator[Cell]:
     published = (4.7, 2.77) if distance == "tangent" else (6.0, 5.09)
-    cells = _face_cells(distance)
+    cells = _face_cells(distance, loaded_for("orl"))
     for setup, figure in zip((SUPPORT, MEMORY), published, strict=True):
         yield Cell.of_repeats(**cells[setup], published=figure, reconstruction=True).at(setup=setup)
     yield Cell.of_repeats(**cells[SHARE], unit="% of images").at(setup=SHARE)
@@ -144,4 +145,4 @@ def published_faces(distance: str) -> Iterator[Cell]:
 @figure_7.step(distance=FACE_DISTANCES)
 def all_faces(distance: str) -> Iterator[Cell]:
     for setup in SETUPS:
-        yield Cell.of_repeats(**_face_cells(distance)[setup]).at(setup=setup)
+        yield Cell.of_repeats(**_face_cells(distance, loaded_for("orl"))[setup]).at(setup=setup)

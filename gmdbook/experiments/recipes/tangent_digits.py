@@ -13,6 +13,7 @@ from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.tangent import Tangent
 from gmdbook.evaluation import leave_one_out
 from gmdbook.experiments.declaration import Cell, Recipe
+from gmdbook.experiments.variants import adapted
 from gmdbook.features import Smoothing
 from gmdbook.images.resizing import resize
 from gmdbook.images.transformations import Rotations, Scalings, Shifts, Thickness
@@ -28,6 +29,7 @@ table_9_2 = Recipe(
     "table-9-2",
     "Table 9.2: USPS pixels, with and without virtual data",
     corpora=("usps",),
+    any_distance=True,
     note='"9-1" means nine shifted copies of each training image and one of each test image. '
     "Kernel densities and the nearest neighbour use one pooled variance for all pixels and an "
     "exact search; α comes from leave-one-out on the training images.",
@@ -51,6 +53,7 @@ neighbours = Recipe(
     "nearest-neighbours",
     "The nearest neighbour on USPS under each distance",
     corpora=("usps",),
+    any_distance=True,
     note="An exact search, with no variances and no virtual data. The published figures are those "
     "of Ciocoiu's Table 1, which does not say on which side its tangents are.",
 )
@@ -75,7 +78,7 @@ def virtual(classifier: Any, copies: str, pad: bool = False) -> Any:
 
 def measure(model: Any, corpus: str = "usps", **fields: Any) -> Cell:
     """Fit `model` on a corpus's training part, and count its errors on the test part."""
-    X, y, X_test, y_test = datasets.arrays(corpus)
+    model, (X, y, X_test, y_test) = adapted(model), datasets.arrays(corpus)
     return Cell.of_labels(y_test, model.fit(X, y).predict(X_test), settings=model, **fields)
 
 
@@ -119,7 +122,9 @@ def derivative_tangents(tangents: str, side: str) -> Cell:
         KernelDensityClassifier(Tangent(side), priors="uniform", pooling=pooling)
         for pooling in ("global", "class")
     )
-    model = min(models, key=lambda candidate: leave_one_out(candidate, X, y).errors.item())
+    model = min(
+        models, key=lambda candidate: leave_one_out(candidate, X, y, duplicates=False).errors.item()
+    )
     return measure(model, published=(3.7, 3.3, 3.0)[SIDES.index(side)])
 
 

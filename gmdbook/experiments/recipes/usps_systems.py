@@ -13,6 +13,7 @@ from gmdbook.classifiers.mixture import MixtureClassifier
 from gmdbook.classifiers.virtual import VirtualData
 from gmdbook.experiments.declaration import Cell, Recipe
 from gmdbook.experiments.recipes.tangent_digits import COPIES
+from gmdbook.experiments.variants import adapted
 from gmdbook.features.lda import LDA
 from gmdbook.images.transformations import Shifts
 
@@ -55,7 +56,9 @@ def lda_mixture(
 def fit_virtual(classifier: Any, train: str, **options: Any) -> VirtualData:
     """`classifier` on `train` ("1" or "9") copies of USPS, ready for nine of each test image."""
     X, y, _, _ = datasets.arrays("usps")
-    return VirtualData(classifier, Shifts(1) if train == "9" else None, **options).fit(X, y)
+    return VirtualData(adapted(classifier), Shifts(1) if train == "9" else None, **options).fit(
+        X, y
+    )
 
 
 def best_lda_system(train: str = "9") -> VirtualData:
