@@ -24,6 +24,9 @@ SEVEN = ("horizontal", "vertical", "rotation", "scaling", "diagonal", "axis", "t
 def tangent_vectors(image, names=SEVEN, derivative="template", background=0.0):
     """(5.7)-(5.15); i is the column and j the row, both counted from the centre."""
     image = np.asarray(image, float)
+    if image.ndim == 3:
+        channels = zip(np.moveaxis(image, 2, 0), background + np.zeros(image.shape[2]), strict=True)
+        return np.stack([tangent_vectors(one, names, derivative, b) for one, b in channels], axis=3)
     x1 = ndimage.correlate(image, TEMPLATES[derivative], mode="constant", cval=background)
     x2 = ndimage.correlate(image, TEMPLATES[derivative].T, mode="constant", cval=background)
     j, i = np.indices(image.shape) - (np.array(image.shape)[:, None, None] - 1) / 2
@@ -193,8 +196,8 @@ def clamped_bilinear(image, row, col):
 
 
 def distortion_channels(image, gradients, normalize, background):
-    """What is compared at each pixel: (height, width, channels)."""
-    image = np.asarray(image, float)
+    """What is compared at each pixel: (height, width, channels, 1 value or 2 gradients)."""
+    image = np.atleast_3d(np.asarray(image, float))
     if normalize:
         low, spread = image.min(), np.ptp(image)
         image = (image - low) / spread if spread else np.full_like(image, 0.5)
@@ -202,13 +205,14 @@ def distortion_channels(image, gradients, normalize, background):
     if not gradients:
         return image[..., None]
     sobel = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]) / 8
-    framed = np.pad(image, 1, constant_values=background)
+    framed = np.full(np.add(image.shape, (2, 2, 0)), background, float)
+    framed[1:-1, 1:-1] = image
     slopes = np.zeros((*image.shape, 2))
-    for i, j in np.ndindex(image.shape):
-        patch = framed[i : i + 3, j : j + 3]
-        slopes[i, j] = (patch * sobel).sum(), (patch * sobel.T).sum()
+    for i, j, c in np.ndindex(image.shape):
+        patch = framed[i : i + 3, j : j + 3, c]
+        slopes[i, j, c] = (patch * sobel).sum(), (patch * sobel.T).sum()
         if normalize:
-            slopes[i, j] /= math.sqrt(math.hypot(*slopes[i, j]) + 0.01)
+            slopes[i, j, c] /= math.sqrt(math.hypot(*slopes[i, j, c]) + 0.01)
     return slopes
 
 
@@ -241,7 +245,7 @@ def distortion_distance(
     """(5.17)-(5.19), with patches in place of pixels."""
     x, mu = (distortion_channels(image, gradients, normalize, background) for image in (x, mu))
     pixels = list(np.ndindex(x.shape[:2]))
-    variances = np.broadcast_to(variances, x.shape[:2])
+    variances = np.broadcast_to(np.atleast_3d(variances), x.shape[:3])
     patch = {
         p: [q for q in pixels if max(abs(p[0] - q[0]), abs(p[1] - q[1])) <= context] for p in pixels
     }
@@ -252,9 +256,9 @@ def distortion_distance(
             price = delta * (down**2 + right**2) + (0 if costs is None else costs[a][b])
             share = {}
             for i, j in pixels:
-                gap = ((seeker[i, j] - clamped_bilinear(sought, i + down, j + right)) ** 2).sum()
-                cost = (min(gap, threshold or math.inf) + price) / variances[i, j]
-                share[i, j] = cost / len(patch[i, j])
+                gap = ((seeker[i, j] - clamped_bilinear(sought, i + down, j + right)) ** 2).sum(1)
+                cost = (np.minimum(gap, threshold or math.inf) + price) / variances[i, j]
+                share[i, j] = cost.sum() / len(patch[i, j])
             for p in pixels:
                 best[p] = min(best[p], sum(share[q] for q in patch[p]))
         return sum(best.values())
@@ -279,7 +283,7 @@ def sliding_distance(x, mu, background, column_cost, **settings):
             window = x[:, offset : offset + mu.shape[1]]
             rest = np.hstack([x[:, :offset], x[:, offset + mu.shape[1] :]])
         else:
-            window, rest = np.full(mu.shape, float(background)), x[:, :0]
+            window, rest = np.full(mu.shape, background, float), x[:, :0]
             window[:, offset : offset + x.shape[1]] = x
         handicap = np.minimum((rest - background) ** 2, settings.get("threshold", math.inf)).sum()
         found.append(distortion_distance(window, mu, **settings) + handicap)

@@ -1,20 +1,34 @@
 """The image distortion model (§5.2), and its form with gradients and a local context."""
 
 import dataclasses
+import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from gmdbook.distances.base import Distance, Metric, need_plain_pixels
-from gmdbook.distances.distortion_metric import DistortedTangentMetric, DistortionMetric
+from gmdbook.compute.jit import as_float32
+from gmdbook.compute.simd import aligned_empty, aligned_zeros, padded
+from gmdbook.compute.threads import STEP_COST, aside, blocks, checkpoint
+from gmdbook.distances.base import Alignment, Distance, Metric, need_plain_pixels
+from gmdbook.distances.distortion_loops import Layout, Moves, describe, match, work_size
+from gmdbook.distances.orientation_guide import OrientationGuide
+from gmdbook.distances.registration import register
 from gmdbook.distances.space import Space
 from gmdbook.distances.tangent import Tangent
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
+from gmdbook.images.warping import centred_grid, warp
 from gmdbook.inputs.arrays import need_pixels
 
 MOST_R = 16
 MOST_CONTEXT = 8
+#: Larger costs forbid a move just as well, and their sums would overflow.
+_LARGEST_COST = 1e32
+#: Pixels of registered references that are made at a time, so that they stay in cache.
+_REGISTERED_PIXELS = 1 << 17
+#: The most pairs between two chances to notice Ctrl-C.
+_TILE_PAIRS = 1 << 15
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -23,6 +37,9 @@ class Distortion(Distance):
 
     On grey values alone it can erase thin strokes. For digits, faces and most other images use
     ``Distortion(r=2, context=1, gradients=True)`` (Keysers, Deselaers, Gollan and Ney, 2007).
+
+    A pixel moves with all its channels. Each channel adds its own cost, with `delta`, `threshold`
+    and `costs`, so three equal channels give three times the grey distance.
 
     Parameters
     ----------
@@ -33,11 +50,11 @@ class Distortion(Distance):
         squared units of what is compared, before any variance weight.
     context : a pixel moves with this many neighbours on each side, from 0 to 8; 1 is a 3×3 patch.
         A pixel's cost is shared among the patches that hold it, so the units stay the same.
-    gradients : compare the two Sobel derivatives, in grey values a pixel, and not the grey values.
+    gradients : compare the two Sobel derivatives, in units per pixel, and not the values.
     tangent : a `Tangent`, or its side, that registers the reference first (§5.2.2).
     direction : "forward" (the observation's pixels search the reference), "reverse", or their
         "sum", which is symmetric. `gmdbook.align` always shows the forward match.
-    normalize : stretch each image's grey values over 0 to 1, and divide gradients by the root of
+    normalize : stretch each image's values over 0 to 1, and divide gradients by the root of
         their length. Exposure and contrast then do not matter, and the distance has no unit.
     costs : a further cost for each move (5.17), over (down, right) in the order of `steps`, as
         `gmdbook.learn_distortion_costs` finds it.
@@ -99,3 +116,217 @@ class Distortion(Distance):
         costs = given.astype(np.float64)
         costs.flags.writeable = False
         return costs
+
+
+class DistortionMetric(Metric):
+    """A prepared image is its planes, as `distortion_loops` lays them out."""
+
+    stops_early = True
+
+    def __init__(self, space: Space, distance: Distortion) -> None:
+        super().__init__(space)
+        self.distance, self.shape = distance, need_pixels(space.image_shape, distance)
+        self.sides = self.shape[:2]
+        depth = 2 if distance.gradients else 1
+        self.layout = Layout.of(self.shape, depth, int(distance.context), math.ceil(distance.r))
+        #: (moves, 2): down and right, the cheapest first and then the shortest.
+        self.displacements, costs = _priced_displacements(distance)
+        self.moves = self._lay_out_moves(costs)
+        each = 12 + 6 * distance.context + 6 * (space.channels - 1)
+        each = 4 if depth * space.channels == 1 and not distance.context else each
+        passes = 2 if distance.direction == "sum" else 1
+        self.cost = passes * each * len(costs) * self.layout.span
+
+    def references(self, rows: np.ndarray) -> np.ndarray:
+        return self._planes(rows)
+
+    def observations(self, rows: np.ndarray) -> np.ndarray:
+        return self._planes(rows)
+
+    def pairs(
+        self,
+        observations: np.ndarray,
+        references: np.ndarray,
+        i: np.ndarray,
+        j: np.ndarray,
+        limits: np.ndarray,
+    ) -> np.ndarray:
+        return self._directed(observations, references, i, j, limits[i], self._room())
+
+    def tile(
+        self, observations: np.ndarray, packed: Any, limits: np.ndarray, out: np.ndarray
+    ) -> None:
+        # Reference by reference, so that the few observations stay in cache.
+        count = len(observations)
+        for part in blocks(len(packed), min(_TILE_PAIRS, int(STEP_COST / self.cost)) // count):
+            checkpoint()
+            columns = np.arange(part.start, part.stop)
+            i, j = np.tile(np.arange(count), len(columns)), columns.repeat(count)
+            out[:, part] = self.pairs(observations, packed, i, j, limits).reshape(-1, count).T
+
+    def guides(self, sample: np.ndarray) -> tuple[Metric, ...]:
+        if not (self.distance.gradients or self.distance.normalize):
+            return ()
+        return (OrientationGuide.fitted(self.space, sample, self.distance.normalize),)
+
+    def align(self, observation: np.ndarray, reference: np.ndarray) -> Alignment:
+        least, chosen = np.full(math.prod(self.sides), np.inf), np.zeros((math.prod(self.sides), 2))
+        each = self.move_costs(observation[None], reference[None])
+        for displacement, (costs,) in zip(self.displacements, each, strict=True):
+            chosen[costs < least], least = displacement, np.minimum(least, costs)
+        own = np.indices(self.sides).reshape(2, -1)
+        places = np.clip(own + chosen.T, 0, np.array(self.sides)[:, None] - 1)
+        moves = (places - own).astype(np.float32)
+        warped = warp(
+            reference.reshape(1, *self.shape),
+            centred_grid(self.sides) + moves.reshape(2, *self.sides),
+        )
+        return Alignment(warped.ravel(), moves)
+
+    def move_costs(self, observations: np.ndarray, references: np.ndarray) -> Iterator[np.ndarray]:
+        """For n pairs of rows, what each of `displacements` in turn costs each pixel."""
+        planes, room = (self._planes(observations), self._planes(references)), self._room()
+        no_limit, last_costs = np.full(1, np.inf, np.float32), self._pixels(room[1])
+        for offset, cost in zip(
+            self.moves.offsets[:, None], self.moves.costs[:, None], strict=True
+        ):
+            checkpoint()
+            move = self.moves._replace(offsets=offset, costs=cost)
+            found = np.empty((len(observations), *self.sides), np.float32)
+            for pair in np.arange(len(observations))[:, None]:
+                match(*planes, pair, pair, no_limit, self.layout, move, *room)
+                found[pair] = last_costs
+            yield found.reshape(len(found), -1)
+
+    def _planes(self, rows: np.ndarray, spare: int = 0) -> np.ndarray:
+        out = aligned_zeros(len(rows), self.layout.size + spare)
+        self._describe(as_float32(rows), out)
+        return out
+
+    def _describe(self, rows: np.ndarray, out: np.ndarray) -> None:
+        background = np.full(self.layout.channels, self.space.background, np.float32)
+        describe(rows, self.layout, background, bool(self.distance.normalize), out)
+
+    def _room(self) -> tuple[np.ndarray, np.ndarray]:
+        copies = aligned_zeros(len(self.moves.phases), self.layout.size)
+        return copies, aligned_zeros(work_size(self.layout))
+
+    def _directed(
+        self,
+        observations: np.ndarray,
+        references: np.ndarray,
+        i: np.ndarray,
+        j: np.ndarray,
+        limits: np.ndarray,
+        room: tuple[np.ndarray, np.ndarray],
+    ) -> np.ndarray:
+        """The distances of listed pairs of planes, with one of `limits` for each pair."""
+        settings = self.layout, self.moves, *room
+        # A single pair of megapixel images can take seconds.
+        matched = functools.partial(aside, match) if self.cost > STEP_COST else match
+        if self.distance.direction == "reverse":
+            return matched(references, observations, j, i, limits, *settings)
+        found = matched(observations, references, i, j, limits, *settings)
+        if self.distance.direction == "sum":
+            left = np.flatnonzero(found <= limits)
+            rest = limits[left] * np.float32(1.0001) - found[left]
+            found[left] += matched(references, observations, j[left], i[left], rest, *settings)
+        return found
+
+    def _pixels(self, flat: np.ndarray) -> np.ndarray:
+        """The view (height, width) of values that lie like a plane's, from its first pixel on."""
+        height, width = self.sides
+        return flat[: height * self.layout.stride].reshape(height, -1)[:, :width]
+
+    def _lay_out_moves(self, costs: np.ndarray) -> Moves:
+        layout, threshold = self.layout, self.distance.threshold
+        whole = np.floor(self.displacements)
+        phases, copy = np.unique(self.displacements - whole, axis=0, return_inverse=True)
+        offsets = whole @ [layout.stride, 1] + copy.ravel() * layout.size
+        weights = aligned_zeros(layout.channels, layout.span)
+        precisions = np.square(1.0 if self.space.weights is None else self.space.weights)
+        precisions = np.broadcast_to(precisions, math.prod(self.shape)).reshape(*self.sides, -1)
+        shares = np.outer(*(1 / _patches_around(side, layout.context) for side in self.sides))
+        for channel, plane in enumerate(weights):
+            self._pixels(plane)[:] = shares * precisions[..., channel]
+        return Moves(
+            offsets.astype(np.int64),
+            costs.astype(np.float32),
+            (phases if len(phases) > 1 else phases[:0]).astype(np.float32),
+            weights,
+            np.float32(min(threshold or math.inf, _LARGEST_COST)),
+        )
+
+
+class DistortedTangentMetric(DistortionMetric):
+    """A reference is its tangent stack. An observation is its planes, pixels and stack."""
+
+    def __init__(self, space: Space, distance: Distortion) -> None:
+        super().__init__(space, distance)
+        self._tangent = distance.tangent.bind(space)
+        self.cost += 4 * self._tangent.cost + 40 * space.dimensions
+        self._deviations = aligned_zeros(padded(space.dimensions))
+        self._deviations[: space.dimensions] = 1 if space.weights is None else 1 / space.weights
+
+    def references(self, rows: np.ndarray) -> np.ndarray:
+        return self._tangent.references(rows)
+
+    def observations(self, rows: np.ndarray) -> np.ndarray:
+        stacks = self._tangent.observations(rows).reshape(len(rows), -1)
+        spare = len(self._deviations) + stacks.shape[1]
+        out = self._planes(rows, spare)
+        out[:, -spare:][:, : rows.shape[1]], out[:, -stacks.shape[1] :] = rows, stacks
+        return out
+
+    def pairs(
+        self,
+        observations: np.ndarray,
+        references: np.ndarray,
+        i: np.ndarray,
+        j: np.ndarray,
+        limits: np.ndarray,
+    ) -> np.ndarray:
+        length, start = len(self._deviations), self.layout.size
+        size = max(1, min(len(i), _REGISTERED_PIXELS // length))
+        moved, planes = aligned_empty((size, length)), aligned_zeros(size, start)
+        room = self._room()
+        out, numbers, bounds = np.empty(len(i), np.float32), np.arange(size), limits[i]
+        price = 1 - self._tangent.direction_length**2  # (7.6)
+        for part in blocks(len(i), size):
+            own = numbers[: part.stop - part.start]
+            steps = register(
+                observations, start, references, i[part], j[part], self._deviations, moved
+            )
+            self._describe(moved[: len(own)], planes)
+            out[part] = self._directed(observations, planes, i[part], own, bounds[part], room)
+            if price:
+                out[part] += price * steps
+        return out
+
+    def guides(self, sample: np.ndarray) -> tuple[Metric, ...]:
+        return super().guides(sample) or self._tangent.guides(sample)
+
+    def log_normaliser(self, rows: Any) -> Any:
+        return self._tangent.log_normaliser(rows)
+
+    def align(self, observation: np.ndarray, reference: np.ndarray) -> Alignment:
+        registered = self._tangent.align(observation, reference)
+        local = super().align(observation, registered.aligned)
+        return Alignment(local.aligned, local.displacement + registered.displacement)
+
+
+def _priced_displacements(distance: Distortion) -> tuple[np.ndarray, np.ndarray]:
+    steps = distance.steps
+    displacements = np.stack(np.meshgrid(steps, steps, indexing="ij"), axis=2).reshape(-1, 2)
+    lengths = (displacements**2).sum(axis=1)
+    costs = min(distance.delta, _LARGEST_COST) * lengths  # (5.18)
+    if distance.costs is not None:
+        costs += distance.costs.ravel()
+    order = np.lexsort((lengths, costs))
+    return displacements[order], np.minimum(costs[order], _LARGEST_COST)
+
+
+def _patches_around(length: int, context: int) -> np.ndarray:
+    """How many patches hold each place along an axis."""
+    places = np.arange(length)
+    return 1 + np.minimum(places, context) + np.minimum(places[::-1], context)

@@ -1,4 +1,4 @@
-"""Kernels of the image distortion model.
+"""Compiled loops of the image distortion model.
 
 An image lies in a flat *plane* with a margin that repeats its edge. A displacement is then one
 offset for all pixels, and a vector may run over the end of a row: the margin's weight is zero.
@@ -26,8 +26,9 @@ from gmdbook.compute.simd import (
     vector,
     where_less,
 )
+from gmdbook.images.channels import n_channels
 
-#: Below this slope, in grey ranges a pixel, the root is not taken: it would only raise noise.
+#: Below this slope, in ranges per pixel, the root is not taken: it would only raise noise.
 FAINT = 0.01
 _STEP = 2 * LANES
 #: Pixels matched at a time: they stay in the first-level cache, and a pair may stop after them.
@@ -35,32 +36,39 @@ _BAND, _SHORT_BAND = 1536, 256
 
 
 class Layout(NamedTuple):
-    """Pixel (row, col) of a channel is at ``channel * plane + first + row * stride + col``."""
+    """Pixel (row, col) of plane p is at ``p * plane + first + row * stride + col``.
+
+    Each channel has `depth` planes: its values, or its two gradients. An image takes `size` in all.
+    """
 
     height: int
     width: int
     channels: int
+    depth: int
     context: int
     margin: int
     stride: int
     first: int
     span: int
     plane: int
+    size: int
 
     @classmethod
-    def of(cls, shape: tuple[int, int], channels: int, context: int, reach: int) -> "Layout":
+    def of(cls, shape: tuple[int, ...], depth: int, context: int, reach: int) -> "Layout":
         """Room for displacements of up to `reach` pixels, which is at most 16."""
-        margin = max(reach, 1)
+        margin, channels = max(reach, 1), n_channels(shape)
         stride = shape[1] + max(2 * margin, context)
         first, span = padded(margin * (stride + 1)), padded(shape[0] * stride, _STEP)
         plane = 2 * first + span + padded(stride + 1) + LANES
-        return cls(*shape, channels, context, margin, stride, first, span, plane)
+        sizes = margin, stride, first, span, plane, channels * depth * plane
+        return cls(shape[0], shape[1], channels, depth, context, *sizes)
 
 
 class Moves(NamedTuple):
     """The displacements, as `offsets` with their `costs`, and what else a match needs.
 
     A fractional one points into the copies of the image that are moved by `phases` (copies, 2).
+    `weights` (channels, span) multiply the pixels' costs.
     """
 
     offsets: np.ndarray
@@ -88,8 +96,8 @@ def _frame(source: Any, layout: Layout, outside: float, target: np.ndarray, star
 
 
 @inner
-def _stretch(pixels: np.ndarray, count: int, background: float) -> float:
-    """Spread the grey values over 0 to 1, in place. Return the background on that scale."""
+def _stretch(pixels: np.ndarray, count: int, outside: np.ndarray) -> None:
+    """Spread the values over 0 to 1, and bring each channel's `outside` to that scale, in place."""
     store(pixels, count, splat(pixels[0]))
     lows = highs = load(pixels, 0)
     for at in range(0, count, LANES):
@@ -99,40 +107,54 @@ def _stretch(pixels: np.ndarray, count: int, background: float) -> float:
     gain, base = (1 / (high - low), 0.0) if high - low > 1e-30 else (0.0, 0.5)
     for at in range(0, count, LANES):
         store(pixels, at, (load(pixels, at) - low) * gain + base)
-    return min(max((background - low) * gain + base, 0.0), 1.0)
+    for channel in range(len(outside)):
+        outside[channel] = min(max((outside[channel] - low) * gain + base, 0.0), 1.0)
+
+
+@inner
+def _sobel(values: np.ndarray, layout: Layout, normalize: bool, slopes: np.ndarray) -> None:
+    """The two gradient planes of a plane of `values` (Figure 5.3), with unit gain."""
+    stride = layout.stride
+    for at in range(layout.first, layout.first + layout.span, LANES):
+        falling = load(values, at + stride + 1) - load(values, at - stride - 1)
+        rising = load(values, at - stride + 1) - load(values, at + stride - 1)
+        across = (falling + rising) * 0.125 + (load(values, at + 1) - load(values, at - 1)) * 0.25
+        down = (falling - rising) * 0.125
+        down += (load(values, at + stride) - load(values, at - stride)) * 0.25
+        if normalize:
+            damping = 1.0 / sqrt(sqrt(across * across + down * down) + FAINT)
+            across, down = across * damping, down * damping
+        store(slopes, at, across)
+        store(slopes, layout.plane + at, down)
 
 
 @compiled
 def describe(
-    rows: np.ndarray, layout: Layout, background: float, normalize: bool, out: np.ndarray
+    rows: np.ndarray, layout: Layout, background: np.ndarray, normalize: bool, out: np.ndarray
 ) -> None:
-    """Write the grey plane of each row, or its two gradient planes, to `out`, which is finite."""
-    count, stride, plane = layout.height * layout.width, layout.stride, layout.plane
-    pixels, grey = np.zeros(count + LANES, np.float32), np.zeros(plane, np.float32)
-    slopes = np.zeros(2 * plane, np.float32)
+    """Write the planes of each row to `out`, which is finite. `background` is (channels,)."""
+    count, channels, plane = layout.height * layout.width, layout.channels, layout.plane
+    pixels, outside = np.zeros(channels * count + LANES, np.float32), background.copy()
+    framed, slopes = np.zeros(plane, np.float32), np.zeros(2 * plane, np.float32)
     for n in range(len(rows)):
-        for at in range(count):
-            pixels[at] = rows[n, at]
-        outside = _stretch(pixels, count, background) if normalize else background
-        start = n * out.shape[1]
-        if layout.channels == 1:
-            _frame((pixels, 0, layout.width), layout, np.nan, out, start)
-            continue
-        _frame((pixels, 0, layout.width), layout, outside, grey, 0)
-        for at in range(layout.first, layout.first + layout.span, LANES):
-            # The Sobel operator (Figure 5.3) with unit gain.
-            falling = load(grey, at + stride + 1) - load(grey, at - stride - 1)
-            rising = load(grey, at - stride + 1) - load(grey, at + stride - 1)
-            across = (falling + rising) * 0.125 + (load(grey, at + 1) - load(grey, at - 1)) * 0.25
-            down = (falling - rising) * 0.125
-            down += (load(grey, at + stride) - load(grey, at - stride)) * 0.25
-            if normalize:
-                damping = 1.0 / sqrt(sqrt(across * across + down * down) + FAINT)
-                across, down = across * damping, down * damping
-            store(slopes, at, across)
-            store(slopes, plane + at, down)
-        for channel in range(0, 2 * plane, plane):
-            _frame((slopes, channel + layout.first, stride), layout, np.nan, out, start + channel)
+        for channel in range(channels):
+            outside[channel] = background[channel]
+            # Unsigned indices spare numba's test for negative ones.
+            for at in range(count):
+                value = rows[n, np.uint64(at * channels + channel)]
+                pixels[np.uint64(channel * count + at)] = value
+        if normalize:
+            _stretch(pixels, channels * count, outside)
+        for channel in range(channels):
+            values = pixels, channel * count, layout.width
+            start = n * out.shape[1] + channel * layout.depth * plane
+            if layout.depth == 1:
+                _frame(values, layout, np.nan, out, start)
+                continue
+            _frame(values, layout, outside[channel], framed, 0)
+            _sobel(framed, layout, normalize, slopes)
+            for at in range(0, 2 * plane, plane):
+                _frame((slopes, at + layout.first, layout.stride), layout, np.nan, out, start + at)
 
 
 def _neighbours_at(reach: int) -> Any:
@@ -160,7 +182,7 @@ def _interpolate(
     source: np.ndarray, start: int, layout: Layout, phases: np.ndarray, copies: np.ndarray
 ) -> None:
     """Move an image by each fraction of a pixel, bilinearly (Figure 5.6)."""
-    size, stride = layout.channels * layout.plane, layout.stride
+    size, stride = layout.size, layout.stride
     for copy in range(len(phases)):
         down, right = phases[copy, 0], phases[copy, 1]
         for at in range(0, size - stride - LANES, LANES):
@@ -194,7 +216,7 @@ def _match_patches(
 ) -> None:
     """The least cost of each patch from `start` to `stop`, at the start of `work`."""
     seeker, x, sought, mu = images
-    context, stride, plane, weights = layout.context, layout.stride, layout.plane, moves.weights
+    context, stride, plane, depth = layout.context, layout.stride, layout.plane, layout.depth
     halo = (context * (stride + 1) + LANES - 1) // LANES * LANES
     low, high = max(start - halo, 0), min(stop + halo, layout.span)
     # The pixels' costs and their column sums, each with zeros around it.
@@ -205,13 +227,16 @@ def _match_patches(
     for move in range(len(moves.offsets)):
         place, cost = mu + moves.offsets[move], splat(moves.costs[move])
         cap = cost + moves.threshold  # (5.19)
-        for at in range(low, high, LANES):
-            gap = load(seeker, x + at) - load(sought, place + at)
-            total = gap * gap + cost
-            if layout.channels == 2:
-                gap = load(seeker, x + plane + at) - load(sought, place + plane + at)
-                total += gap * gap
-            store(work, single + at, minimum(total, cap) * load(weights, at))
+        for channel in range(layout.channels):
+            own, other = x + channel * depth * plane, place + channel * depth * plane
+            for at in range(low, high, LANES):
+                gap = load(seeker, own + at) - load(sought, other + at)
+                total = gap * gap + cost
+                if depth == 2:
+                    gap = load(seeker, own + plane + at) - load(sought, other + plane + at)
+                    total += gap * gap
+                total = minimum(total, cap) * load(moves.weights, channel * layout.span + at)
+                store(work, single + at, total + load(work, single + at) if channel else total)
         # Constants let the compiler unroll the usual contexts.
         if context == 1:
             _keep_small_patches(work, single, start, stop, stride, 1)
@@ -273,7 +298,7 @@ def match(
     out = np.empty(len(i), np.float32)
     fractional = len(moves.phases) > 0
     source = copies if fractional else sought
-    single = layout.channels == 1 and layout.context == 0
+    single = layout.size == layout.plane and layout.context == 0
     for pair in range(len(i)):
         mu, limit = j[pair] * sought.shape[1], limits[pair]
         if fractional:

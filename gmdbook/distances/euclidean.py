@@ -18,8 +18,8 @@ class Euclidean(Distance):
 
     Parameters
     ----------
-    threshold : the most that one pixel may add (5.19), in squared units of the input, before any
-        variance weight. The thesis's 5000 on 0–255 is 0.077 on 0–1.
+    threshold : the most that one pixel may add in each channel (5.19), in squared units of the
+        input, before any variance weight. The thesis's 5000 on 0–255 is 0.077 on 0–1.
 
     Examples
     --------
@@ -54,7 +54,7 @@ class Cosine(Distance):
     """
 
     def bind(self, space: Space) -> Metric:
-        blank = np.full_like(space.centre, space.background)
+        blank = np.resize(np.float32(space.background), len(space.centre))
         return _CosineMetric(dataclasses.replace(space, centre=blank))
 
 

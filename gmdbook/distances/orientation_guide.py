@@ -6,6 +6,7 @@ import numpy as np
 
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric
+from gmdbook.images.channels import grey_planes
 from gmdbook.images.orientation_maps import from_lanes, orientation_maps
 from gmdbook.inputs.arrays import need_pixels
 
@@ -30,12 +31,13 @@ class OrientationGuide(SubspaceMetric):
         return super().stacks(self._features(rows), n_directions)
 
     def _features(self, rows: np.ndarray) -> np.ndarray:
-        ink = rows - self._background
+        ink = (rows.reshape(-1, *self._shape) - self._background).reshape(rows.shape)
         if self._normalize:
             ranges = np.ptp(rows, axis=1, keepdims=True) / 4
             ink /= np.where(ranges > 1e-30, ranges, np.inf)
         else:
             ink /= self._contrast
         magnitude, plain = ("root", False) if self._normalize else ("linear", True)
-        maps = orientation_maps(ink.reshape(-1, *self._shape), _GRID, _DIRECTIONS, magnitude, plain)
-        return from_lanes(maps, len(rows))
+        planes = grey_planes(ink.reshape(-1, *self._shape))
+        maps = orientation_maps(planes, _GRID, _DIRECTIONS, magnitude, plain)
+        return from_lanes(maps, len(planes)).reshape(len(rows), -1)

@@ -17,9 +17,9 @@ from gmdbook.inputs.arrays import need_pixels
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class ShiftManifold(Distance):
-    """The least squared distance to the reference under any shift of up to `r` pixels an axis.
+    """The least squared distance to the reference under any shift of up to `r` pixels per axis.
 
-    Shifts between whole pixels interpolate bilinearly, so the manifold (5.1) is a quilt of
+    Shifts between whole pixels interpolate bilinearly, so the manifold (5.1) consists of
     curved patches, one for each square of four whole shifts. Nothing is linearised.
 
     Examples
@@ -71,7 +71,7 @@ class _ShiftMetric(Metric):
         only = np.zeros(1, np.intp)
         shift = _best_shifts(*prepared, only, only, self._r)[1:]
         moved = self._moved(reference[None], [Variant(*shift[:, 0])])[0]
-        return Alignment(moved, np.tile(-shift, len(reference)))
+        return Alignment(moved, np.tile(-shift, len(reference) // self.space.channels))
 
     def _moved(self, rows: np.ndarray, variants: list[Variant]) -> np.ndarray:
         table = np.array(variants, np.float64)

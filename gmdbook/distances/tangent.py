@@ -33,6 +33,7 @@ class Tangent(Distance):
     tangents : names, as in `gmdbook.tangent_vectors` (by default the six affine tangents and line
         thickness); or your own vectors, as an array (L, height, width) or (L, features) that all
         images share, or as a function from (n, height, width) to (n, L, height, width).
+        Images with channels have those as a last axis, and one tangent moves them all.
     derivative : "template" (Fig. 5.4), "sobel" or "central", for named tangents.
     gamma : the standard deviation of the transformation along each orthonormal tangent, in
         standard deviations of the noise (7.6). Zero gives the Mahalanobis distance.
@@ -139,12 +140,13 @@ class TangentMetric(SubspaceMetric):
         for side, mix, step in zip(sides, mixes, np.split(steps, len(sides)), strict=True):
             aligned += step @ mix @ raw[side, 1:, :features]
             motion += step @ mix
-        displacement = np.zeros((2, features), np.float32)
+        pixels = features // self.space.channels
+        displacement = np.zeros((2, pixels), np.float32)
         if isinstance(self.distance.tangents, tuple):
-            fields = affine_fields(need_pixels(self.space.image_shape, self.distance))
+            fields = affine_fields(need_pixels(self.space.image_shape, self.distance)[:2])
             for name, amount in zip(self.distance.tangents, motion, strict=True):
                 if name in AFFINE:
-                    displacement += amount * fields[AFFINE.index(name), :, :features]
+                    displacement += amount * fields[AFFINE.index(name), :, :pixels]
         return Alignment(aligned.astype(np.float32), displacement)
 
     def _own_vectors(self, rows: np.ndarray) -> np.ndarray:

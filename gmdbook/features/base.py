@@ -12,6 +12,7 @@ from gmdbook.compute.budgets import SMALL_BLOCK
 from gmdbook.compute.simd import padded
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.estimator import Estimator, all_or_nothing
+from gmdbook.images.channels import grey_planes
 from gmdbook.inputs.arrays import (
     Shape,
     as_samples,
@@ -60,9 +61,17 @@ class ImageCoding(Record):
         ink /= np.float32(self.contrast)
         return ink
 
+    def ink_planes(self, images: np.ndarray) -> np.ndarray:
+        """`ink` with each channel as a grey image: (n × channels, height, width)."""
+        return grey_planes(self.ink(images))
+
 
 class ImageTransformer(TransformerMixin, Estimator):
-    """A transformer that treats each image alone. A subclass gives `apply`, and may give `_fit`."""
+    """A transformer that treats each image alone. A subclass gives `apply`, and may give `_fit`.
+
+    Features that are defined for grey describe each channel in turn, so there are as many times
+    more of them. Normalisations treat all channels alike.
+    """
 
     image_shape: Any = None
     background: Any = None

@@ -7,6 +7,7 @@ from scipy import fft
 
 from gmdbook.errors import check_count, check_number
 from gmdbook.features.base import ImageTransformer, unit_rows
+from gmdbook.images.channels import from_planes
 from gmdbook.images.warping import polar_grid, polar_images, warp
 
 MOST_FREQUENCIES = 256
@@ -41,7 +42,8 @@ class PowerSpectrum(ImageTransformer):
         _check_exponent(self.exponent)
 
     def apply(self, images: np.ndarray) -> np.ndarray:
-        return np.abs(fft.rfft2(self.coding_.ink(images), norm="ortho")) ** self.exponent
+        spectra = np.abs(fft.rfft2(self.coding_.ink_planes(images), norm="ortho"))
+        return spectra.reshape(len(images), -1) ** self.exponent
 
 
 class FourierMellin(ImageTransformer):
@@ -91,19 +93,24 @@ class FourierMellin(ImageTransformer):
     def stages(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The centred spectra (n, side, side) and their log-polar forms, as in Figure 1.4.
 
-        The latter are (n, log radii, angles), over half a turn.
+        The latter are (n, log radii, angles), over half a turn. Any channels are a last axis.
         """
-        return self._stages(self._checked_images(X))
+        images = self._checked_images(X)
+        spectra, log_polar = (
+            from_planes(stage.reshape(len(images), -1, *stage.shape[1:]))
+            for stage in self._stages(images)
+        )
+        return spectra, log_polar
 
     def _stages(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        ink = self.coding_.ink(images)
+        ink = self.coding_.ink_planes(images)
         if self.window:
-            fade = _round_window(*images.shape[1:])
+            fade = _round_window(*ink.shape[1:])
             if not self.coding_.plain:
                 ink -= (np.einsum("nrc,rc->n", ink, fade) / fade.sum())[:, None, None]
             ink *= fade
         # Square, so that the spectrum turns with the image; padded, so that it can be interpolated.
-        side = 2 * fft.next_fast_len(max(8, *images.shape[1:]) * 3 // 4, real=True)
+        side = 2 * fft.next_fast_len(max(8, *ink.shape[1:]) * 3 // 4, real=True)
         half = np.abs(fft.rfft2(ink, (side, side))) ** self.exponent
         half = fft.fftshift(half, axes=1)[:, 1:, :-1]
         spectra = np.concatenate([half[:, ::-1, :0:-1], half], axis=2)
@@ -116,7 +123,8 @@ class FourierMellin(ImageTransformer):
     def apply(self, images: np.ndarray) -> np.ndarray:
         second = fft.rfft2(self._stages(images)[1], norm="forward")
         lowest = np.arange(self.n_radial) - self.n_radial // 2
-        return unit_rows(np.abs(second[:, lowest, : self.n_angular]) ** self.exponent)
+        kept = np.abs(second[:, lowest, : self.n_angular]) ** self.exponent
+        return unit_rows(kept.reshape(len(images), -1))
 
 
 class AngularSpectrum(ImageTransformer):
@@ -164,13 +172,13 @@ class AngularSpectrum(ImageTransformer):
     def apply(self, images: np.ndarray) -> np.ndarray:
         n_angles = 4 * max(self.n_frequencies, 16)
         # Two circles to a ring, so that thin structures between rings are not missed.
-        circles = polar_images(self.coding_.ink(images), 2 * self.n_rings, n_angles)
+        circles = polar_images(self.coding_.ink_planes(images), 2 * self.n_rings, n_angles)
         spectra = fft.rfft(circles[:, ::2] + circles[:, 1::2])[..., : self.n_frequencies]
         spectra /= 2 * n_angles
         features = np.abs(spectra) ** self.exponent
         means = spectra[..., 0].real
         features[..., 0] = means - means.mean(axis=1, keepdims=True)
-        return features
+        return features.reshape(len(images), -1)
 
 
 def _check_exponent(exponent: float) -> None:

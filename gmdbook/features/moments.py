@@ -47,7 +47,7 @@ class HuMoments(ImageTransformer):
         self.background = background
 
     def apply(self, images: np.ndarray) -> np.ndarray:
-        mass = np.abs(self.coding_.ink(images))
+        mass = np.abs(self.coding_.ink_planes(images))
         total = mass.sum(axis=(1, 2), dtype=np.float64)
         total[total == 0] = 1
         m = central_moments(mass, 3)[1].transpose(1, 2, 0)
@@ -59,7 +59,8 @@ class HuMoments(ImageTransformer):
         third = c30 * c12**3
         squares = np.abs([c20, c30, c12]) ** 2
         hu = np.stack([c11, *squares, third.real, (c20 * c12**2).real, third.imag], axis=1)
-        return np.sign(hu) * np.abs(hu) ** (1 / _HU_DEGREES) if self.roots else hu
+        hu = np.sign(hu) * np.abs(hu) ** (1 / _HU_DEGREES) if self.roots else hu
+        return hu.reshape(len(images), -1)
 
 
 class ZernikeMoments(ImageTransformer):
@@ -89,10 +90,11 @@ class ZernikeMoments(ImageTransformer):
         check_count("degree", self.degree, 0, MOST_DEGREE)
 
     def apply(self, images: np.ndarray) -> np.ndarray:
-        shape = shrunk_shape(images.shape[1:], _ZERNIKE_SIDE)
+        shape = shrunk_shape(images.shape[1:3], _ZERNIKE_SIDE)
         panels, count = _zernike_basis(shape, self.degree)
-        parts = product(resize(self.coding_.ink(images), shape).reshape(len(images), -1), panels)
-        return np.hypot(parts[:, :count], parts[:, count : 2 * count])
+        ink = resize(self.coding_.ink_planes(images), shape)
+        parts = product(ink.reshape(len(ink), -1), panels)
+        return np.hypot(parts[:, :count], parts[:, count : 2 * count]).reshape(len(images), -1)
 
 
 @functools.lru_cache(maxsize=2)

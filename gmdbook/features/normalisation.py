@@ -25,7 +25,7 @@ class GreyLevelNormalizer(ImageTransformer):
     method : "mean" subtracts the image's mean. "standard" also divides by its standard deviation.
         "range" stretches it to run from 0 to 1. An image of one grey becomes zero.
 
-    The output has the shape of the input.
+    The output has the shape of the input. All channels get the same change, so hues stay.
 
     >>> GreyLevelNormalizer("range").fit_transform([[[10, 20], [30, 50]]])
     array([[[0.  , 0.25],
@@ -43,14 +43,15 @@ class GreyLevelNormalizer(ImageTransformer):
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         # From the darkest pixel, so that rounding leaves an image of one grey at exactly zero.
-        lifted = images - images.min(axis=(1, 2), keepdims=True)
+        rows = images.reshape(len(images), -1)
+        lifted = rows - rows.min(axis=1, keepdims=True)
         if self.method == "range":
-            top = lifted.max(axis=(1, 2), keepdims=True)
-            return lifted / np.where(top > 0, top, 1)
-        lifted -= lifted.mean(axis=(1, 2), keepdims=True)
-        if self.method == "mean":
-            return lifted
-        return unit_rows(lifted).reshape(images.shape) * images[0].size ** 0.5
+            top = lifted.max(axis=1, keepdims=True)
+            return (lifted / np.where(top > 0, top, 1)).reshape(images.shape)
+        lifted -= lifted.mean(axis=1, keepdims=True)
+        if self.method == "standard":
+            lifted = unit_rows(lifted) * rows.shape[1] ** 0.5
+        return lifted.reshape(images.shape)
 
 
 class Smoothing(ImageTransformer):
@@ -76,10 +77,11 @@ class Smoothing(ImageTransformer):
         check_number("sigma", self.sigma, least=0, most=100)
 
     def apply(self, images: np.ndarray) -> np.ndarray:
-        outside = self.coding_.background
-        return ndimage.gaussian_filter(
-            images, self.sigma, mode="constant", cval=outside, axes=(1, 2)
+        outside = np.float32(self.coding_.background)
+        blurred = ndimage.gaussian_filter(
+            images - outside, self.sigma, mode="constant", axes=(1, 2)
         )
+        return blurred + outside
 
 
 class UnitLength(ImageTransformer):
@@ -106,7 +108,8 @@ class UnitLength(ImageTransformer):
 class MomentNormalizer(ImageTransformer):
     """Move each object's centre of gravity to the middle, and give it a standard size and pose.
 
-    The mass of a pixel is its difference from the background, less a fifth of the largest.
+    The mass of a pixel is its difference from the background, summed over the channels, less a
+    fifth of the largest.
 
     Parameters
     ----------
@@ -117,7 +120,7 @@ class MomentNormalizer(ImageTransformer):
     size : the output's side or (height, width). By default it is that of the input.
     image_shape, background : as for every estimator.
 
-    The output is images, in the input's grey values.
+    The output is images, in the input's units.
 
     >>> images = np.zeros((2, 32, 32))
     >>> images[0, 4:10, 4:22] = images[1, 10:28, 20:26] = 1
@@ -145,13 +148,13 @@ class MomentNormalizer(ImageTransformer):
     def _fit(self, images: np.ndarray) -> None:
         check_choice("align", self.align, ("rotation", "slant", None))
         check_number("extent", self.extent, above=0, most=100)
-        shape: Shape = images.shape[1:]
+        shape: Shape = images.shape[1:3]
         self.output_shape_ = shape if self.size is None else resized_shape(shape, self.size)
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         background = np.float32(self.coding_.background)
         ink = images - background
-        mass = np.abs(ink)
+        mass = np.abs(ink) if ink.ndim == 3 else np.einsum("nrck->nrc", np.abs(ink))
         mass -= _NOISE_SHARE * mass.max(axis=(1, 2), keepdims=True)
         centre, central = central_moments(np.maximum(mass, 0, out=mass), 3)
         axes = _slanted_axes(central) if self.align == "slant" else _round_axes(central, self.align)

@@ -59,9 +59,9 @@ class GradientOrientations(ImageTransformer):
         self.grid_ = check_grid("grid", self.grid)
 
     def apply(self, images: np.ndarray) -> np.ndarray:
-        ink, plain = self.coding_.ink(images), self.coding_.plain
+        ink, plain = self.coding_.ink_planes(images), self.coding_.plain
         maps = orientation_maps(ink, self.grid_, self.n_directions, self.magnitude, plain)
-        features = from_lanes(maps, len(images))
+        features = from_lanes(maps, len(ink)).reshape(len(images), -1)
         return unit_rows(features) if self.normalize else features
 
 

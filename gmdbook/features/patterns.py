@@ -12,6 +12,7 @@ from gmdbook.compute.simd import LANES
 from gmdbook.errors import check_choice, check_count
 from gmdbook.features.base import ImageTransformer, unit_rows
 from gmdbook.features.orientations import check_grid
+from gmdbook.images.channels import n_channels
 from gmdbook.images.orientation_maps import from_lanes, orientation_maps, pool, pooling
 from gmdbook.images.warping import polar_images
 from gmdbook.inputs.arrays import even_sample
@@ -24,7 +25,7 @@ _LEARNING_PATCHES = 2048
 _LEARNING_ROUNDS = 4
 # Whitening lifts weak components to no more than about seven times the strongest one's gain.
 _WHITENING_FLOOR = 0.02
-_POLAR_PIXELS_A_CELL = 3
+_POLAR_PIXELS_PER_CELL = 3
 
 
 class OrientationPatterns(ImageTransformer):
@@ -80,7 +81,8 @@ class OrientationPatterns(ImageTransformer):
         self.fine_grid_ = check_grid("fine_grid", self.fine_grid)
         sample = images[even_sample(len(images), _LEARNING_IMAGES)]
         framed = self._framed_maps(sample)
-        maps = from_lanes(framed, len(sample)).reshape(-1, *framed.shape[1:-1])
+        planes = len(sample) * n_channels(images.shape[1:])
+        maps = from_lanes(framed, planes).reshape(-1, *framed.shape[1:-1])
         self.filters_ = _learn_filters(_draw_patches(maps, rng), count, rng)
 
     def apply(self, images: np.ndarray) -> np.ndarray:
@@ -94,13 +96,14 @@ class OrientationPatterns(ImageTransformer):
         pooled = simd.aligned_empty((len(maps), *self.grid_, count, LANES))
         filters = as_float32(self.filters_)
         _respond(maps, filters, windows, patches, responses, line, strips, pooled)
-        return unit_rows(from_lanes(pooled, len(images)))
+        planes = len(images) * n_channels(images.shape[1:])
+        return unit_rows(from_lanes(pooled, planes).reshape(len(images), -1))
 
     def _framed_maps(self, images: np.ndarray) -> np.ndarray:
-        """Orientations on the fine grid with a border of one cell, with images in lanes."""
-        ink, polar = self.coding_.ink(images), bool(self.polar)
+        """Orientations on the fine grid with a border of one cell, with planes in lanes."""
+        ink, polar = self.coding_.ink_planes(images), bool(self.polar)
         if polar:
-            ink = polar_images(ink, *(_POLAR_PIXELS_A_CELL * cells for cells in self.fine_grid_))
+            ink = polar_images(ink, *(_POLAR_PIXELS_PER_CELL * cells for cells in self.fine_grid_))
         plain = self.coding_.plain and not polar
         maps = orientation_maps(ink, self.fine_grid_, _DIRECTIONS, self.magnitude, plain, polar)
         framed = np.pad(maps, ((0, 0), (1, 1), (1, 1), (0, 0), (0, 0)))

@@ -23,3 +23,8 @@ def to_planes(images: np.ndarray) -> np.ndarray:
 def from_planes(planes: np.ndarray) -> np.ndarray:
     """`planes` (n, channels, height, width) as images. One channel is grey."""
     return planes[:, 0] if planes.shape[1] == 1 else np.stack(list(planes.swapaxes(0, 1)), axis=-1)
+
+
+def grey_planes(images: np.ndarray) -> np.ndarray:
+    """Every channel as a grey image, one image's after another: (n × channels, height, width)."""
+    return np.ascontiguousarray(to_planes(images)).reshape(-1, *images.shape[1:3])

@@ -13,7 +13,7 @@ from gmdbook.errors import GmdbookError, check_count
 from gmdbook.inputs.arrays import Shape, as_array
 
 #: A side of a square, (height, width), or (height, None) for a width that keeps the proportions.
-Size = int | tuple[int, int | None]
+Size = int | tuple[int | None, ...]
 
 #: The most pixels in one image, as a file or after resizing.
 MOST_PIXELS = 150_000_000

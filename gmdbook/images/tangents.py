@@ -11,8 +11,9 @@ import xarray as xr
 from gmdbook.compute.jit import as_float32, compiled
 from gmdbook.compute.simd import LANES, aligned_empty, aligned_zeros, load, padded, store
 from gmdbook.errors import GmdbookError, check_choice
+from gmdbook.images.channels import image_dims, n_channels
 from gmdbook.inputs.arrays import Shape, check_rows, need_pixels
-from gmdbook.inputs.background import find_background
+from gmdbook.inputs.background import Background, find_background
 from gmdbook.values import Value
 
 AFFINE = ("horizontal", "vertical", "rotation", "scaling", "diagonal", "axis")
@@ -34,8 +35,8 @@ _DERIVATIVES = {
 class TangentSource(Value):
     """A rule that gives each image its own tangent vectors, and that can be saved."""
 
-    def vectors(self, images: np.ndarray, background: float) -> np.ndarray:
-        """Return (n, L, height, width) for `images` (n, height, width)."""
+    def vectors(self, images: np.ndarray, background: Background) -> np.ndarray:
+        """Return (n, L, height, width[, channels]) for `images` (n, height, width[, channels])."""
         raise NotImplementedError
 
 
@@ -52,8 +53,8 @@ def check_names(names: Sequence[str], derivative: str) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=16)
 def affine_fields(shape: Shape) -> np.ndarray:
-    """Each affine tangent's motion: (6, 2, pixels padded), down then right, in pixels."""
-    down, right = np.indices(shape, np.float32).reshape(2, -1)
+    """Each affine tangent's motion: (6, 2, features padded), down then right, in pixels."""
+    down, right = np.indices(shape, np.float32)[:2].reshape(2, -1)
     down, right = down - (shape[0] - 1) / 2, right - (shape[1] - 1) / 2
     zero, one = np.zeros_like(down), np.ones_like(down)
     fields = aligned_zeros(len(AFFINE), 2, padded(down.size))
@@ -71,30 +72,33 @@ def affine_fields(shape: Shape) -> np.ndarray:
 @compiled
 def _write_tangents(
     images: np.ndarray,
-    background: float,
+    channels: int,
+    background: np.ndarray,
     taps: np.ndarray,
     codes: np.ndarray,
     fields: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    # A line holds each pixel's channels side by side, as does `background`. So the neighbour to
+    # the right is `channels` values on, and one pass serves all channels.
     count, height, width = images.shape
-    pixels, length, step = height * width, out.shape[2], width + 4
+    pixels, length, step = height * width, out.shape[2], width + 4 * channels
     near, corner, far = taps[0], taps[1], taps[2]
     # The slack lets each row end with a whole vector, which the next row then overwrites.
     frame = np.zeros((height + 4) * step + LANES, np.float32)
     down, right = np.zeros(length + LANES, np.float32), np.zeros(length + LANES, np.float32)
     for n in range(count):
         for row in range(height):
-            source, target = images[n, row], frame[(row + 2) * step + 2 :]
+            source, target = images[n, row], frame[(row + 2) * step + 2 * channels :]
             for col in range(width):
-                target[col] = source[col] - background
+                target[col] = source[col] - background[col]
         for row in range(height):
             for col in range(0, width, LANES):
-                at = (row + 2) * step + col + 2
-                falling = load(frame, at + step + 1) - load(frame, at - step - 1)
-                rising = load(frame, at - step + 1) - load(frame, at + step - 1)
-                across = near * (load(frame, at + 1) - load(frame, at - 1))
-                across += far * (load(frame, at + 2) - load(frame, at - 2))
+                at = (row + 2) * step + col + 2 * channels
+                falling = load(frame, at + step + channels) - load(frame, at - step - channels)
+                rising = load(frame, at - step + channels) - load(frame, at + step - channels)
+                across = near * (load(frame, at + channels) - load(frame, at - channels))
+                across += far * (load(frame, at + 2 * channels) - load(frame, at - 2 * channels))
                 along = near * (load(frame, at + step) - load(frame, at - step))
                 along += far * (load(frame, at + 2 * step) - load(frame, at - 2 * step))
                 store(right, row * width + col, across + corner * (falling + rising))
@@ -113,20 +117,29 @@ def _write_tangents(
                     a, b = load(down, at), load(right, at)
                     store(out, start + at, a * a + b * b)
             else:  # (5.15)
-                tangent, image = out[n, slot], images[n].ravel()
-                for at in range(pixels):
-                    tangent[at] = 1 if code == _BRIGHTNESS else image[at] - background
+                tangent = out[n, slot]
+                for row in range(height):
+                    ink, line = frame[(row + 2) * step + 2 * channels :], tangent[row * width :]
+                    for col in range(width):
+                        line[col] = 1 if code == _BRIGHTNESS else ink[col]
                 tangent[pixels:] = 0
 
 
 def write_tangents(
-    images: np.ndarray, background: float, names: Sequence[str], derivative: str, out: np.ndarray
+    images: np.ndarray,
+    background: Background,
+    names: Sequence[str],
+    derivative: str,
+    out: np.ndarray,
 ) -> None:
-    """Fill the last levels of `out` (n, ≥ L, pixels padded) with the raw tangents of `images`."""
+    """Fill the last levels of `out` (n, ≥ L, features padded) with the raw tangents of `images`."""
     codes = np.array([NAMES.index(name) for name in names])
     fields = affine_fields(images.shape[1:])
-    images = as_float32(images)
-    _write_tangents(images, np.float32(background), _DERIVATIVES[derivative], codes, fields, out)
+    lines = as_float32(images).reshape(*images.shape[:2], -1)
+    blank = np.full(images.shape[2:], background, np.float32).ravel()
+    _write_tangents(
+        lines, n_channels(images.shape[1:]), blank, _DERIVATIVES[derivative], codes, fields, out
+    )
 
 
 def tangent_vectors(
@@ -135,13 +148,13 @@ def tangent_vectors(
     derivative: str = "template",
     *,
     image_shape: Shape | None = None,
-    background: float | None = None,
+    background: Any = None,
 ) -> xr.DataArray:
     """The raw tangent vectors (5.7)–(5.15) of images, as chapter 5 draws them.
 
     Parameters
     ----------
-    X : (n, height, width), or (n, features) with `image_shape`.
+    X : (n, height, width[, channels]), or (n, features) with `image_shape`.
     tangents : any of "horizontal", "vertical", "rotation", "scaling", "diagonal", "axis",
         "thickness", "brightness" (additive) and "contrast" (multiplicative).
     derivative : "template" (Fig. 5.4), "sobel" or "central".
@@ -149,8 +162,9 @@ def tangent_vectors(
 
     Returns
     -------
-    (sample, tangent, row, col). Shifts are in grey levels a pixel, rotation in grey levels a
-    radian about the centre. Adding the horizontal tangent moves the image one pixel to the left.
+    (sample, tangent, row, col[, channel]). One tangent moves all channels together. Shifts are in
+    the input's units per pixel, and rotation per radian about the centre. Adding the horizontal
+    tangent moves the image one pixel to the left.
 
     Examples
     --------
@@ -162,7 +176,9 @@ def tangent_vectors(
     rows, found = check_rows(X, image_shape)
     shape = need_pixels(found, "tangent_vectors")
     out = aligned_empty((len(rows), len(names), padded(rows.shape[1])))
-    grey = find_background(rows, shape, background)
-    write_tangents(rows.reshape(-1, *shape), grey, names, derivative, out)
+    outside = find_background(rows, shape, background)
+    write_tangents(rows.reshape(-1, *shape), outside, names, derivative, out)
     vectors = out[:, :, : rows.shape[1]].reshape(len(rows), len(names), *shape)
-    return xr.DataArray(vectors, {"tangent": list(names)}, ("sample", "tangent", "row", "col"))
+    return xr.DataArray(
+        vectors, {"tangent": list(names)}, ("sample", "tangent", *image_dims(shape))
+    )

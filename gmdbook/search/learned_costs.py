@@ -7,8 +7,7 @@ from scipy.special import expit
 
 from gmdbook.compute.budgets import BLOCK
 from gmdbook.compute.threads import blocks, map_threads
-from gmdbook.distances.distortion import Distortion
-from gmdbook.distances.distortion_metric import DistortionMetric
+from gmdbook.distances.distortion import Distortion, DistortionMetric
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
 from gmdbook.inputs.arrays import Shape, even_sample

@@ -10,8 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gmdbook.compute.budgets import LARGE_BLOCK
 from gmdbook.compute.threads import blocks, map_threads, thread_count
 from gmdbook.distances.base import Alignment, Distance
-from gmdbook.distances.distortion import Distortion
-from gmdbook.distances.distortion_metric import DistortionMetric
+from gmdbook.distances.distortion import Distortion, DistortionMetric
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.inputs.background import Background

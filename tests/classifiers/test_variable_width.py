@@ -14,9 +14,9 @@ from gmdbook.inputs.ragged import as_ragged
 from gmdbook.search.sliding import SlidingSearch
 
 
-def noise(widths, seed=0):
+def noise(widths, seed=0, channels=()):
     rng = np.random.default_rng(seed)
-    return [rng.random((4, width)).astype(np.float32) for width in widths]
+    return [rng.random((4, width, *channels)).astype(np.float32) for width in widths]
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +43,15 @@ def test_scikit_learn_checks():
         (gb.Distortion(1, 0.01, 0.1), {"r": 1, "delta": 0.01, "threshold": 0.1}),
     ],
 )
-def test_distances_agree_with_the_literal_version(distance, settings, candidates):
-    images, references = noise([1, 3, 5, 5, 8]), noise([2, 5, 5, 7], 1)
-    search = SlidingSearch(distance, as_ragged(references), 0.25, 0.5, candidates)
+@pytest.mark.parametrize("outside", [0.25, np.float32([0.25, 0.5, 1])])
+def test_distances_agree_with_the_literal_version(distance, settings, candidates, outside):
+    channels = np.shape(outside)
+    images, references = noise([1, 3, 5, 5, 8], 0, channels), noise([2, 5, 5, 7], 1, channels)
+    search = SlidingSearch(distance, as_ragged(references), outside, 0.5, candidates)
     found = search.distances(as_ragged(images))
     wanted = np.array(
         [
-            [naive.sliding_distance(x, mu, 0.25, 0.5, **settings) for mu in references]
+            [naive.sliding_distance(x, mu, outside, 0.5, **settings) for mu in references]
             for x in images
         ]
     )

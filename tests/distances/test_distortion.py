@@ -23,10 +23,12 @@ def test_whole_r_is_the_equation_with_clipped_windows(shape, r, delta):
     assert found == pytest.approx(naive.clipped_window_distortion(x, mu, r, delta), rel=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(60))
 def test_any_settings_agree_with_the_literal_version(seed):
     rng = np.random.default_rng(seed)
     shape = [(1, 5), (7, 2), (5, 8), (3, 17), (4, 33), (9, 6)][seed % 6]
+    channels = (2 + seed % 4,) if seed >= 40 else ()
+    shape, background = shape + channels, rng.random(channels) if channels else 0.25
     settings = {
         "r": rng.choice([0, 0.3, 0.5, 1, 1, 1.75, 2]),
         "delta": rng.choice([0, 0.01]),
@@ -38,7 +40,7 @@ def test_any_settings_agree_with_the_literal_version(seed):
     }
     if seed % 4 == 0:
         settings["costs"] = 0.05 * rng.random((len(naive.distortion_steps(settings["r"])),) * 2)
-    options = {"variances": 0.5 + rng.random(shape), "background": 0.25}
+    options = {"variances": 0.5 + rng.random(shape), "background": background}
     x, *references = images(3, shape, seed)
     found = gb.pairwise_distances([x], references, gb.Distortion(**settings), **options)
     wanted = [naive.distortion_distance(x, mu, **settings, **options) for mu in references]
@@ -75,8 +77,9 @@ def test_r_zero_with_tangents_is_tangent_distance(side, gamma):
 @pytest.mark.parametrize(
     "settings", [{"threshold": 0.05, "direction": "sum"}, {"r": 0.5, "gradients": True}]
 )
-def test_distorted_tangent_distance_matches_the_registered_reference(side, settings):
-    pair, variances = images(2, (6, 9)), 1 + images(1, (6, 9), 1)[0]
+@pytest.mark.parametrize("shape", [(6, 9), (5, 6, 3)])
+def test_distorted_tangent_distance_matches_the_registered_reference(side, settings, shape):
+    pair, variances = images(2, shape), 1 + images(1, shape, 1)[0]
     tangents = np.asarray(gb.tangent_vectors(pair, background=0))
     used = {"observation": tangents[0], "reference": tangents[1], "both": np.vstack(tangents)}
     registered = naive.tangent_registered(*pair, used[side], variances)

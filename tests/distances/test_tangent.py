@@ -14,11 +14,11 @@ SIDES = ("reference", "observation", "both")
 
 def smooth_images(count, shape, seed=0):
     noise = np.random.default_rng(seed).random((count, *shape))
-    return ndimage.gaussian_filter(noise, (0, 1, 1)).astype(np.float32)
+    return ndimage.gaussian_filter(noise, 1, axes=(1, 2)).astype(np.float32)
 
 
 def assert_all_doors_give(expected, X, references, distance, **options):
-    """Tiles and listed pairs are different kernels."""
+    """Tiles and listed pairs are different loops."""
     tolerances = {"rtol": 2e-3, "atol": 2e-5 * expected.max()}
     found = gb.pairwise_distances(X, references, distance, **options)
     np.testing.assert_allclose(found, expected, **tolerances)
@@ -28,12 +28,15 @@ def assert_all_doors_give(expected, X, references, distance, **options):
 
 
 @pytest.mark.parametrize("side", SIDES)
-@pytest.mark.parametrize("shape", [(16, 16), (7, 11), (30, 19)])
+@pytest.mark.parametrize("shape", [(16, 16), (7, 11), (30, 19), (7, 9, 3), (6, 5, 5)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_equals_least_squares(side, shape, weighted):
     X, references = smooth_images(7, shape), smooth_images(19, shape, 1)
     variances = np.random.default_rng(2).uniform(0.5, 2, shape) if weighted else 1.0
-    options = {"variances": variances, "background": 0.4}
+    options = {
+        "variances": variances,
+        "background": np.linspace(0.2, 0.6, *shape[2:]) if shape[2:] else 0.4,
+    }
     expected = naive.all_pairs(naive.tangent_distance, X, references, side=side, **options)
     assert_all_doors_give(expected, X, references, gb.Tangent(side), **options)
 
@@ -44,7 +47,8 @@ def test_any_subset_of_tangents(seed):
     allowed = NAMES[:-1] if side == "both" else NAMES
     names = tuple(rng.permutation(allowed)[: len(allowed) - seed // 3 * 2].tolist())
     derivative = str(rng.choice(list(naive.TEMPLATES)))
-    X, references = smooth_images(3, (9, 12), seed), smooth_images(5, (9, 12), seed + 50)
+    shape = (9, 12, 3) if seed % 2 else (9, 12)
+    X, references = smooth_images(3, shape, seed), smooth_images(5, shape, seed + 50)
     expected = naive.all_pairs(
         naive.tangent_distance, X, references, side=side, names=names, derivative=derivative
     )

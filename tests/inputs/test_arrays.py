@@ -133,7 +133,7 @@ def test_channels_come_last_and_one_channel_is_grey():
         gb.NeighborsClassifier().fit(np.zeros((2, 3, 16, 16)), [0, 1])
 
 
-@pytest.mark.parametrize("kind", [gb.NeighborsClassifier])
+@pytest.mark.parametrize("kind", [gb.NeighborsClassifier, gb.VariableWidthClassifier])
 @pytest.mark.parametrize("channels", [(), (3,)])
 def test_one_colour_image_is_never_taken_for_a_stack(kind, channels):
     rng = np.random.default_rng(0)

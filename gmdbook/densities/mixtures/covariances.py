@@ -7,7 +7,11 @@ import numpy as np
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.matrices import cholesky
 from gmdbook.densities.mixtures.moments import Sums
-from gmdbook.densities.mixtures.neighbourhoods import NEIGHBOURHOODS, structured_covariance
+from gmdbook.densities.mixtures.neighbourhoods import (
+    NEIGHBOURHOODS,
+    linked_pixels,
+    structured_covariance,
+)
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.inputs.arrays import need_pixels
@@ -102,9 +106,8 @@ def count_parameters(components: Components, shape: str) -> int:
     """The free parameters of `components` whose covariances have this `shape`."""
     count, dimensions = components.means.shape
     each = {"spherical": 1, "diag": dimensions, "full": dimensions * (dimensions + 1) // 2}
-    height, width = components.space.image_shape or (1, dimensions)
-    for name, steps in NEIGHBOURHOODS.items():
-        each[name] = dimensions + sum((height - a) * (width - abs(b)) for a, b in steps)
+    if shape in NEIGHBOURHOODS:
+        each[shape] = (len(linked_pixels(components.space.image_shape, shape)[0]) + dimensions) // 2
     weights = count - len(components.sizes)
     return count * dimensions + weights + len(components.covariances) * each[shape]
 

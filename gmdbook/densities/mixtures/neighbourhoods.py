@@ -10,16 +10,19 @@ from gmdbook.compute.jit import compiled
 from gmdbook.compute.threads import interruptible
 from gmdbook.densities.mixtures.matrices import cholesky, invert_lower
 from gmdbook.errors import check_choice
-from gmdbook.inputs.arrays import check_shape
+from gmdbook.inputs.arrays import check_image_shape
 
 #: The steps down and right to a pixel's later neighbours (Fig. 7.1).
 NEIGHBOURHOODS = {"n1": ((0, 1), (1, 0)), "n2": ((0, 1), (1, 0), (1, 1), (1, -1))}
 
 
 def linked_pixels(image_shape: Any, neighbourhood: str) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns at which the inverse covariance may differ from zero."""
+    """The rows and columns at which the inverse covariance may differ from zero.
+
+    Each channel of a pixel is linked with all channels of that pixel and of its neighbours.
+    """
     check_choice("neighbourhood", neighbourhood, NEIGHBOURHOODS)
-    height, width = check_shape("image_shape", image_shape)
+    height, width, channels = (*check_image_shape(image_shape), 1)[:3]
     row, col = np.indices((height, width)).reshape(2, -1)
     firsts, seconds = [np.arange(row.size)], [np.arange(row.size)]
     for down, right in NEIGHBOURHOODS[neighbourhood]:
@@ -27,7 +30,9 @@ def linked_pixels(image_shape: Any, neighbourhood: str) -> tuple[np.ndarray, np.
         neighbours = pixels + down * width + right
         firsts += [pixels, neighbours]
         seconds += [neighbours, pixels]
-    return np.concatenate(firsts), np.concatenate(seconds)
+    pixels = np.array([np.concatenate(firsts), np.concatenate(seconds)])
+    rows, cols = channels * pixels[..., None] + np.indices((channels, channels)).reshape(2, 1, -1)
+    return rows.ravel(), cols.ravel()
 
 
 def structured_covariance(
@@ -72,8 +77,8 @@ def structured_covariance(
         if np.abs(gap).max() < 1e-6:
             break
         precision = matrix(entries)
-        hessian, guide = (LinearOperator(shape, f, dtype=float) for f in (curvature, rough_inverse))
-        step = cg(hessian, gap, rtol=0.05, maxiter=200, M=guide)[0]
+        hessian, rough = (LinearOperator(shape, f, dtype=float) for f in (curvature, rough_inverse))
+        step = cg(hessian, gap, rtol=0.05, maxiter=200, M=rough)[0]
         for length in 0.5 ** np.arange(40):
             tried, factor = likelihood(entries + length * step)
             if tried > value:
