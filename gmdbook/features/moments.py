@@ -88,9 +88,10 @@ class ZernikeMoments(ImageTransformer):
 
     def _fit(self, images: np.ndarray) -> None:
         check_count("degree", self.degree, 0, MOST_DEGREE)
+        self.longest_side_ = _ZERNIKE_SIDE
 
     def apply(self, images: np.ndarray) -> np.ndarray:
-        shape = shrunk_shape(images.shape[1:3], _ZERNIKE_SIDE)
+        shape = shrunk_shape(images.shape[1:3], self.longest_side_)
         panels, count = _zernike_basis(shape, self.degree)
         ink = resize(self.coding_.ink_planes(images), shape)
         parts = product(ink.reshape(len(ink), -1), panels)

@@ -150,12 +150,13 @@ class MomentNormalizer(ImageTransformer):
         check_number("extent", self.extent, above=0, most=100)
         shape: Shape = images.shape[1:3]
         self.output_shape_ = shape if self.size is None else resized_shape(shape, self.size)
+        self.noise_share_ = _NOISE_SHARE
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         background = np.float32(self.coding_.background)
         ink = images - background
         mass = np.abs(ink) if ink.ndim == 3 else np.einsum("nrck->nrc", np.abs(ink))
-        mass -= _NOISE_SHARE * mass.max(axis=(1, 2), keepdims=True)
+        mass -= self.noise_share_ * mass.max(axis=(1, 2), keepdims=True)
         centre, central = central_moments(np.maximum(mass, 0, out=mass), 3)
         axes = _slanted_axes(central) if self.align == "slant" else _round_axes(central, self.align)
         maps = np.dstack([axes * self.extent / min(self.output_shape_), centre])

@@ -6,7 +6,7 @@ import numpy as np
 
 from gmdbook.errors import check_choice, check_count
 from gmdbook.features.base import ImageTransformer, unit_rows
-from gmdbook.images.orientation_maps import from_lanes, orientation_maps
+from gmdbook.images.orientation_maps import FAINT, from_lanes, orientation_maps
 from gmdbook.inputs.arrays import Shape, check_shape
 
 MOST_DIRECTIONS = 64
@@ -57,10 +57,13 @@ class GradientOrientations(ImageTransformer):
         check_count("n_directions", self.n_directions, 4, MOST_DIRECTIONS)
         check_choice("magnitude", self.magnitude, ("linear", "root"))
         self.grid_ = check_grid("grid", self.grid)
+        self.faint_ = FAINT
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         ink, plain = self.coding_.ink_planes(images), self.coding_.plain
-        maps = orientation_maps(ink, self.grid_, self.n_directions, self.magnitude, plain)
+        maps = orientation_maps(
+            ink, self.grid_, self.n_directions, self.magnitude, plain, faint=self.faint_
+        )
         features = from_lanes(maps, len(ink)).reshape(len(images), -1)
         return unit_rows(features) if self.normalize else features
 

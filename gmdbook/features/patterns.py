@@ -13,7 +13,7 @@ from gmdbook.errors import check_choice, check_count
 from gmdbook.features.base import ImageTransformer, unit_rows
 from gmdbook.features.orientations import check_grid
 from gmdbook.images.channels import n_channels
-from gmdbook.images.orientation_maps import from_lanes, orientation_maps, pool, pooling
+from gmdbook.images.orientation_maps import FAINT, from_lanes, orientation_maps, pool, pooling
 from gmdbook.images.warping import polar_images
 from gmdbook.inputs.arrays import even_sample
 
@@ -79,6 +79,8 @@ class OrientationPatterns(ImageTransformer):
         rng = np.random.default_rng(check_count("random_state", self.random_state, 0))
         self.grid_ = check_grid("grid", self.grid)
         self.fine_grid_ = check_grid("fine_grid", self.fine_grid)
+        self.polar_shape_ = tuple(_POLAR_PIXELS_PER_CELL * cells for cells in self.fine_grid_)
+        self.faint_ = FAINT
         sample = images[even_sample(len(images), _LEARNING_IMAGES)]
         framed = self._framed_maps(sample)
         planes = len(sample) * n_channels(images.shape[1:])
@@ -103,9 +105,11 @@ class OrientationPatterns(ImageTransformer):
         """Orientations on the fine grid with a border of one cell, with planes in lanes."""
         ink, polar = self.coding_.ink_planes(images), bool(self.polar)
         if polar:
-            ink = polar_images(ink, *(_POLAR_PIXELS_PER_CELL * cells for cells in self.fine_grid_))
+            ink = polar_images(ink, *self.polar_shape_)
         plain = self.coding_.plain and not polar
-        maps = orientation_maps(ink, self.fine_grid_, _DIRECTIONS, self.magnitude, plain, polar)
+        maps = orientation_maps(
+            ink, self.fine_grid_, _DIRECTIONS, self.magnitude, plain, polar, self.faint_
+        )
         framed = np.pad(maps, ((0, 0), (1, 1), (1, 1), (0, 0), (0, 0)))
         if polar:
             framed[:, :, 0], framed[:, :, -1] = framed[:, :, -2], framed[:, :, 1]

@@ -13,8 +13,8 @@ from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.simd import LANES
 from gmdbook.inputs.arrays import Shape
 
-# Below this Sobel magnitude, in units of the images' contrast, the root is not taken: it is noise.
-_FAINT = 0.15
+#: Below this Sobel magnitude, in units of the images' contrast, the root is not taken: it is noise.
+FAINT = 0.15
 
 
 @functools.lru_cache(maxsize=256)
@@ -43,6 +43,7 @@ def orientation_maps(
     magnitude: str,
     plain: bool,
     circular: bool = False,
+    faint: float = FAINT,
 ) -> np.ndarray:
     """Roots of the pooled orientations of `ink` (n, height, width), with images in lanes.
 
@@ -58,7 +59,9 @@ def orientation_maps(
     strips = simd.aligned_empty((height, grid[1], n_directions, LANES))
     maps = simd.aligned_empty((simd.padded(count) // LANES, *grid, n_directions, LANES))
     root = magnitude == "root"
-    _orient(ink, directions, root, plain, circular, windows, framed, line, strips, maps)
+    _orient(
+        ink, directions, root, float(faint), plain, circular, windows, framed, line, strips, maps
+    )
     return maps
 
 
@@ -113,6 +116,7 @@ def _orient(
     ink: np.ndarray,
     directions: np.ndarray,
     root: bool,
+    faint: float,
     plain: bool,
     circular: bool,
     windows: Any,
@@ -137,7 +141,7 @@ def _orient(
                 down = falling - rising + 2.0 * _difference(framed, at, step)
                 length = simd.sqrt(across * across + down * down)
                 if root:
-                    damping = 1.0 / simd.sqrt(length + _FAINT)
+                    damping = 1.0 / simd.sqrt(length + faint)
                     across, down, length = across * damping, down * damping, length * damping
                 for k in range(n_directions):
                     share = across * directions[k, 0] + (down * directions[k, 1] - length * cutoff)

@@ -17,6 +17,14 @@ _RENAMED: dict[str, dict[str, str | None]] = {
     "LabelledEquilibria": {"origins": "groups"},
 }
 
+#: For each class, what a fitted one now holds, but was a constant of the code in format 1.
+_CONSTANTS: dict[str, dict[str, Any]] = {
+    "GradientOrientations": {"faint_": 0.15},
+    "MomentNormalizer": {"noise_share_": 0.2},
+    "OrientationPatterns": {"faint_": 0.15},
+    "ZernikeMoments": {"longest_side_": 256},
+}
+
 
 def upgrade(node: dict[str, Any], build: Callable[[Any], Any]) -> Any:
     """Today's object for a format-1 `node`. `build` gives the value of a field, upgraded in turn.
@@ -27,6 +35,10 @@ def upgrade(node: dict[str, Any], build: Callable[[Any], Any]) -> Any:
     renamed = _RENAMED.get(tag, {})
     fields = ((renamed.get(old, old), item) for old, item in node["state"].items())
     state = {name: build(item) for name, item in fields if name is not None}
+    if "n_features_in_" in state:
+        state |= _CONSTANTS.get(tag, {})
+    if tag == "OrientationPatterns" and "fine_grid_" in state:
+        state["polar_shape_"] = tuple(3 * cells for cells in state["fine_grid_"])
     if tag == "GreyCoding":
         return restore("ImageCoding", state)
     if tag == "SlidingSearch":

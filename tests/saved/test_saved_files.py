@@ -70,7 +70,8 @@ def test_every_estimator_answers_exactly_as_before_it_was_saved(tmp_path, fitted
         np.testing.assert_array_equal(answer(gb.load(tmp_path / name), images), expected, name)
         if folder.exists():
             assert (folder / f"{name}.nc").exists(), "run make.py"
-            assert vars(gb.load(folder / f"{name}.nc")).keys() >= model.__getstate__().keys(), name
+            lacking = vars(model).keys() - dir(gb.load(folder / f"{name}.nc"))
+            assert not lacking, f"earlier files of {name} need an upgrade"
 
 
 def test_no_public_estimator_is_left_out():
