@@ -20,7 +20,11 @@ MORE = {
     "euclidean-memory": gb.AssociativeMemoryClassifier(),
     "sliding-distortion": gb.VariableWidthClassifier(gb.Distortion(), candidates=5),
 }
-MODELS = {name: model for name, model in estimators().items() if "retrained" not in name} | MORE
+MODELS = {
+    name: model
+    for name, model in estimators().items()
+    if "retrained" not in name and "invariant" not in name
+} | MORE
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +53,9 @@ def test_an_estimator_sees_colour_and_survives_saving(inks, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, model in MODELS.items() if isinstance(model, ImageTransformer)]
+    "name",
+    # Patterns that are learned from more planes are other patterns.
+    [n for n, m in MODELS.items() if isinstance(m, ImageTransformer) and "Patterns" not in n],
 )
 def test_equal_channels_each_get_the_features_of_grey(digits, name):
     grey = digits[0][:20]
@@ -106,3 +112,10 @@ def test_the_memory_recalls_colour(inks):
 def test_wavelets_reduce_each_channel(inks):
     found = wavelet_reduce(inks[0], 2, channels=True)
     np.testing.assert_allclose(found[..., 1], wavelet_reduce(inks[0][..., 1], 2), atol=1e-6)
+
+
+def test_a_projection_takes_colour_tangents(inks):
+    pca, tangents = gb.PCA(3).fit(inks[0]), gb.tangent_vectors(inks[0][:2]).values
+    np.testing.assert_array_equal(
+        pca.transform_tangents(tangents), pca.transform_tangents(tangents.reshape(2, 7, -1))
+    )

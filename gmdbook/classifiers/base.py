@@ -144,22 +144,22 @@ def normalise_logs(scores: np.ndarray) -> np.ndarray:
     if not np.isfinite(peaks).all():
         raise GmdbookError(
             "An image in X is so unlike the training images that its distances overflow: "
-            "code its grey values as theirs were."
+            "code its values as theirs were."
         )
     shifted = np.asarray(scores, np.float64) - peaks
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
 def check_probabilities(name: str, values: Any, count: int) -> np.ndarray:
-    """Return `count` non-negative `values`, scaled to sum to one."""
-    array = as_numbers(name, values)
+    """Return `count` non-negative `values`, scaled to sum to one. None makes them equal."""
+    array = np.ones(count) if values is None else as_numbers(name, values)
     if array.shape != (count,) or not (np.isfinite(array).all() and array.min() >= 0 < array.max()):
         raise GmdbookError(f"{name} must be {count} numbers, not negative and not all zero.")
     return array / array.sum()
 
 
 def log_priors(priors: Any, training: TrainingSet) -> np.ndarray:
-    """log p(k) for "uniform" (4.2), "frequency" (4.3), or one number a class."""
+    """log p(k) for "uniform" (4.2), "frequency" (4.3), or one number per class."""
     count = len(training.classes)
     if isinstance(priors, str):
         check_choice("priors", priors, ("uniform", "frequency"))

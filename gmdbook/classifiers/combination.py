@@ -21,9 +21,9 @@ class Combination(Classifier):
     ----------
     classifiers : a list of any scikit-learn classifiers. Their fitted copies are ``classifiers_``.
     rule : "sum" (6.2), "product" (6.1) or "vote". A tie goes to the earlier classifier.
-    weights : one number a classifier; equal by default.
-    image_shape : (height, width), for flat input.
-    background : the grey value outside the images; by default that of their borders.
+    weights : one number per classifier; equal by default.
+    image_shape : (height, width[, channels]), for flat input.
+    background : the value outside the images; by default that of their borders.
 
     Examples
     --------
@@ -40,7 +40,7 @@ class Combination(Classifier):
         weights: Any = None,
         *,
         image_shape: Shape | None = None,
-        background: float | None = None,
+        background: Any = None,
     ) -> None:
         self.classifiers = classifiers
         self.rule = rule
@@ -71,7 +71,5 @@ class Combination(Classifier):
 
     def _fit(self, training: TrainingSet) -> None:
         check_choice("rule", self.rule, RULES)
-        count = len(self._members())
-        weights = np.ones(count) if self.weights is None else self.weights
-        self.weights_ = check_probabilities("weights", weights, count)
+        self.weights_ = check_probabilities("weights", self.weights, len(self._members()))
         self.classifiers_ = [fit_member(member, training) for member in self.classifiers]

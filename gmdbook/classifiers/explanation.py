@@ -8,7 +8,7 @@ import xarray as xr
 
 from gmdbook.compute.threads import interruptible
 from gmdbook.densities.references import References
-from gmdbook.distances.base import Alignment
+from gmdbook.distances.metric import Alignment
 from gmdbook.inputs.arrays import Shape
 from gmdbook.inputs.training import TrainingSet
 from gmdbook.search.pairwise import alignment_dataset

@@ -27,15 +27,15 @@ class KernelDensityClassifier(DensityClassifier):
         The value in use is ``alpha_``.
     candidates : None sums over all references. A number sums only over that many for each image,
         shortlisted by cheaper distances.
-    priors : "frequency" (4.3), "uniform" (4.2), or one number a class.
-    covariance : "spherical" (one variance) or "diag" (one a pixel).
+    priors : "frequency" (4.3), "uniform" (4.2), or one number per class.
+    covariance : "spherical" (one variance) or "diag" (one per pixel).
     pooling : "global" (4.7) or "class" (4.6).
     variance_floor : the least variance, as a share of the mean variance.
     variance_from : a `gmdbook.MixtureClassifier` with pooled variances. It is fitted here, and its
         variances and its projection replace the three settings above and `projection`.
     projection : `gmdbook.PCA` or `gmdbook.LDA`, fitted here. Tangents pass through it too.
-    image_shape : (height, width), for flat input.
-    background : the grey value outside the images; by default that of their borders.
+    image_shape : (height, width[, channels]), for flat input.
+    background : the value outside the images; by default that of their borders.
 
     Examples
     --------
@@ -57,7 +57,7 @@ class KernelDensityClassifier(DensityClassifier):
         variance_from: Any = None,
         projection: Any = None,
         image_shape: Shape | None = None,
-        background: float | None = None,
+        background: Any = None,
     ) -> None:
         self.distance = distance
         self.alpha = alpha

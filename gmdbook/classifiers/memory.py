@@ -52,8 +52,8 @@ class AssociativeMemoryClassifier(ReferenceClassifier):
         a Gaussian pulse on every image (P5).
     dynamics : whether images move. If not, the class with the largest kernel sum wins.
     tol, max_iter : when a run ends. See `gmdbook.GradientSystem`.
-    image_shape : (height, width), for flat input.
-    background : the grey value outside the images; by default that of their borders.
+    image_shape : (height, width[, channels]), for flat input.
+    background : the value outside the images; by default that of their borders.
 
     Attributes
     ----------
@@ -81,7 +81,7 @@ class AssociativeMemoryClassifier(ReferenceClassifier):
         tol: float | str = "auto",
         max_iter: int = 1000,
         image_shape: Shape | None = None,
-        background: float | None = None,
+        background: Any = None,
     ) -> None:
         self.distance = distance
         self.n_components = n_components

@@ -32,7 +32,7 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
 
     Parameters
     ----------
-    n_densities : the most densities a class, or "auto" for the power of two that makes the fewest
+    n_densities : the most densities per class, or "auto" for the power of two that makes the fewest
         errors on a validation fifth. A class has fewer if too few can be split.
     covariance : "spherical", "diag", "full", or "n1" or "n2" for a matrix whose inverse links
         only a pixel's four or eight neighbours (7.33).
@@ -42,7 +42,7 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
     distance : what stands in the exponent at recognition.
     candidates : None sums over all densities. A number sums only over that many for each image,
         shortlisted by cheaper distances.
-    priors : "frequency" (4.3), "uniform" (4.2), or one number a class.
+    priors : "frequency" (4.3), "uniform" (4.2), or one number per class.
     projection : `gmdbook.PCA` or `gmdbook.LDA`, fitted here. Tangents pass through it too.
     variance_floor : the least variance, as a share of the mean variance within the classes. A
         whole matrix has it added to its diagonal.
@@ -57,8 +57,8 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
     mmi_iter, h : the number of MMI steps, and the factor of (4.21). A larger h takes smaller steps.
     init, max_iter, tol, n_split, maximum_approximation, warm_start, random_state :
         as in `gmdbook.GaussianMixture`.
-    image_shape : (height, width), for flat input.
-    background : the grey value outside the images; by default that of their borders.
+    image_shape : (height, width[, channels]), for flat input.
+    background : the value outside the images; by default that of their borders.
 
     Attributes
     ----------
@@ -116,7 +116,7 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
         warm_start: bool = False,
         random_state: Any = 0,
         image_shape: Shape | None = None,
-        background: float | None = None,
+        background: Any = None,
     ) -> None:
         self.n_densities = n_densities
         self.covariance = covariance

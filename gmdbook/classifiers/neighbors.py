@@ -24,12 +24,12 @@ class NeighborsClassifier(ReferenceClassifier):
     n_neighbors : how many references vote.
     candidates : None searches exactly. A number measures only that many references for each
         image, shortlisted by cheaper distances, so it may miss the nearest.
-    priors : "frequency" (each reference has one vote), "uniform", or one number a class.
+    priors : "frequency" (each reference has one vote), "uniform", or one number per class.
     covariance : None for the plain distance, or "diag" to weight pixels by their pooled variances.
     variance_floor : the least variance of a pixel, as a share of the mean variance.
     projection : `gmdbook.PCA` or `gmdbook.LDA`, fitted here. Tangents pass through it too.
-    image_shape : (height, width), for flat input.
-    background : the grey value outside the images; by default that of their borders.
+    image_shape : (height, width[, channels]), for flat input.
+    background : the value outside the images; by default that of their borders.
 
     Examples
     --------
@@ -48,7 +48,7 @@ class NeighborsClassifier(ReferenceClassifier):
         variance_floor: float = 0.5,
         projection: Any = None,
         image_shape: Shape | None = None,
-        background: float | None = None,
+        background: Any = None,
     ) -> None:
         self.distance = distance
         self.n_neighbors = n_neighbors

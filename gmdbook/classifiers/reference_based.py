@@ -36,7 +36,7 @@ class ReferenceClassifier(Classifier):
         return (distances, numbers) if return_distance else numbers
 
     def explain(self, image: Any, n_references: int = 1) -> xr.Dataset:
-        """Show why one `image` (height, width) gets its label.
+        """Show why one `image` (height, width[, channels]) gets its label.
 
         Returns
         -------

@@ -45,9 +45,9 @@ class VariableWidthClassifier(ReferenceClassifier):
         shortlisted by the Euclidean distance at the best offset.
     size_penalty : what each column of difference in width adds, as a multiple of what a column
         usually adds between nearest neighbours.
-    priors : "frequency" (4.3), "uniform" (4.2), or one number a class.
-    image_shape : (height, width), for flat input.
-    background : the grey value outside the images; by default that of their borders.
+    priors : "frequency" (4.3), "uniform" (4.2), or one number per class.
+    image_shape : (height, width[, channels]), for flat input.
+    background : the value outside the images; by default that of their borders.
 
     Examples
     --------
@@ -71,7 +71,7 @@ class VariableWidthClassifier(ReferenceClassifier):
         size_penalty: float = 2.0,
         priors: Any = "frequency",
         image_shape: Shape | None = None,
-        background: float | None = None,
+        background: Any = None,
     ) -> None:
         self.distance = distance
         self.alpha = alpha

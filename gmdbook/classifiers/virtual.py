@@ -1,13 +1,15 @@
 """Virtual training data (§6.1) and the virtual test sample method (§6.2.2)."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
+from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.classifiers.base import Classifier, check_probabilities, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
@@ -28,9 +30,11 @@ from gmdbook.images.transformations import Shifts, Transformations, VirtualRows,
 from gmdbook.inputs.arrays import Shape, need_pixels
 from gmdbook.inputs.training import TrainingSet, validation_split
 
+_ADJUSTABLE = "test", "weights", "temperature"
+
 
 class VirtualData(Classifier):
-    """Train any classifier on transformed copies, and let it judge transformed copies.
+    """Train any classifier on transformed copies, and let it classify transformed copies.
 
     The defaults are the thesis's "9-9". Gmdbook's own classifiers make the training copies on
     demand, so those take no memory.
@@ -42,12 +46,12 @@ class VirtualData(Classifier):
     rule : how the test copies' posteriors are combined: "sum" (6.5), "product" or "vote".
         "likelihood" is (6.4) with p(α | x) kept: each copy counts as much as the classifier finds
         it likely. That needs kernel densities or mixtures, and gains most without `train`.
-    weights : p(α) of (6.4): None for uniform, one number a test copy (the unchanged image first),
+    weights : p(α) of (6.4): None for uniform, one number per test copy (the unchanged image first),
         or "learn" to fit it on a validation fifth of the training data. It is kept as ``weights_``.
     temperature : above one, softens each copy's posteriors, or likelihoods, before they are joined.
     pad : whether the images get a margin that keeps shifted pixels in sight, as in the thesis,
         where 16×16 becomes 18×18.
-    image_shape : (height, width), for flat input.
+    image_shape : (height, width[, channels]), for flat input.
     background : the grey value that is shifted in; by default that of the images' borders.
 
     Examples
@@ -71,7 +75,7 @@ class VirtualData(Classifier):
         temperature: float = 1.0,
         pad: bool = False,
         image_shape: Shape | None = None,
-        background: float | None = None,
+        background: Any = None,
     ) -> None:
         self.classifier = classifier
         self.train = train
@@ -83,10 +87,34 @@ class VirtualData(Classifier):
         self.image_shape = image_shape
         self.background = background
 
+    def with_settings(self, **settings: Any) -> Self:
+        """A fitted copy with other ``test``, ``weights`` or ``temperature``, without a new fit.
+
+        A name such as ``classifier__n_densities`` goes to the classifier's own ``with_settings``.
+        The margin of `pad` stays as it was fitted.
+        """
+        check_is_fitted(self)
+        own = {key: settings.pop(key) for key in _ADJUSTABLE if key in settings}
+        inner = {key.removeprefix("classifier__"): value for key, value in settings.items()}
+        if inner.keys() & settings.keys() or (
+            inner and not hasattr(self.classifier_, "with_settings")
+        ):
+            raise GmdbookError(f"Changing {', '.join(settings)} needs a new fit.")
+        other = copy.copy(self).set_params(**own)
+        check_number("temperature", other.temperature, above=0)
+        if inner:
+            other.classifier = other.classifier_ = self.classifier_.with_settings(**inner)
+        if own.keys() & {"test", "weights"}:
+            other.test_variants_ = variant_table(other.test, "test")
+            other.weights_ = check_probabilities(
+                "weights", other.weights, len(other.test_variants_)
+            )
+        return other
+
     def copy_posteriors(self, X: Any) -> xr.DataArray:
         """p(k | x(α)) of (6.4) for each test copy, over (copy, sample, label)."""
         rows = self._to_rows(self._check_like_training(X))
-        each = np.exp(normalise_logs(np.hstack(list(self._judged_copies(self.classifier_, rows)))))
+        each = np.exp(normalise_logs(np.hstack(list(self._copy_scores(self.classifier_, rows)))))
         return xr.DataArray(each, {"label": self.classes_}, ("copy", "sample", "label"))
 
     def explain(self, image: Any, n_references: int = 1) -> xr.Dataset:
@@ -101,7 +129,7 @@ class VirtualData(Classifier):
 
     def log_posteriors(self, rows: np.ndarray, exclude: np.ndarray | None = None) -> np.ndarray:
         """As for any classifier; `exclude` (n,) hides from each row that sample's copies."""
-        parts = self._judged_copies(self.classifier_, rows, exclude)
+        parts = self._copy_scores(self.classifier_, rows, exclude)
         rule = "sum" if self.rule == "likelihood" else self.rule
         scores = [combine(each, self.weights_, rule) for each in parts]
         return normalise_logs(np.concatenate(scores))
@@ -121,13 +149,11 @@ class VirtualData(Classifier):
         self.test_variants_ = variant_table(self.test, "test")
         reach = np.abs(np.vstack([variants, self.test_variants_])[:, :2]).max()
         self.margin_ = math.ceil(reach) if self.pad else 0
-        count = len(self.test_variants_)
         if isinstance(self.weights, str):
             check_choice("weights, unless numbers or None,", self.weights, ("learn",))
             self.weights_ = self._learn_weights(training, variants)
         else:
-            weights = np.ones(count) if self.weights is None else self.weights
-            self.weights_ = check_probabilities("weights", weights, count)
+            self.weights_ = check_probabilities("weights", self.weights, len(self.test_variants_))
         self.classifier_ = fit_member(self.classifier, self._multiplied(training, variants))
 
     def _copies(self, rows: np.ndarray, variants: np.ndarray) -> VirtualRows:
@@ -150,7 +176,7 @@ class VirtualData(Classifier):
             training = dataclasses.replace(training, test_variants=self.test_variants_)
         return dataclasses.replace(training, rows=copies, image_shape=shape, **repeated)
 
-    def _judged_copies(
+    def _copy_scores(
         self, member: Any, rows: np.ndarray, exclude: np.ndarray | None = None
     ) -> Iterator[np.ndarray]:
         """log p(k | x(α)) as (copies, rows, classes), for a block of `rows` at a time.
@@ -179,7 +205,7 @@ class VirtualData(Classifier):
         if not len(held.labels):
             return weights
         member = fit_member(self.classifier, self._multiplied(kept, variants))
-        each = np.hstack(list(self._judged_copies(member, held.rows[:])))
+        each = np.hstack(list(self._copy_scores(member, held.rows[:])))
         right = np.exp(each[:, np.arange(len(held.labels)), held.labels]) + 1e-9
         for _ in range(200):
             shares = weights[:, None] * right / (weights @ right)

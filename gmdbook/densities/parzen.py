@@ -73,7 +73,7 @@ def pooled_variances(
     means, variances = class_variances(training, space)
     shares = np.bincount(training.labels, training.weights) / training.weights.sum()
     pooled = np.average(variances, axis=0, weights=shares)
-    # With one image a class, the spread between the classes is the only scale there is.
+    # With one image per class, the spread between the classes is the only scale there is.
     scale = pooled.mean() or means.var(axis=0).mean() or 1.0
     variances = pooled[None] if pooling == "global" else variances
     if covariance == "spherical":
@@ -148,15 +148,15 @@ def choose_alpha(references: References, training: TrainingSet, log_priors: np.n
     scale = float(np.median(nearest[np.isfinite(nearest)]))
     # A class's only group cannot be recognised without itself, whatever α is.
     labels = training.labels[chosen]
-    judged = training.has_other_group()[chosen]
-    if not judged.any():
+    known = training.has_other_group()[chosen]
+    if not known.any():
         return scale / 16
     alphas = scale * 2.0 ** np.arange(-7, 10.1, 0.5)
     if listed is not references:
         # The lists say nothing about kernels so wide that they reach past them.
         reach = np.median(exponents[:, -1] - exponents[:, 0])
         alphas = alphas[alphas <= max(reach / 4, alphas[0])]
-    weights = training.weights[chosen] * judged
+    weights = training.weights[chosen] * known
 
     def scores_at(alpha: float, lists: tuple[np.ndarray, ...] = (distances, numbers)) -> np.ndarray:
         widened = kernels._replace(sharpness=kernels.sharpness / alpha)
@@ -171,7 +171,7 @@ def choose_alpha(references: References, training: TrainingSet, log_priors: np.n
     # The sum over test copies (6.5) softens posteriors by itself, so it wants narrower kernels.
     # Copies are searched only for the doubtful images, since the others' copies mostly agree.
     right = softmax(scores_at(alpha), axis=1)[np.arange(len(labels)), labels]
-    doubtful = np.argsort(np.where(judged, right, 2), kind="stable")[: max(32, len(labels) // 8)]
+    doubtful = np.argsort(np.where(known, right, 2), kind="stable")[: max(32, len(labels) // 8)]
     images = training.rows[chosen[doubtful]].reshape(-1, *training.image_shape)
     copies = VirtualRows(images, training.test_variants, 0, training.background)
     own = np.tile(training.groups[chosen[doubtful]], len(copies.variants))

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from gmdbook.distances.base import Alignment, Distance
+from gmdbook.distances.base import Distance
+from gmdbook.distances.metric import Alignment
 from gmdbook.distances.space import Space
 from gmdbook.inputs.arrays import Rows, RowSubset
 from gmdbook.search.blocked import Search

@@ -11,9 +11,10 @@ import numpy as np
 from gmdbook.compute.jit import as_float32
 from gmdbook.compute.simd import aligned_empty, aligned_zeros, padded
 from gmdbook.compute.threads import STEP_COST, aside, blocks, checkpoint
-from gmdbook.distances.base import Alignment, Distance, Metric, need_plain_pixels
+from gmdbook.distances.base import Distance, need_plain_pixels
 from gmdbook.distances.distortion_loops import Layout, Moves, describe, match, work_size
-from gmdbook.distances.orientation_guide import OrientationGuide
+from gmdbook.distances.metric import Alignment, Metric
+from gmdbook.distances.orientation_prefilter import OrientationPrefilter
 from gmdbook.distances.registration import register
 from gmdbook.distances.space import Space
 from gmdbook.distances.tangent import Tangent
@@ -164,10 +165,10 @@ class DistortionMetric(Metric):
             i, j = np.tile(np.arange(count), len(columns)), columns.repeat(count)
             out[:, part] = self.pairs(observations, packed, i, j, limits).reshape(-1, count).T
 
-    def guides(self, sample: np.ndarray) -> tuple[Metric, ...]:
+    def prefilters(self, sample: np.ndarray) -> tuple[Metric, ...]:
         if not (self.distance.gradients or self.distance.normalize):
             return ()
-        return (OrientationGuide.fitted(self.space, sample, self.distance.normalize),)
+        return (OrientationPrefilter.fitted(self.space, sample, self.distance.normalize),)
 
     def align(self, observation: np.ndarray, reference: np.ndarray) -> Alignment:
         least, chosen = np.full(math.prod(self.sides), np.inf), np.zeros((math.prod(self.sides), 2))
@@ -303,8 +304,8 @@ class DistortedTangentMetric(DistortionMetric):
                 out[part] += price * steps
         return out
 
-    def guides(self, sample: np.ndarray) -> tuple[Metric, ...]:
-        return super().guides(sample) or self._tangent.guides(sample)
+    def prefilters(self, sample: np.ndarray) -> tuple[Metric, ...]:
+        return super().prefilters(sample) or self._tangent.prefilters(sample)
 
     def log_normaliser(self, rows: Any) -> Any:
         return self._tangent.log_normaliser(rows)

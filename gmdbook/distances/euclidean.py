@@ -6,7 +6,8 @@ import numpy as np
 
 from gmdbook.compute.jit import compiled
 from gmdbook.compute.simd import LANES, lane_sum, load, minimum, splat
-from gmdbook.distances.base import Alignment, Distance, Metric, need_plain_pixels
+from gmdbook.distances.base import Distance, need_plain_pixels
+from gmdbook.distances.metric import Alignment, Metric
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric
 from gmdbook.errors import check_number

@@ -55,7 +55,7 @@ def register(
     """Write μ + Tθ for each listed pair to `out`, in pixels, and return each |θ|².
 
     From `start` on, an observation holds its pixels and then its stack. The references are stacks,
-    as in `subspace_kernels`. `deviations` lead back from their space to the pixels.
+    as in `subspace_loops`. `deviations` lead back from their space to the pixels.
     """
     length, right = references.shape[2], references.shape[1] - 1
     left = (observations.shape[1] - start) // length - 2

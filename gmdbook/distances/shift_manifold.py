@@ -7,7 +7,8 @@ import numpy as np
 from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.products import dots_4_by_4
 from gmdbook.compute.simd import LANES, load, store
-from gmdbook.distances.base import Alignment, Distance, Metric
+from gmdbook.distances.base import Distance
+from gmdbook.distances.metric import Alignment, Metric
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric
 from gmdbook.errors import check_count

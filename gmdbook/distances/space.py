@@ -11,8 +11,8 @@ from gmdbook.compute.products import pack, product
 from gmdbook.compute.simd import LANES, aligned_empty, load, padded, store
 from gmdbook.errors import GmdbookError
 from gmdbook.images.channels import n_channels
-from gmdbook.inputs.arrays import Rows, Shape, even_sample
-from gmdbook.inputs.background import Background
+from gmdbook.inputs.arrays import Rows, Shape, as_numbers, check_rows, even_sample
+from gmdbook.inputs.background import Background, find_background
 from gmdbook.values import Record
 
 #: Squares of smaller differences vanish in float32.
@@ -67,7 +67,7 @@ class Space(Record):
         return dataclasses.replace(self, matrix=matrix.astype(np.float32), weights=None)
 
     def whitened(self, variances: Any) -> Self:
-        """The space of the Mahalanobis distance (1.20) for one variance, or one a dimension."""
+        """The space of the Mahalanobis distance (1.20) for one variance, or one per dimension."""
         weights = np.broadcast_to(np.asarray(variances, np.float64) ** -0.5, self.dimensions)
         gain = self.log_gain + float(np.log(weights).sum())
         weights = weights * (1 if self.weights is None else self.weights)
@@ -102,6 +102,27 @@ class Space(Record):
     def _factors(self) -> np.ndarray:
         ones = np.ones(self.dimensions, np.float32)
         return ones if self.weights is None else ones * self.weights
+
+
+def check_pair(
+    X: Any, references: Any, variances: Any = None, image_shape: Any = None, background: Any = None
+) -> tuple[np.ndarray, np.ndarray, Space]:
+    """The user's images and references as checked rows, and the space to compare them in."""
+    rows, shape = check_rows(X, image_shape)
+    stored, stored_shape = check_rows(references, image_shape, "references")
+    if rows.shape[1] != stored.shape[1] or (shape and stored_shape and shape != stored_shape):
+        raise GmdbookError(
+            f"X holds images of shape {shape or rows.shape[1:]}, but references holds "
+            f"{stored_shape or stored.shape[1:]}."
+        )
+    shape = shape or stored_shape
+    space = Space.around(stored, shape, find_background(stored, shape, background))
+    if variances is not None:
+        values = as_numbers("variances", variances).ravel()
+        if len(values) not in (1, rows.shape[1]) or not (np.isfinite(values) & (values > 0)).all():
+            raise GmdbookError(f"variances must be 1 or {rows.shape[1]} finite positive numbers.")
+        space = space.whitened(values)
+    return rows, stored, space
 
 
 @compiled

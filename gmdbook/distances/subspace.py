@@ -7,7 +7,7 @@ import numpy as np
 
 from gmdbook.compute.products import pack
 from gmdbook.compute.simd import LANES, aligned_empty, padded
-from gmdbook.distances.base import Metric
+from gmdbook.distances.metric import Metric
 from gmdbook.distances.principal_axes import principal_axes
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace_loops import (
@@ -86,7 +86,7 @@ class SubspaceMetric(Metric):
         dimensions = 48 if self.dimensions < 512 else 80
         return self.reduced(sample, dimensions) if self.dimensions >= 2.5 * dimensions else None
 
-    def guides(self, sample: np.ndarray) -> tuple[Metric, ...]:
+    def prefilters(self, sample: np.ndarray) -> tuple[Metric, ...]:
         # Directions on the observation's side cost no memory for the references.
         n_directions = max(self.n_observation, self.n_reference)
         points = self.reduced(sample, 32).with_directions(0, 0)

@@ -8,7 +8,8 @@ import numpy as np
 
 from gmdbook.compute.simd import aligned_empty, padded
 from gmdbook.compute.threads import blocks, map_threads
-from gmdbook.distances.base import Alignment, Distance
+from gmdbook.distances.base import Distance
+from gmdbook.distances.metric import Alignment
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric, map_stacks
 from gmdbook.errors import GmdbookError, check_choice, check_number

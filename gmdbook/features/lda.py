@@ -68,7 +68,7 @@ class LDA(Projection):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from `X`, (n, height, width) or (n, features), with labels `y` (n,)."""
+        """Learn from `X`, (n, height, width[, channels]) or (n, features), with labels `y` (n,)."""
         return self.fit_checked(check_training(X, y, sample_weight))
 
     def _fit(self, training: TrainingSet) -> None:

@@ -41,7 +41,7 @@ class PCA(Projection):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from `X`, (n, height, width) or (n, features)."""
+        """Learn from `X`, (n, height, width[, channels]) or (n, features)."""
         return self.fit_checked(check_unlabelled(X, sample_weight))
 
     def _fit(self, training: TrainingSet) -> None:

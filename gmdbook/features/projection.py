@@ -36,7 +36,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Project `X`, (n, height, width) or (n, features), to float32 (n, components)."""
+        """Project `X`, images or (n, features), to float32 (n, components)."""
         check_is_fitted(self)
         samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
         space = Space(self.mean_.astype(np.float32)).projected(self.components_)
@@ -50,11 +50,11 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return out
 
     def transform_tangents(self, tangents: Any) -> np.ndarray:
-        """Project directions (..., height, width) or (..., features): no mean is subtracted."""
+        """Project directions, which end in an image's shape or are flat. No mean is subtracted."""
         check_is_fitted(self)
         vectors = np.asarray(tangents, np.float32)
-        if self.image_shape_ and vectors.shape[-2:] == tuple(self.image_shape_):
-            vectors = vectors.reshape(*vectors.shape[:-2], -1)
+        if self.image_shape_ and vectors.shape[-len(self.image_shape_) :] == self.image_shape_:
+            vectors = vectors.reshape(*vectors.shape[: -len(self.image_shape_)], -1)
         if vectors.shape[-1:] != (self.n_features_in_,):
             wanted = self.image_shape_ or (self.n_features_in_,)
             raise GmdbookError(f"tangents must end in the shape {wanted}; got {vectors.shape}.")

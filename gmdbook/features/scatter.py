@@ -30,7 +30,7 @@ class Scatter:
 
     def discriminants(self, shrinkage: float, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Up to `count` leading eigenvectors of S_w⁻¹ S_b as rows, and their eigenvalues."""
-        # With one sample a class, the spread between the classes is the only scale there is.
+        # With one sample per class, the spread between the classes is the only scale there is.
         between = np.square(self._between).sum()
         scale = self._total if self._total > 1e-14 * between else between or 1.0
         return self._leading(max(shrinkage, 1e-9) * scale / len(self.mean), count)

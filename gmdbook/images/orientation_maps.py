@@ -1,6 +1,6 @@
 """Pooled gradient orientations, with sixteen images side by side, one in each lane of a vector.
 
-In that layout the kernels are fully vectorised at any image size.
+In that layout the compiled loops are fully vectorised at any image size.
 """
 
 import functools

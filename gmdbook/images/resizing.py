@@ -27,7 +27,7 @@ def check_size(size: Any) -> tuple[int, int | None]:
     height = check_count("size", sides[0])
     width = None if sides[1] is None else check_count("size", sides[1])
     if height * (width or 1) > MOST_PIXELS:
-        raise GmdbookError(f"size {size} is past the limit of {MOST_PIXELS:,} pixels an image.")
+        raise GmdbookError(f"size {size} is past the limit of {MOST_PIXELS:,} pixels per image.")
     return height, width
 
 

@@ -158,7 +158,7 @@ def tangent_vectors(
     tangents : any of "horizontal", "vertical", "rotation", "scaling", "diagonal", "axis",
         "thickness", "brightness" (additive) and "contrast" (multiplicative).
     derivative : "template" (Fig. 5.4), "sobel" or "central".
-    background : the grey value outside the images; by default that of their borders.
+    background : the value outside the images; by default that of their borders.
 
     Returns
     -------

@@ -1,28 +1,27 @@
-"""The one search engine: any distance, in blocks, on all threads, under a memory budget."""
+"""The search: any distance, in blocks, on all threads, under a memory budget."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
 from gmdbook.compute.budgets import BLOCK
-from gmdbook.compute.products import ROWS
-from gmdbook.compute.simd import padded
-from gmdbook.compute.threads import WORTH_THREADS, blocks, map_threads, thread_count
-from gmdbook.distances.base import Distance, Metric, check_distance
+from gmdbook.compute.threads import blocks
+from gmdbook.distances.base import Distance, check_distance
+from gmdbook.distances.metric import Metric
+from gmdbook.distances.prepared import Store, entries_below, no_limits, prepare_all
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric
 from gmdbook.errors import check_count
 from gmdbook.inputs.arrays import Rows, even_sample
-from gmdbook.search.prepared import Store, prepare_all
 from gmdbook.search.reduction import ClassScores, Kernels, add_tile, score_lists
-from gmdbook.search.selection import Nearest, entries_below, hide_own_group
+from gmdbook.search.selection import Nearest, hide_own_group
 
 #: With fewer references a bound saves less than it costs.
 _FEWEST_FOR_BOUND = 1024
 #: A listed pair costs about as much as this many pairs of a tile.
 _PAIR_PENALTY = 12
-#: Each guide passes on this many times what the next one keeps.
+#: Each prefilter passes on this many times what the next one keeps.
 _NARROWING = 4
 #: How far a tile's rounding may move the logarithm of a kernel.
 _TOLERATED_IN_LOG = 0.01
@@ -52,24 +51,11 @@ class Search:
         self.groups = np.arange(len(rows)) if groups is None else groups
         self._labels = np.zeros(len(rows), np.intp) if labels is None else labels
         self._store = Store(self.metric, rows, np.argsort(self._labels, kind="stable"))
-        self._helpers: list[Store] | None = None
+        self._cheaper: list[Store] | None = None
 
     def distances(self, rows: np.ndarray) -> np.ndarray:
         """Every distance: float32 (n, references)."""
-        out = np.empty((len(rows), len(self.rows)), np.float32)
-
-        def fill(part: slice) -> None:
-            observations = self.metric.observations(rows[part])
-            limits = _no_limits(len(observations))
-            rounding = self.metric.rounding(observations)
-            for shelf, tile in self._store.tiles(observations, limits):
-                self._measure_near_pairs(observations, rounding, shelf, tile)
-                columns = slice(shelf[0], shelf[-1] + 1) if (np.diff(shelf) == 1).all() else shelf
-                out[part, columns] = tile[:, : len(shelf)]
-
-        self._store.keep_for_tiles()
-        self._in_blocks(fill, len(rows), self._store.tile_height)
-        return out
+        return self._store.distances(rows)
 
     def pairs(self, rows: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """The distance of ``rows[i]`` to reference `j`, for listed pairs: float32 (pairs,)."""
@@ -78,7 +64,7 @@ class Search:
             chosen = np.flatnonzero((i >= part.start) & (i < part.stop))
             observations = prepare_all(self.metric.observations, rows[part])
             listed = i[chosen] - part.start, j[chosen]
-            out[chosen] = self._store.pairs(observations, *listed, _no_limits(len(observations)))
+            out[chosen] = self._store.pairs(observations, *listed, no_limits(len(observations)))
         return out
 
     def nearest(
@@ -94,7 +80,7 @@ class Search:
             distances[part], numbers[part] = found.result()
 
         if self.candidates is None:
-            self._in_blocks(fill, len(rows), first.tile_height)
+            self._store.in_blocks(fill, len(rows), first.tile_height)
             return distances, numbers
         length = min(max(count, self.candidates), len(self.rows))
         for part in blocks(len(rows), 4 * BLOCK // length):
@@ -112,73 +98,55 @@ class Search:
 
         def fill(part: slice) -> None:
             observations = self.metric.observations(rows[part])
-            limits, hidden = _no_limits(len(observations)), _part_of(exclude, part)
+            limits, hidden = no_limits(len(observations)), _part_of(exclude, part)
             rounding = self.metric.rounding(observations)
             rounding[rounding * sharpest < _TOLERATED_IN_LOG] = 0
-            for shelf, tile in self._tiles(self._store, observations, limits, hidden):
+            for block, tile in self._tiles(self._store, observations, limits, hidden):
                 if rounding.any():
-                    self._measure_near_pairs(observations, rounding, shelf, tile)
-                add_tile(scores.rows(part), tile, shelf, kernels)
+                    self._store.measure_near_pairs(observations, rounding, block, tile)
+                add_tile(scores.rows(part), tile, block, kernels)
 
         self._store.keep_for_tiles()
-        self._in_blocks(fill, len(rows), self._store.tile_height)
+        self._store.in_blocks(fill, len(rows), self._store.tile_height)
         return scores
 
     def rough_distances(self, row: np.ndarray) -> np.ndarray:
-        """One observation's distances (references,), by the first guide if there is a shortlist."""
+        """One observation's distances (references,), by the first prefilter if it shortlists."""
         if self.candidates is None:
             return self.distances(row[None])[0]
-        guide = self.warm()[0]
-        tiles = guide.tiles(guide.metric.observations(row[None]), _no_limits(1))
-        return np.concatenate([tile[0, : len(shelf)].copy() for shelf, tile in tiles])
+        prefilter = self.warm()[0]
+        tiles = prefilter.tiles(prefilter.metric.observations(row[None]), no_limits(1))
+        return np.concatenate([tile[0, : len(block)].copy() for block, tile in tiles])
 
     def warm(self) -> list[Store]:
-        """Prepare what `nearest` needs, and return the stores of its bound or its guides."""
-        if self._helpers is None:
+        """Prepare what `nearest` needs, and return the stores of its bound or its prefilters."""
+        if self._cheaper is None:
             metrics: list[Metric] = []
             if self.candidates is not None:
                 sample = self._sample()
                 plain = SubspaceMetric(self.metric.space)
-                metrics += self.metric.guides(sample) or plain.guides(sample)
+                metrics += self.metric.prefilters(sample) or plain.prefilters(sample)
             elif len(self.rows) >= _FEWEST_FOR_BOUND:
                 metrics += filter(None, [self.metric.bound(self._sample())])
-            helpers = [Store(metric, self.rows) for metric in metrics]
-            first, *later = [*helpers, self._store]
+            cheaper = [Store(metric, self.rows) for metric in metrics]
+            first, *later = [*cheaper, self._store]
             self._store.keep_for_pairs()
             first.keep_for_tiles()
             for store in later:
                 store.keep_for_pairs()
-            self._helpers = helpers
-        return self._helpers
+            self._cheaper = cheaper
+        return self._cheaper
 
     def _sample(self) -> np.ndarray:
         return self.rows[even_sample(len(self.rows), 512)]
 
-    def _in_blocks(self, fill: Callable[[slice], None], count: int, height: int) -> None:
-        if count * len(self.rows) * self.metric.cost > WORTH_THREADS:
-            # Equal blocks, a multiple of the threads, let all threads end together.
-            n_blocks = padded(-(-count // max(1, height)), thread_count())
-            size = -(-count // n_blocks)
-            height = min(height, padded(size, ROWS) if size > 2 * ROWS else size)
-        map_threads(fill, blocks(count, height), "Searching")
-
     def _tiles(
         self, store: Store, observations: np.ndarray, limits: np.ndarray, exclude: np.ndarray | None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for shelf, tile in store.tiles(observations, limits):
+        for block, tile in store.tiles(observations, limits):
             if exclude is not None:
-                hide_own_group(tile, self.groups[shelf], exclude)
-            yield shelf, tile
-
-    def _measure_near_pairs(
-        self, observations: np.ndarray, rounding: np.ndarray, shelf: np.ndarray, tile: np.ndarray
-    ) -> None:
-        """Cancellation swamps the products of near pairs, so replace those in `tile`."""
-        near = entries_below(tile, 100 * rounding)
-        if len(near):
-            i, columns = np.divmod(near, tile.shape[1])
-            limits = _no_limits(len(observations))
-            tile[i, columns] = self._store.pairs(observations, i, shelf[columns], limits)
+                hide_own_group(tile, self.groups[block], exclude)
+            yield block, tile
 
     def _nearest_exact(self, rows: np.ndarray, count: int, exclude: np.ndarray | None) -> Nearest:
         observations = self.metric.observations(rows)
@@ -211,20 +179,20 @@ class Search:
         def measure(i: np.ndarray, j: np.ndarray) -> None:
             best.add_pairs(i, j, self._store.pairs(observations, i, j, best.limits))
 
-        for shelf, tile in self._tiles(bound, lower, best.limits, exclude):
+        for block, tile in self._tiles(bound, lower, best.limits, exclude):
             # The most promising pairs come first, to bring the limits down.
             seeds = Nearest(len(tile), count)
             seeds.limits[:] = reach()
-            seeds.add_tile(tile, np.arange(len(shelf)))
+            seeds.add_tile(tile, np.arange(len(block)))
             columns = seeds.result()[1]
             i, columns = np.nonzero(columns >= 0)[0].copy(), columns[columns >= 0]
-            measure(i, shelf[columns])
+            measure(i, block[columns])
             tile[i, columns] = np.inf
-            # The others wait, since later shelves lower the limits further.
+            # The others wait, since later blocks lower the limits further.
             places = entries_below(tile, reach())
             i, columns = np.divmod(places, tile.shape[1])
-            waiting.append((i, shelf[columns], tile.ravel()[places]))
-            if shelf is bound.shelves[-1] or sum(len(i) for i, *_ in waiting) > BLOCK:
+            waiting.append((i, block[columns], tile.ravel()[places]))
+            if block is bound.blocks[-1] or sum(len(i) for i, *_ in waiting) > BLOCK:
                 i, j, bounds = map(np.concatenate, zip(*waiting, strict=True))
                 open_pairs = bounds < reach()[i]
                 budget -= open_pairs.sum()
@@ -235,7 +203,7 @@ class Search:
         return best
 
     def _shortlists(self, rows: np.ndarray, length: int, exclude: np.ndarray | None) -> np.ndarray:
-        """Each row's `length` most promising references, best first, by the guides in turn."""
+        """Each row's `length` most promising references, best first, by the prefilters in turn."""
         first, *later = self.warm()
         lists = np.empty((len(rows), length), np.intp)
 
@@ -243,14 +211,14 @@ class Search:
             size = length * _NARROWING ** len(later)
             best = Nearest(part.stop - part.start, min(size, len(self.rows)))
             lower = first.metric.observations(rows[part])
-            for shelf, tile in self._tiles(first, lower, best.limits, _part_of(exclude, part)):
-                best.add_tile(tile, shelf)
-            for guide in later:
+            for block, tile in self._tiles(first, lower, best.limits, _part_of(exclude, part)):
+                best.add_tile(tile, block)
+            for prefilter in later:
                 size //= _NARROWING
-                best = _rank(guide, rows[part], best.result()[1], size)
+                best = _rank(prefilter, rows[part], best.result()[1], size)
             lists[part] = best.result()[1]
 
-        self._in_blocks(fill, len(rows), first.tile_height)
+        self._store.in_blocks(fill, len(rows), first.tile_height)
         return lists
 
     def _rank_lists(
@@ -267,7 +235,7 @@ class Search:
             distances[chosen], numbers[chosen] = found.result()
 
         height = self._store.tile_height if self._store.fits else self._store.batch
-        self._in_blocks(fill, len(rows), min(height, BLOCK // lists.shape[1]))
+        self._store.in_blocks(fill, len(rows), min(height, BLOCK // lists.shape[1]))
 
 
 def _rank(store: Store, rows: np.ndarray, lists: np.ndarray, count: int) -> Nearest:
@@ -281,10 +249,6 @@ def _rank(store: Store, rows: np.ndarray, lists: np.ndarray, count: int) -> Near
         i, j = np.nonzero(batch >= 0)[0].copy(), batch[batch >= 0]
         best.add_pairs(i, j, store.pairs(observations, i, j, best.limits))
     return best
-
-
-def _no_limits(count: int) -> np.ndarray:
-    return np.full(count, np.inf, np.float32)
 
 
 def _part_of(exclude: np.ndarray | None, part: slice) -> np.ndarray | None:

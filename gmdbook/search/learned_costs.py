@@ -25,7 +25,7 @@ def learn_distortion_costs(
     distance: Distortion = Distortion(),
     *,
     image_shape: Shape | None = None,
-    background: float | None = None,
+    background: Any = None,
 ) -> Distortion:
     """`distance` with the ``costs`` (5.17) that its moves earn between images of one class.
 
@@ -82,7 +82,7 @@ def _nearest_in_class(
 def _surprises(
     distance: Distortion, space: Space, images: np.ndarray, matches: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """-log p(s) over (down, right) with its least at zero, and what moving gains a pixel."""
+    """-log p(s) over (down, right) with its least at zero, and what moving gains per pixel."""
     metric = DistortionMetric(space, distance)
     n_moves = len(metric.displacements)
 

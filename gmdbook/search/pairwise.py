@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 
 from gmdbook.compute.threads import interruptible
-from gmdbook.distances.base import Alignment, Distance
+from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
-from gmdbook.distances.space import Space
+from gmdbook.distances.metric import Alignment
+from gmdbook.distances.space import check_pair
 from gmdbook.errors import GmdbookError
 from gmdbook.images.channels import image_dims
-from gmdbook.inputs.arrays import Shape, as_array, as_numbers, check_rows
-from gmdbook.inputs.background import find_background
+from gmdbook.inputs.arrays import Shape, as_array
 from gmdbook.search.blocked import Search
 
 
@@ -23,15 +23,15 @@ def pairwise_distances(
     *,
     variances: Any = None,
     image_shape: Shape | None = None,
-    background: float | None = None,
+    background: Any = None,
 ) -> np.ndarray:
     """The squared distance from every image to every reference.
 
     Parameters
     ----------
     X, references : n and m images (height, width[, channels]), or flat with `image_shape`.
-    variances : one, or one a pixel, that divides the squared differences (1.20).
-    background : the grey value outside the images; by default that of the references' borders.
+    variances : one, or one per pixel, that divides the squared differences (1.20).
+    background : the value outside the images; by default that of the references' borders.
 
     Returns
     -------
@@ -42,8 +42,8 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 0]], [[3, 4], [0, 2]], variances=[1, 4])
     array([[13.,  1.]], dtype=float32)
     """
-    rows, search = _prepare(X, references, distance, variances, image_shape, background)
-    return search.distances(rows)
+    rows, stored, space = check_pair(X, references, variances, image_shape, background)
+    return Search(distance, stored, space).distances(rows)
 
 
 def paired_distances(
@@ -54,7 +54,7 @@ def paired_distances(
     *,
     variances: Any = None,
     image_shape: Shape | None = None,
-    background: float | None = None,
+    background: Any = None,
 ) -> np.ndarray:
     """The squared distances of listed pairs: float32 (p,).
 
@@ -66,8 +66,8 @@ def paired_distances(
     >>> paired_distances([[0, 0]], [[3, 4], [0, 2]], pairs=[(0, 1)])
     array([4.], dtype=float32)
     """
-    rows, search = _prepare(X, references, distance, variances, image_shape, background)
-    counts = len(rows), len(search.rows)
+    rows, stored, space = check_pair(X, references, variances, image_shape, background)
+    search, counts = Search(distance, stored, space), (len(rows), len(stored))
     if pairs is None and counts[0] != counts[1]:
         raise GmdbookError(f"X has {counts[0]} images and references {counts[1]}: give pairs.")
     listed = np.arange(counts[0]).repeat(2).reshape(-1, 2) if pairs is None else np.asarray(pairs)
@@ -85,7 +85,7 @@ def align(
     distance: Distance = Euclidean(),
     *,
     variances: Any = None,
-    background: float | None = None,
+    background: Any = None,
 ) -> xr.Dataset:
     """Show how `distance` fits one `reference` to one `image`, both (height, width[, channels]).
 
@@ -106,9 +106,10 @@ def align(
         raise GmdbookError(
             "image and reference must each be one image, (height, width[, channels])."
         )
-    rows, search = _prepare(one, other, distance, variances, None, background)
-    fit = interruptible(search.metric.align, rows[0], search.rows[0])
-    shown = alignment_dataset(rows[0], search.rows[0], fit, search.metric.space.image_shape)
+    rows, stored, space = check_pair(one, other, variances, None, background)
+    search = Search(distance, stored, space)
+    fit = interruptible(search.metric.align, rows[0], stored[0])
+    shown = alignment_dataset(rows[0], stored[0], fit, space.image_shape)
     return shown.assign(distance=search.distances(rows).item())
 
 
@@ -132,23 +133,3 @@ def alignment_dataset(
         "displacement": shaped((*dims, "axis"), fit.displacement, image_shape and image_shape[:2]),
     }
     return xr.Dataset(arrays, {"axis": ["down", "right"]})
-
-
-def _prepare(
-    X: Any, references: Any, distance: Distance, variances: Any, image_shape: Any, background: Any
-) -> tuple[np.ndarray, Search]:
-    rows, shape = check_rows(X, image_shape)
-    stored, stored_shape = check_rows(references, image_shape, "references")
-    if rows.shape[1] != stored.shape[1] or (shape and stored_shape and shape != stored_shape):
-        raise GmdbookError(
-            f"X holds images of shape {shape or rows.shape[1:]}, but references holds "
-            f"{stored_shape or stored.shape[1:]}."
-        )
-    shape = shape or stored_shape
-    space = Space.around(stored, shape, find_background(stored, shape, background))
-    if variances is not None:
-        values = as_numbers("variances", variances).ravel()
-        if len(values) not in (1, rows.shape[1]) or not (np.isfinite(values) & (values > 0)).all():
-            raise GmdbookError(f"variances must be 1 or {rows.shape[1]} finite positive numbers.")
-        space = space.whitened(values)
-    return rows, Search(distance, stored, space)

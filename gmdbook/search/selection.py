@@ -112,21 +112,6 @@ def _add_pairs(
 
 
 @compiled
-def entries_below(tile: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """The flat positions of the entries of `tile` that are less than their row's limit."""
-    width = tile.shape[1]
-    found, count = np.empty(tile.size, np.int64), 0
-    for n in range(len(tile)):
-        for start in range(n * width, (n + 1) * width, LANES):
-            lanes = less_bits(load(tile, start), limits[n])
-            while lanes:
-                found[count] = start + trailing_zeros(lanes)
-                count += 1
-                lanes &= lanes - 1
-    return found[:count]
-
-
-@compiled
 def hide_own_group(tile: np.ndarray, groups: np.ndarray, exclude: np.ndarray) -> None:
     """Set to infinity each entry whose column's group is its row's `exclude`."""
     for n, own in enumerate(exclude):

@@ -9,9 +9,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gmdbook.compute.budgets import LARGE_BLOCK
 from gmdbook.compute.threads import blocks, map_threads, thread_count
-from gmdbook.distances.base import Alignment, Distance
+from gmdbook.distances.base import Distance
 from gmdbook.distances.distortion import Distortion, DistortionMetric
 from gmdbook.distances.euclidean import Euclidean
+from gmdbook.distances.metric import Alignment
 from gmdbook.distances.space import Space
 from gmdbook.inputs.background import Background
 from gmdbook.inputs.ragged import widths_of

@@ -156,3 +156,18 @@ def test_the_likelihood_rule_trusts_the_copy_that_fits(digits, weights):
 def test_the_likelihood_rule_needs_densities(digits):
     with pytest.raises(gb.GmdbookError, match=r"likelihood.*NeighborsClassifier"):
         gb.VirtualData(gb.NeighborsClassifier(), rule="likelihood").fit(*digits[:2])
+
+
+def test_other_settings_answer_as_a_new_fit_and_leave_the_model_alone(digits):
+    X, y, X_test = digits[0][:100], digits[1][:100], digits[2][:10]
+    model = gb.VirtualData(gb.MixtureClassifier(2)).fit(X, y)
+    before = model.predict_proba(X_test)
+    settings = {"test": gb.Scalings(), "weights": [2, 1, 1], "temperature": 3}
+    changed = model.with_settings(**settings, classifier__n_densities=1)
+    fresh = gb.VirtualData(gb.MixtureClassifier(1), **settings).fit(X, y)
+    np.testing.assert_allclose(
+        changed.predict_proba(X_test), fresh.predict_proba(X_test), atol=1e-4
+    )
+    np.testing.assert_array_equal(model.predict_proba(X_test), before)
+    with pytest.raises(gb.GmdbookError, match="train needs a new fit"):
+        model.with_settings(train=None)

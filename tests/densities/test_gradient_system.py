@@ -4,7 +4,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import gmdbook as gb
-from gmdbook.search import prepared as store
+from gmdbook.distances import prepared as store
 
 DISTANCES = [
     gb.Euclidean(),
@@ -115,7 +115,7 @@ def test_a_valley_is_one_equilibrium(digits):
 def test_patterns_past_the_memory_budget_give_the_same_runs(digits, monkeypatch):
     expected = pulses(digits, gb.Tangent(), 200)[0].recall(digits[2][:8])
     monkeypatch.setattr(store, "KEPT_REFERENCE_BYTES", 0)
-    monkeypatch.setattr(store, "_SHELF_BYTES", 0)
+    monkeypatch.setattr(store, "_BLOCK_BYTES", 0)
     found = pulses(digits, gb.Tangent(), 200)[0].recall(digits[2][:8])
     np.testing.assert_allclose(found, expected, atol=1e-4)
 

@@ -97,7 +97,7 @@ def test_limits_are_named(digits, model, message):
 @pytest.mark.parametrize(
     "model", [gb.PCA(3, whiten=True), gb.LDA(), gb.LDA(pseudoclasses=3)], ids=repr
 )
-def test_constant_data_and_one_image_a_class(digits, model):
+def test_constant_data_and_one_image_per_class(digits, model):
     for X in (np.ones((10, 4, 4)), digits[0][:10]):
         assert np.isfinite(model.fit_transform(X, np.arange(10))).all()
 

@@ -5,9 +5,9 @@ import pytest
 from scipy.special import logsumexp
 
 import gmdbook as gb
+from gmdbook.distances import prepared as store
 from gmdbook.distances.space import Space
 from gmdbook.search import blocked as search_module
-from gmdbook.search import prepared as store
 from gmdbook.search.blocked import Search
 from gmdbook.search.reduction import Kernels
 from gmdbook.search.selection import Nearest
@@ -30,10 +30,10 @@ def searching(images, distance, **options):
 
 @pytest.fixture(params=["roomy", "tight"])
 def memory(request, monkeypatch):
-    """Run once as usual, and once with nothing kept, small shelves and early flushes."""
+    """Run once as usual, and once with nothing kept, small blocks and early flushes."""
     if request.param == "tight":
         monkeypatch.setattr(store, "KEPT_REFERENCE_BYTES", 0)
-        monkeypatch.setattr(store, "_SHELF_BYTES", 1 << 17)
+        monkeypatch.setattr(store, "_BLOCK_BYTES", 1 << 17)
         monkeypatch.setattr(search_module, "BLOCK", 3000)
 
 
@@ -58,8 +58,8 @@ def test_a_bound_never_exceeds_its_distance(digits, distance):
     (bound,) = search.warm()
     rows = digits[2][:50].reshape(50, -1).copy()
     everything, limits = search.distances(rows), np.full(50, np.inf, np.float32)
-    for shelf, tile in bound.tiles(bound.metric.observations(rows), limits):
-        assert (tile[:, : len(shelf)] <= everything[:, shelf] * 1.0001 + 1e-4).all()
+    for block, tile in bound.tiles(bound.metric.observations(rows), limits):
+        assert (tile[:, : len(block)] <= everything[:, block] * 1.0001 + 1e-4).all()
 
 
 def test_a_shortlist_nearly_always_holds_the_nearest(digits, memory):

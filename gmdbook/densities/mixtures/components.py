@@ -124,7 +124,7 @@ class Components(Record):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Stage(Record):
-    """Where a splitting run stood with up to `limit` densities a class.
+    """Where a splitting run stood with up to `limit` densities per class.
 
     ``history`` is the mean log-likelihood of a sample before each of the stage's EM steps.
     """

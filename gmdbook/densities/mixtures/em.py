@@ -20,7 +20,7 @@ from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
 from gmdbook.inputs.training import TrainingSet
 
-#: The most densities a class that "auto" tries.
+#: The most densities per class that "auto" tries.
 MOST_TRIED = 4096
 #: Discriminative splitting doubles the densities in this many rounds.
 _ROUNDS = 3
@@ -79,7 +79,7 @@ class Trainer:
         means, variances = class_variances(training, space)
         self._shares = np.bincount(training.labels, training.weights) / training.weights.sum()
         pooled = np.average(variances, axis=0, weights=self._shares)
-        # With one sample a class, the spread between the classes is the only scale there is.
+        # With one sample per class, the spread between the classes is the only scale there is.
         scale = pooled.mean() or means.var(axis=0).mean() or 1.0
         unit = 1.0
         if space.weights is None:
@@ -96,7 +96,7 @@ class Trainer:
         self._generator = make_generator(plan.random_state)
 
     def stages(self, limit: int, log_priors: np.ndarray | None = None) -> Iterator[Stage]:
-        """Yield the mixtures with up to 1, 2, 4 ... `limit` densities a class.
+        """Yield the mixtures with up to 1, 2, 4 ... `limit` densities per class.
 
         With `log_priors`, splitting is discriminative, and the limits are means over the classes.
         """
@@ -158,7 +158,7 @@ class Trainer:
         converged = False
         for _ in progress(range(self.plan.max_iter), "Training", self.plan.max_iter):
             likelihood, components = self.step(components, self.plan.maximum_approximation)
-            # One density a class has no hidden assignments, so one step is exact.
+            # One density per class has no hidden assignments, so one step is exact.
             converged = len(components) == len(self._means) or bool(
                 history and abs(likelihood - history[-1]) < self.plan.tol
             )

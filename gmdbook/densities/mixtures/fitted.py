@@ -62,7 +62,7 @@ class FittedMixture(Estimator):
 
     @property
     def stage_sizes_(self) -> list[int]:
-        """The limit on the densities (a class) at each stage that was kept."""
+        """The limit on the densities (per class) at each stage that was kept."""
         return [stage.limit for stage in self.stages_]
 
     @property

@@ -41,7 +41,7 @@ class GaussianMixture(DensityMixin, FittedMixture):
         With `means_init`, `init` and `n_densities` are not used.
     warm_start : whether a further `fit` carries on from the fitted mixture.
     random_state : the seed.
-    image_shape : (height, width), for flat input to "n1" and "n2".
+    image_shape : (height, width[, channels]), for flat input to "n1" and "n2".
 
     Attributes
     ----------
@@ -96,7 +96,7 @@ class GaussianMixture(DensityMixin, FittedMixture):
     @all_or_nothing
     @serial_blas()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from `X`, (n, features) or (n, height, width)."""
+        """Learn from `X`, (n, features) or (n, height, width[, channels])."""
         training = check_unlabelled(X, sample_weight, self.image_shape)
         check_choice("pooled", self.pooled, (True, False))
         plan = self._plan(pooling="global" if self.pooled else "none", floor_by_feature=True)

@@ -96,7 +96,7 @@ class Samples:
     ) -> list[tuple[int, _Result]]:
         """Each ``(label, function(label, spans))``, for about `pieces` pieces of the classes.
 
-        `cost` is the multiply-adds a sample. The pieces do not depend on the thread count, so
+        `cost` is the multiply-adds per sample. The pieces do not depend on the thread count, so
         neither do sums over them. With `joined`, small work takes one call for each class.
         """
         size = max(_LEAST_PIECE, self._block // 2, len(self) // pieces)

@@ -56,7 +56,7 @@ def tangent_covariance(samples: Samples, tangents: Tangent, full: bool) -> np.nd
 def class_tangents(samples: Samples, single: Components, count: int) -> np.ndarray:
     """The directions in which each class varies most, measured against the pooled covariance.
 
-    `single` has one density a class. The result is (classes, count, features), in the input's
+    `single` has one density per class. The result is (classes, count, features), in the input's
     units, and maximises (7.30).
     """
     dimensions = single.space.dimensions
@@ -88,7 +88,7 @@ class LocalTangents(TangentSource):
 
     Parameters
     ----------
-    X, y : the training images (n, height, width) or (n, features), and their labels.
+    X, y : the training images (n, height, width[, channels]) or (n, features), and their labels.
     n_tangents : how many directions.
     n_neighbors : how many differences they are estimated from.
 

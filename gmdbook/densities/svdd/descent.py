@@ -18,12 +18,12 @@ from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.densities.references import References
 from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
+from gmdbook.distances.prepared import Store, entries_below, prepare_all
 from gmdbook.distances.subspace_loops import orthonormalise
 from gmdbook.distances.tangent import Tangent
 from gmdbook.errors import GmdbookError
 from gmdbook.inputs.arrays import Rows
-from gmdbook.search.prepared import Store, prepare_all
-from gmdbook.search.selection import entries_below, hide_own_group
+from gmdbook.search.selection import hide_own_group
 
 #: A well whose term is smaller than the largest by this, in logarithms, is left out.
 NEGLIGIBLE = 18.0
@@ -87,7 +87,7 @@ class Descent:
 
     def distances(self, states: np.ndarray) -> np.ndarray:
         """From `states` to all patterns: (n, patterns)."""
-        return np.hstack([tile[:, : len(shelf)].copy() for shelf, tile in self._tiles(states)])
+        return np.hstack([tile[:, : len(block)].copy() for block, tile in self._tiles(states)])
 
     def pull(self, states: np.ndarray, exclude: np.ndarray | None = None) -> Pull:
         """The step from each of `states`. `exclude` (n,) hides the patterns of that group."""
@@ -96,8 +96,8 @@ class Descent:
         totals = np.tile([-np.inf, 0, 0], (count, 1))
 
         def fill(part: slice) -> None:
-            for shelf, tile in self._tiles(states[part]):
-                span = slice(shelf[0], shelf[-1] + 1)
+            for block, tile in self._tiles(states[part]):
+                span = slice(block[0], block[-1] + 1)
                 if exclude is not None:
                     hide_own_group(tile, self._groups[span], exclude[part])
                 if self._stacks is None:

@@ -34,8 +34,8 @@ class SVDD(OutlierMixin, Estimator):
     C : the price of leaving an image outside, at least 1/N. At most 1/C images are left outside,
         so ``C = 1 / (0.05 * N)`` rejects up to 5% of them, and from 1 on none.
     tol : the relative error allowed in the optimality conditions.
-    image_shape : (height, width), for flat input.
-    background : the grey value outside the images; by default that of their borders.
+    image_shape : (height, width[, channels]), for flat input.
+    background : the value outside the images; by default that of their borders.
 
     Attributes
     ----------
@@ -60,7 +60,7 @@ class SVDD(OutlierMixin, Estimator):
         *,
         tol: float = 1e-4,
         image_shape: Shape | None = None,
-        background: float | None = None,
+        background: Any = None,
     ) -> None:
         self.distance = distance
         self.q = q
@@ -71,7 +71,7 @@ class SVDD(OutlierMixin, Estimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Enclose images `X`, (n, height, width) or (n, features). A weight multiplies C."""
+        """Enclose `X`, (n, height, width[, channels]) or (n, features). A weight multiplies C."""
         q, tol = check_q(self.q), check_number("tol", self.tol, above=0, most=1)
         labels = np.zeros(len(as_samples(X)[0]), int)
         training = check_training(X, labels, sample_weight, self.image_shape, self.background)

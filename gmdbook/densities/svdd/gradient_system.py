@@ -77,7 +77,7 @@ class GradientSystem(Record):
         distance: Distance = Euclidean(),
         *,
         image_shape: Shape | None = None,
-        background: float | None = None,
+        background: Any = None,
     ) -> Self:
         """The memory (P5), ``V(x) = Σ weightsₙ (1 - exp(-d(x, xₙ) / 2σₙ²))``.
 

@@ -12,7 +12,6 @@ from gmdbook.experiments.recipes.usps_systems import (
     DENSITIES,
     FEW,
     SINGLE,
-    adjusted,
     along_stages,
     best_lda_system,
     both_tests,
@@ -22,7 +21,6 @@ from gmdbook.experiments.recipes.usps_systems import (
     lda_mixture,
     mixture,
     tested,
-    unshifted,
     usps_recipe,
 )
 
@@ -159,7 +157,9 @@ def density_count() -> Iterator[Cell]:
     model = fit_virtual(lda_mixture(2048, FEW), "9", pad=True)
     published = {1: (None, None, 13.1, 11.7), 1024: (None, None, 4.5, 3.4)}
     for size in model.classifier_.stage_sizes_:
-        for cell in both_tests(adjusted(model, n_densities=size), "9", published.get(size)):
+        for cell in both_tests(
+            model.with_settings(classifier__n_densities=size), "9", published.get(size)
+        ):
             yield cell.at(densities=10 * size)
 
 
@@ -188,7 +188,7 @@ def diagonal_or_full(covariance: str) -> Iterator[Cell]:
 @boosting.step()
 def boosted() -> Iterator[Cell]:
     plain = best_lda_system()
-    yield tested(unshifted(plain), published=4.5).at(approach="mixtures, 9-1")
+    yield tested(plain.with_settings(test=None), published=4.5).at(approach="mixtures, 9-1")
     X, y, X_test, y_test = lda_features(pad=False)
     member = lda_mixture(DENSITIES["9"], None, covariance="spherical")
     model = AdaBoostClassifier(member, n_estimators=10, random_state=0)

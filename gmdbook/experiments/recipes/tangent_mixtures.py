@@ -15,7 +15,6 @@ from gmdbook.experiments.recipes.usps_systems import (
     DENSITIES,
     FEW,
     SINGLE,
-    adjusted,
     along_stages,
     best_lda_system,
     both_tests,
@@ -83,8 +82,14 @@ def variance_and_distance() -> Iterator[Cell]:
         rows = {
             "baseline": (baseline, (8.0, 6.6, 6.4, 6.0)),
             "tangent variance": (model, (6.4, 4.8, 4.5, 4.3)),
-            "tangent distance": (adjusted(model, distance=_WITH_CONTRAST), (3.9, 3.6, 3.4, 2.9)),
-            "tangent distance, no contrast": (adjusted(model, distance=Tangent()), None),
+            "tangent distance": (
+                model.with_settings(classifier__distance=_WITH_CONTRAST),
+                (3.9, 3.6, 3.4, 2.9),
+            ),
+            "tangent distance, no contrast": (
+                model.with_settings(classifier__distance=Tangent()),
+                None,
+            ),
         }
         for approach, (fitted, published) in rows.items():
             for cell in both_tests(fitted, train, published, _NOTES.get(approach)):
@@ -112,7 +117,7 @@ def two_variances() -> Iterator[Cell]:
     model = mixture(DENSITIES["9"], variance_floor=0.01, tangent_variance=0.5)
     fitted = fit_virtual(model, "9", pad=True)
     for variance, share in (("empirical", 0.0), ("tangent", 0.5)):
-        for cell in along_stages(adjusted(fitted, tangent_variance=share)):
+        for cell in along_stages(fitted.with_settings(classifier__tangent_variance=share)):
             yield cell.at(variance=variance)
 
 

@@ -1,6 +1,5 @@
 """The mixture systems that several USPS recipes share, and how they are tested."""
 
-import copy
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -17,14 +16,14 @@ from gmdbook.experiments.variants import adapted
 from gmdbook.features.lda import LDA
 from gmdbook.images.transformations import Shifts
 
-#: The densities a class, for one and for nine copies of each image: about seven images a density.
+#: The densities per class, for one and for nine copies of each image: one for about seven images.
 DENSITIES = {"1": 128, "9": 1024}
 CHOSEN = (
     "Floors, shrinkage and tangents were chosen by training on a third to two thirds of the "
     "training images and validating on the others. For 1-9, the temperature and p(α) of (6.4) are "
     "chosen on the last third as the recipe runs."
 )
-#: LDA's shrinkage for one density a class, for a few, and for many.
+#: LDA's shrinkage for one density per class, for a few, and for many.
 SINGLE, FEW, MANY = 0.01, 1.0, 3.0
 #: p(α) over the nine shifts: uniform, or binomial along each axis. The unshifted image is first.
 _SHIFT_PRIORS = (np.ones(9), np.array([4.0, 1, 2, 1, 2, 2, 1, 2, 1]))
@@ -78,25 +77,12 @@ def with_validated_votes(model: VirtualData) -> VirtualData:
     trial = clone(model).fit(X[:kept], y[:kept])
 
     def accuracy(choice: tuple[np.ndarray, int]) -> float:
-        trial.weights_, trial.temperature = choice[0] / choice[0].sum(), choice[1]
-        return trial.score(X[kept:], y[kept:])
+        return trial.with_settings(weights=choice[0], temperature=choice[1]).score(
+            X[kept:], y[kept:]
+        )
 
     weights, temperature = max(itertools.product(_SHIFT_PRIORS, (1, 4, 16, 64)), key=accuracy)
     return clone(model).set_params(weights=weights, temperature=temperature).fit(X, y)
-
-
-def adjusted(model: VirtualData, **settings: Any) -> VirtualData:
-    """A fitted `model` whose mixture has other settings, without training again."""
-    other = copy.copy(model)
-    other.classifier = other.classifier_ = model.classifier_.with_settings(**settings)
-    return other
-
-
-def unshifted(model: VirtualData) -> VirtualData:
-    """A fitted `model` that judges each test image alone, on the same canvas."""
-    other = copy.copy(model)
-    other.test, other.test_variants_, other.weights_ = None, model.test_variants_[:1], np.ones(1)
-    return other
 
 
 def tested(model: Any, **fields: Any) -> Cell:
@@ -110,16 +96,18 @@ def both_tests(
 ) -> Iterator[Cell]:
     """A cell without virtual test samples and one with. `published` follows `COPIES`."""
     voting = with_validated_votes(VirtualData(model.classifier, None)) if train == "1" else model
-    for test, judge in (("1", unshifted(model)), ("9", voting)):
+    for test, system in (("1", model.with_settings(test=None)), ("9", voting)):
         copies = f"{train}-{test}"
         figure = published and published[COPIES.index(copies)]
-        yield tested(judge, published=figure, note=(notes or {}).get(copies, "")).at(copies=copies)
+        yield tested(system, published=figure, note=(notes or {}).get(copies, "")).at(copies=copies)
 
 
 def along_stages(model: VirtualData) -> Iterator[Cell]:
     """A cell for each stage of a fitted mixture, without virtual test samples."""
     for size in model.classifier_.stage_sizes_:
-        yield tested(unshifted(adjusted(model, n_densities=size))).at(densities=10 * size)
+        yield tested(model.with_settings(test=None, classifier__n_densities=size)).at(
+            densities=10 * size
+        )
 
 
 def lda_features(

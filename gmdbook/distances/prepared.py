@@ -4,15 +4,26 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gmdbook.compute.budgets import CACHE_BYTES, EXPANDED_CHUNK_BYTES, KEPT_REFERENCE_BYTES
+from gmdbook.compute.jit import compiled
 from gmdbook.compute.products import COLUMNS, ROWS
-from gmdbook.compute.simd import aligned_empty, padded
-from gmdbook.compute.threads import STEP_COST, blocks, checkpoint, map_threads
-from gmdbook.distances.base import Metric
+from gmdbook.compute.simd import LANES, aligned_empty, less_bits, load, padded
+from gmdbook.compute.threads import (
+    STEP_COST,
+    WORTH_THREADS,
+    blocks,
+    checkpoint,
+    map_threads,
+    thread_count,
+)
+from gmdbook.distances.metric import Metric
 from gmdbook.inputs.arrays import Rows, RowSubset
 
-_SHELF_BYTES = 16 << 20
+#: A packed block of references stays in the cache that the cores share.
+_BLOCK_BYTES = 16 << 20
+#: With fewer multiply-adds in a tile, Python's share of its time would show.
 _LEAST_TILE_COST = 1.5e8
 
 
@@ -34,9 +45,9 @@ def prepare_all(prepare: Callable[[np.ndarray], np.ndarray], rows: Rows) -> np.n
 
 
 class Store:
-    """The references `rows` under `metric`, for listed pairs and, shelf by shelf, for tiles.
+    """The references `rows` under `metric`, for listed pairs and, block by block, for tiles.
 
-    A *shelf* is a run of `order` that is packed for the metric's tiles.
+    A block is a run of `order`. A tile holds the distances from some observations to one block.
     """
 
     def __init__(self, metric: Metric, rows: Rows, order: np.ndarray | None = None) -> None:
@@ -47,16 +58,16 @@ class Store:
         self.batch = max(1, EXPANDED_CHUNK_BYTES // metric.observations(rows[:1]).nbytes)
         # Packing on demand pays only if many observations share it.
         height = min(self.batch, 16 * ROWS if self.fits else 128 * ROWS)
-        width = min(4096, _SHELF_BYTES // self._bytes, STEP_COST / metric.cost / height)
+        width = min(4096, _BLOCK_BYTES // self._bytes, STEP_COST / metric.cost / height)
         # Products are fastest on whole blocks of columns, which megapixel images cannot afford.
-        least = COLUMNS if COLUMNS * self._bytes <= 4 * _SHELF_BYTES else 1
+        least = COLUMNS if COLUMNS * self._bytes <= 4 * _BLOCK_BYTES else 1
         width = max(least, int(width) // least * least)
         # Python's share of a tile holds the GIL, so cheap tiles are made taller.
         row_cost = metric.cost * min(width, len(rows))
         height = max(height, min(self.batch, 64 * ROWS, int(_LEAST_TILE_COST / row_cost)))
         self.tile_height = max(1, min(height, int(8 * STEP_COST / row_cost)))
         order = np.arange(len(rows)) if order is None else order
-        self.shelves = [order[part] for part in blocks(len(rows), width)]
+        self.blocks = [order[part] for part in blocks(len(rows), width)]
         self._listed: np.ndarray | None = None
         self._packed: list[Any] | None = None
 
@@ -66,26 +77,26 @@ class Store:
             self._listed = prepare_all(self.metric.references, self.rows)
 
     def keep_for_tiles(self) -> None:
-        """Pack all shelves now, if they fit, so that `tiles` need not."""
+        """Pack all blocks now, if they fit, so that `tiles` need not."""
         if self.fits and self._packed is None:
-            self._packed = map_threads(self._pack, self.shelves, "Preparing")
+            self._packed = map_threads(self._pack, self.blocks, "Preparing")
 
     def tiles(
         self, observations: np.ndarray, limits: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield each shelf's reference numbers and its tile, with infinity in the padding.
+        """Yield each block's reference numbers and its tile, with infinity in the padding.
 
         A tile is valid until the next one. The caller may lower `limits` in between.
         """
-        memory = aligned_empty((len(observations) * padded(len(self.shelves[0]), COLUMNS),))
-        for number, shelf in enumerate(self.shelves):
+        memory = aligned_empty((len(observations) * padded(len(self.blocks[0]), COLUMNS),))
+        for number, block in enumerate(self.blocks):
             checkpoint()
-            width = padded(len(shelf), COLUMNS)
+            width = padded(len(block), COLUMNS)
             tile = memory[: len(observations) * width].reshape(-1, width)
-            packed = self._pack(shelf) if self._packed is None else self._packed[number]
+            packed = self._pack(block) if self._packed is None else self._packed[number]
             self.metric.tile(observations, packed, limits, tile)
-            tile[:, len(shelf) :] = np.inf
-            yield shelf, tile
+            tile[:, len(block) :] = np.inf
+            yield block, tile
 
     def pairs(
         self, observations: np.ndarray, i: np.ndarray, j: np.ndarray, limits: np.ndarray
@@ -118,7 +129,63 @@ class Store:
         map_threads(measure_group, blocks(len(starts) - 1, size), "Measuring")
         return out
 
-    def _pack(self, shelf: np.ndarray) -> Any:
+    def distances(self, rows: np.ndarray) -> np.ndarray:
+        """From checked `rows` to every reference, on all threads: float32 (n, references)."""
+        out = np.empty((len(rows), len(self.rows)), np.float32)
+
+        def fill(part: slice) -> None:
+            observations = self.metric.observations(rows[part])
+            limits = no_limits(len(observations))
+            rounding = self.metric.rounding(observations)
+            for block, tile in self.tiles(observations, limits):
+                self.measure_near_pairs(observations, rounding, block, tile)
+                columns = slice(block[0], block[-1] + 1) if (np.diff(block) == 1).all() else block
+                out[part, columns] = tile[:, : len(block)]
+
+        self.keep_for_tiles()
+        self.in_blocks(fill, len(rows), self.tile_height)
+        return out
+
+    def in_blocks(self, fill: Callable[[slice], None], count: int, height: int) -> None:
+        """Call `fill` for blocks of at most `height` of `count` observations, on all threads."""
+        if count * len(self.rows) * self.metric.cost > WORTH_THREADS:
+            # Equal blocks, a multiple of the threads, let all threads end together.
+            n_blocks = padded(-(-count // max(1, height)), thread_count())
+            size = -(-count // n_blocks)
+            height = min(height, padded(size, ROWS) if size > 2 * ROWS else size)
+        map_threads(fill, blocks(count, height), "Searching")
+
+    def measure_near_pairs(
+        self, observations: np.ndarray, rounding: np.ndarray, block: np.ndarray, tile: np.ndarray
+    ) -> None:
+        """Cancellation swamps the products of near pairs, so replace those in `tile`."""
+        near = entries_below(tile, 100 * rounding)
+        if len(near):
+            i, columns = np.divmod(near, tile.shape[1])
+            limits = no_limits(len(observations))
+            tile[i, columns] = self.pairs(observations, i, block[columns], limits)
+
+    def _pack(self, block: np.ndarray) -> Any:
         if self._listed is not None:
-            return self.metric.pack(self._listed[shelf])
-        return self.metric.pack(prepare_all(self.metric.references, RowSubset(self.rows, shelf)))
+            return self.metric.pack(self._listed[block])
+        return self.metric.pack(prepare_all(self.metric.references, RowSubset(self.rows, block)))
+
+
+def no_limits(count: int) -> np.ndarray:
+    """Limits under which none of `count` observations stops early."""
+    return np.full(count, np.inf, np.float32)
+
+
+@compiled
+def entries_below(tile: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """The flat positions of the entries of `tile` that are less than their row's limit."""
+    width = tile.shape[1]
+    found, count = np.empty(tile.size, np.int64), 0
+    for n in range(len(tile)):
+        for start in range(n * width, (n + 1) * width, LANES):
+            lanes = less_bits(load(tile, start), limits[n])
+            while lanes:
+                found[count] = start + trailing_zeros(lanes)
+                count += 1
+                lanes &= lanes - 1
+    return found[:count]

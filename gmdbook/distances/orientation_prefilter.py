@@ -13,7 +13,7 @@ from gmdbook.inputs.arrays import need_pixels
 _GRID, _DIRECTIONS, _COMPONENTS = (6, 6), 8, 64
 
 
-class OrientationGuide(SubspaceMetric):
+class OrientationPrefilter(SubspaceMetric):
     """Pooling forgives the same small displacements that the distortion model does."""
 
     def __init__(self, pixels: Space, sample: np.ndarray, normalize: bool) -> None:
@@ -24,7 +24,7 @@ class OrientationGuide(SubspaceMetric):
 
     @classmethod
     def fitted(cls, pixels: Space, sample: np.ndarray, normalize: bool) -> Self:
-        """The guide in the leading principal components of `sample` rows."""
+        """The prefilter in the leading principal components of `sample` rows."""
         return cls(pixels, sample, normalize).reduced(sample, _COMPONENTS)
 
     def stacks(self, rows: np.ndarray, n_directions: int) -> np.ndarray:
