@@ -16,7 +16,7 @@ _MOST_COPIES = 12
 _SHIFT, _LINEAR, _BEND = 0.07, 0.1, 0.06
 
 
-def rows_an_image(count: int) -> int:
+def rows_per_image(count: int) -> int:
     """Virtual copies matter most where images are few, and must fit into the committee."""
     wanted = min(_MOST_COPIES, max(2, _ROWS_WITH_COPIES // count))
     return max(1, min(wanted, MOST_ROWS // count))

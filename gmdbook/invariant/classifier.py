@@ -22,7 +22,7 @@ from gmdbook.invariant.ensemble import Ensemble
 from gmdbook.invariant.evidence import show_references
 from gmdbook.invariant.reranking import MEMBERS
 from gmdbook.invariant.sizing import as_one_size, joined
-from gmdbook.invariant.view_selection import audition
+from gmdbook.invariant.view_selection import select_views
 
 
 class InvariantClassifier(Classifier):
@@ -132,16 +132,16 @@ class InvariantClassifier(Classifier):
         choices were made on, so it is a little optimistic.
         """
         check_is_fitted(self)
-        plan, weights = self.ensemble_.plan, self.ensemble_.review.weights
+        selection, weights = self.ensemble_.selection, self.ensemble_.reranker.weights
         return xr.Dataset(
             {
-                "view_share": ("view", plan.kernel.shares.copy()),
+                "view_share": ("view", selection.kernel.shares.copy()),
                 "member_share": ("member", weights / (weights.sum() or 1)),
-                "mirror": plan.mirror,
+                "mirror": selection.mirror,
                 "copies": self.ensemble_.copies,
                 "held_out_error": self.ensemble_.held_out_error,
             },
-            {"view": [view.name for view in plan.views], "member": list(MEMBERS)},
+            {"view": [view.name for view in selection.views], "member": list(MEMBERS)},
         )
 
     @serial_blas()
@@ -149,14 +149,14 @@ class InvariantClassifier(Classifier):
         pixels, labels = training.image_shape is not None, training.labels
         images = training.rows[:].reshape(len(labels), *(training.image_shape or (1, -1)))
         coding = ImageCoding.of(images, self.background)
-        plan = audition(images, labels, coding, pixels)
-        self.working_shape_ = plan.working_shape(images.shape[1:]) if pixels else None
+        selection = select_views(images, labels, coding, pixels)
+        self.working_shape_ = selection.working_shape(images.shape[1:]) if pixels else None
         self.training_ = self._at_working_size(training)
         images = self.training_.rows[:].reshape(len(labels), *(self.working_shape_ or (1, -1)))
         weights = training.weights / training.weights.mean()
         # Weights that favour a class act as its prior.
         self.log_priors_ = np.log(np.bincount(labels, weights) / np.bincount(labels))
-        self.ensemble_ = Ensemble.fit(plan, images, labels, weights, coding, pixels)
+        self.ensemble_ = Ensemble.fit(selection, images, labels, weights, coding, pixels)
 
     def _log_scores(self, rows: np.ndarray) -> np.ndarray:
         shape = self.working_shape_

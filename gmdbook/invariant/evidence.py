@@ -17,7 +17,7 @@ def show_references(
 ) -> xr.Dataset:
     """Each class's `count` nearest references to one image, `images` (1, height, width)."""
     row, shape = images.ravel(), training.image_shape
-    distances = ensemble.review.neighbourhoods.distances(ensemble.place(images))[0]
+    distances = ensemble.reranker.local_models.distances(ensemble.place(images))[0]
     distance = Euclidean() if shape is None else distortion_for(shape)
     metric = distance.bind(Space.around(training.rows, shape, training.background))
 

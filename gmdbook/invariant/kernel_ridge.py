@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from gmdbook.compute.matrices import squared_lengths
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.threads import map_threads
-from gmdbook.invariant.ridge import fit_ridge, lower_distances, squared_lengths
+from gmdbook.invariant.ridge import fit_ridge, lower_distances
 from gmdbook.invariant.stacking import stack
 from gmdbook.values import Record
 
@@ -18,7 +19,7 @@ MOST_ROWS = 3072
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class KernelSettings(Record):
+class RidgeSettings(Record):
     """The kernel exp(−sharpness · distance), its ridge, and the views' shares of a distance."""
 
     shares: np.ndarray
@@ -45,7 +46,7 @@ class KernelSettings(Record):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Committee(Record):
+class KernelRidge(Record):
     """Kernel expansions over the same references, whose scores add up to log probabilities.
 
     Attributes
@@ -55,7 +56,7 @@ class Committee(Record):
     weights : (members,).
     """
 
-    settings: KernelSettings
+    settings: RidgeSettings
     references: tuple[np.ndarray, ...]
     coefficients: np.ndarray
     weights: np.ndarray
@@ -63,7 +64,7 @@ class Committee(Record):
     @classmethod
     def fit(
         cls,
-        settings: KernelSettings,
+        settings: RidgeSettings,
         features: Sequence[np.ndarray],
         labels: np.ndarray,
         weights: np.ndarray,

@@ -4,75 +4,25 @@ They cost the same however many references there are, so they carry large traini
 """
 
 import dataclasses
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from gmdbook.compute import simd
 from gmdbook.compute.jit import compiled
-from gmdbook.compute.products import COLUMNS, multiply, pack, product
+from gmdbook.compute.products import COLUMNS, multiply
 from gmdbook.compute.simd import LANES
-from gmdbook.compute.threads import blocks
-from gmdbook.inputs.arrays import even_sample
-from gmdbook.invariant.ridge import dots, invert_cholesky, squared_lengths, times
+from gmdbook.distances.euclidean import Euclidean
+from gmdbook.distances.space import Space
+from gmdbook.search.blocked import Search
 from gmdbook.values import Record
 
-_DIMENSIONS = 320
-_AXES_ROWS = 1280
 _SUBSPACE_NEIGHBOURS = 32
 _SUBSPACE_RIDGE = 0.1
-_SEARCH_PAIRS = 1 << 22
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Embedding(Record):
-    """The views together, on their main axes. The last coordinate is the length left over."""
-
-    shares: np.ndarray
-    axes: np.ndarray
-
-    @classmethod
-    def fit(cls, shares: np.ndarray, features: Sequence[np.ndarray]) -> Self:
-        """Find the axes by one step of subspace iteration from a sample of the rows themselves."""
-        chosen = even_sample(len(features[0]), _AXES_ROWS)
-        rows = _joined(shares, [part[chosen] for part in features])
-        if rows.shape[1] <= _DIMENSIONS:
-            return cls(shares, np.eye(rows.shape[1], dtype=np.float32))
-        axes = _orthonormal(rows[even_sample(len(rows), _DIMENSIONS)])
-        if len(rows) > _DIMENSIONS:
-            axes = _orthonormal(times(_orthonormal(dots(axes, rows)), rows))
-        return cls(shares, axes)
-
-    def place(self, features: Sequence[np.ndarray]) -> np.ndarray:
-        """Coordinates (n, axes + 1) of images with these `features`, on the calling thread."""
-        rows = _joined(self.shares, features)
-        along = product(rows, self._panels)[:, : len(self.axes)]
-        left = np.maximum(squared_lengths(rows) - squared_lengths(along), 0)
-        return np.column_stack([along, np.sqrt(left)])
-
-    @cached_property
-    def _panels(self) -> np.ndarray:
-        return pack(self.axes)
-
-
-def _joined(shares: np.ndarray, features: Sequence[np.ndarray]) -> np.ndarray:
-    parts = zip(np.sqrt(shares).astype(np.float32), features, strict=True)
-    return np.concatenate([factor * part for factor, part in parts], axis=1)
-
-
-def _orthonormal(rows: np.ndarray) -> np.ndarray:
-    """Rows that span the same space and are orthonormal, or shorter where `rows` are dependent."""
-    gram = dots(rows, rows).astype(np.float64)
-    gram.flat[:: len(gram) + 1] += 1e-6 * np.trace(gram) + 1e-30
-    inverse = gram.astype(np.float32)
-    invert_cholesky(inverse)
-    return times(inverse, rows)
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Neighbourhoods(Record):
+class LocalModels(Record):
     """All references in the embedding: `points` (n, axes + 1), with `labels` and `ridges` (n,)."""
 
     points: np.ndarray
@@ -81,11 +31,7 @@ class Neighbourhoods(Record):
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """Squared distances (n, references). What the axes miss counts as unrelated."""
-        panels, lengths = self._packed
-        result = product(-2 * points[:, :-1], panels)[:, : len(lengths)]
-        result += lengths
-        result += squared_lengths(points)[:, None]
-        return np.maximum(result, 0, out=result)
+        return self._search.distances(_on_axes(points)) + points[:, -1:] ** 2
 
     def nearest(self, points: np.ndarray, count: int, own: np.ndarray | None = None) -> np.ndarray:
         """The positions (n, count) of the nearest references, nearest first.
@@ -93,15 +39,7 @@ class Neighbourhoods(Record):
         If the `points` are references themselves, `own` holds their positions, to be left out.
         """
         count = min(count, len(self.points) - (own is not None))
-        positions = np.empty((len(points), count), np.int64)
-        for part in blocks(len(points), _SEARCH_PAIRS // len(self.points)):
-            distances = self.distances(points[part])
-            if own is not None:
-                distances[np.arange(len(distances)), own[part]] = np.inf
-            best = np.argpartition(distances, count - 1, axis=1)[:, :count]
-            order = np.take_along_axis(distances, best, axis=1).argsort(axis=1, stable=True)
-            positions[part] = np.take_along_axis(best, order, axis=1)
-        return positions
+        return self._search.nearest(_on_axes(points), count, own)[1]
 
     def scores(
         self, points: np.ndarray, neighbours: np.ndarray, sharpness: float, n_classes: int
@@ -129,8 +67,12 @@ class Neighbourhoods(Record):
         return one_class.scores(points, neighbours, 1.0, 1)[1][:, 0] + points[:, -1] ** 2
 
     @cached_property
-    def _packed(self) -> tuple[np.ndarray, np.ndarray]:
-        return pack(self.points[:, :-1]), squared_lengths(self.points)
+    def _search(self) -> Search:
+        return Search(Euclidean(), self.points, Space(np.zeros(self.points.shape[1], np.float32)))
+
+
+def _on_axes(points: np.ndarray) -> np.ndarray:
+    return np.pad(points[:, :-1], ((0, 0), (0, 1)))
 
 
 @compiled

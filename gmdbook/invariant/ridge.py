@@ -1,39 +1,16 @@
-"""Gaussian kernels whose weights are fitted by ridge regression, with exact leave-one-out.
-
-Everything here runs on the calling thread and releases the GIL, which SciPy's LAPACK does not, so
-several members can be solved at once.
-"""
+"""Gaussian kernels whose weights are fitted by ridge regression, with exact leave-one-out."""
 
 import numpy as np
 
+from gmdbook.compute.cholesky import inverse_factor
+from gmdbook.compute.matrices import squared_lengths, times
 from gmdbook.compute.products import COLUMNS, pack, product
-from gmdbook.compute.simd import LANES, aligned_empty, padded
+from gmdbook.compute.simd import LANES, padded
 from gmdbook.compute.threads import blocks, checkpoint
 
 _BAND = 6 * COLUMNS
 #: Between rows of a larger squared length, float32's rounding would outweigh the ridge.
 _FAR = 100.0
-
-
-def dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """``left @ right.T`` in float32."""
-    checkpoint()
-    return product(left, pack(right))[:, : len(right)]
-
-
-def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """``left @ right`` in float32. Its panels are strips of `right`, which need no transposing."""
-    checkpoint()
-    depth, count = right.shape
-    strips = np.pad(right, ((0, 0), (0, -count % LANES))) if count % LANES else right
-    panels = aligned_empty((strips.shape[1] // LANES, depth, LANES))
-    panels[:] = strips.reshape(depth, -1, LANES).swapaxes(0, 1)
-    return product(left, panels)[:, :count]
-
-
-def squared_lengths(rows: np.ndarray) -> np.ndarray:
-    """The squared length of each of `rows` (n, d)."""
-    return np.einsum("ij,ij->i", rows, rows)
 
 
 def lower_distances(rows: np.ndarray) -> np.ndarray:
@@ -73,7 +50,7 @@ def fit_ridge(
     factor = np.multiply(distances, np.float32(-sharpness))
     np.exp(factor, out=factor)
     factor.flat[:: len(factor) + 1] += np.repeat(ridges, copies)
-    invert_cholesky(factor)
+    factor = inverse_factor(factor)
     # The kernel matrix has the inverse factor.T @ factor.
     columns = np.ascontiguousarray(factor.T)
     coefficients = times(columns, times(factor, np.repeat(targets, copies, axis=0)))
@@ -83,18 +60,3 @@ def fit_ridge(
     first_rows = np.linalg.solve(inverse_blocks, np.eye(copies)[0])
     changes = np.einsum("nc,nck->nk", first_rows, coefficients.reshape(count, copies, -1))
     return np.ascontiguousarray(coefficients), targets - changes
-
-
-def invert_cholesky(matrix: np.ndarray) -> None:
-    """Replace `matrix` = L Lᵀ, given by its lower triangle, with the inverse of L."""
-    if len(matrix) <= COLUMNS:
-        matrix[:] = np.linalg.inv(np.linalg.cholesky(matrix.astype(np.float64)))
-        return
-    half = padded(len(matrix) // 2, COLUMNS)
-    first, coupling, second = matrix[:half, :half], matrix[half:, :half], matrix[half:, half:]
-    invert_cholesky(first)
-    below = dots(coupling, first)
-    second -= dots(below, below)
-    invert_cholesky(second)
-    np.negative(times(second, times(below, first)), out=coupling)
-    matrix[:half, half:] = 0

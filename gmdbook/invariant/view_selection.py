@@ -10,8 +10,8 @@ from gmdbook.features.base import ImageCoding
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape
 from gmdbook.inputs.sampling import stratified_sample
-from gmdbook.invariant.augmentation import describe_copies, rows_an_image
-from gmdbook.invariant.kernel_ridge import KernelSettings, has_classmates
+from gmdbook.invariant.augmentation import describe_copies, rows_per_image
+from gmdbook.invariant.kernel_ridge import RidgeSettings, has_classmates
 from gmdbook.invariant.ridge import lower_distances
 from gmdbook.invariant.stacking import stack
 from gmdbook.invariant.views import USUAL_SIDE, View, at_most, candidate_views
@@ -28,11 +28,11 @@ _CLEAR_GAIN = 0.92
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Plan(Record):
+class Selection(Record):
     """What validation chose: fitted views, their kernel, and whether copies are mirrored."""
 
     views: tuple[View, ...]
-    kernel: KernelSettings
+    kernel: RidgeSettings
     mirror: bool
 
     def working_shape(self, shape: Shape) -> Shape:
@@ -40,9 +40,11 @@ class Plan(Record):
         return max((view.source_shape(shape) for view in self.views), key=prod)
 
 
-def audition(images: np.ndarray, labels: np.ndarray, coding: ImageCoding, pixels: bool) -> Plan:
+def select_views(
+    images: np.ndarray, labels: np.ndarray, coding: ImageCoding, pixels: bool
+) -> Selection:
     """Try every view on some of `images` (n, height, width), and keep those that earn a weight."""
-    copied = pixels and rows_an_image(len(labels)) > 1
+    copied = pixels and rows_per_image(len(labels)) > 1
     shape = images.shape[1:]
     candidates = candidate_views(shape, len(labels), pixels)
     probe = stratified_sample(labels, np.clip(len(labels) // 8, *_PROBE_IMAGES), least=3)
@@ -51,16 +53,16 @@ def audition(images: np.ndarray, labels: np.ndarray, coding: ImageCoding, pixels
     sized = {usual: resize(images, usual), shape: images}
     known, ones = has_classmates(labels), np.ones(len(labels))
 
-    def held_out(kernel: KernelSettings, distances: np.ndarray) -> np.ndarray:
+    def held_out(kernel: RidgeSettings, distances: np.ndarray) -> np.ndarray:
         return kernel.held_out(distances, labels, ones, len(classes))[1][known]
 
-    def loss(kernel: KernelSettings, distances: np.ndarray) -> float:
+    def loss(kernel: RidgeSettings, distances: np.ndarray) -> float:
         return stack(held_out(kernel, distances)[None], labels[known], np.ones(1))[1]
 
     def try_view(fresh: View) -> tuple[View, np.ndarray, np.ndarray, np.ndarray]:
         view, features = fresh.learn(sized[fresh.source_shape(shape)], coding)
         distances = lower_distances(features)
-        return view, features, distances, held_out(KernelSettings(np.ones(1)), distances)
+        return view, features, distances, held_out(RidgeSettings(np.ones(1)), distances)
 
     tried = map_threads(try_view, candidates)
     expected = np.array([view.share for view, *_ in tried])
@@ -69,17 +71,17 @@ def audition(images: np.ndarray, labels: np.ndarray, coding: ImageCoding, pixels
     kept = np.flatnonzero(weights >= _LEAST_SHARE * weights.sum())
     views, features, distances, _ = zip(*(tried[index] for index in kept), strict=True)
 
-    kernels = [KernelSettings(weights[kept] / weights[kept].sum(), *pair) for pair in _KERNELS]
+    kernels = [RidgeSettings(weights[kept] / weights[kept].sum(), *pair) for pair in _KERNELS]
     joint = kernels[0].joint(distances)
     losses = np.array(map_threads(lambda kernel: loss(kernel, joint), kernels))
     best = int(np.argmin(losses + _EVIDENCE * (np.arange(len(losses)) > 0)))
     kernel = kernels[best]
-    plan = Plan(views, kernel, False)
+    selection = Selection(views, kernel, False)
     if not (copied and known.any()):
-        return plan
+        return selection
 
     def loss_with_a_copy(mirror: bool) -> float:
-        working = sized[plan.working_shape(shape)]
+        working = sized[selection.working_shape(shape)]
         copies = describe_copies(views, working, 2, mirror, coding, kept=slice(1, 2))
         sides = zip(features, copies, strict=True)
         pairs = [np.stack(both, axis=1).reshape(2 * len(images), -1) for both in sides]
@@ -89,4 +91,4 @@ def audition(images: np.ndarray, labels: np.ndarray, coding: ImageCoding, pixels
     mirrored = loss_with_a_copy(True) + _EVIDENCE
     clear = mirrored < _CLEAR_GAIN * losses[best]
     slight = not clear and mirrored < losses[best] and mirrored < loss_with_a_copy(False)
-    return dataclasses.replace(plan, mirror=bool(clear or slight))
+    return dataclasses.replace(selection, mirror=bool(clear or slight))

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from gmdbook.compute.matrices import squared_lengths
 from gmdbook.compute.threads import blocks
 from gmdbook.features.base import ImageCoding, ImageTransformer
 from gmdbook.features.normalisation import MomentNormalizer
@@ -14,7 +15,6 @@ from gmdbook.features.orientations import MOST_CELLS, GradientOrientations
 from gmdbook.features.patterns import OrientationPatterns
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape, even_sample
-from gmdbook.invariant.ridge import squared_lengths
 from gmdbook.values import Record
 
 #: No view reads more pixels than a square of this side has.

@@ -68,12 +68,12 @@ TAGS = {
     "TrainingSet": "inputs.training:TrainingSet",
     "InvariantClassifier": "invariant.classifier:InvariantClassifier",
     "Ensemble": "invariant.ensemble:Ensemble",
-    "Committee": "invariant.kernel_ridge:Committee",
-    "KernelSettings": "invariant.kernel_ridge:KernelSettings",
-    "Embedding": "invariant.local_models:Embedding",
-    "Neighbourhoods": "invariant.local_models:Neighbourhoods",
-    "Review": "invariant.reranking:Review",
-    "Plan": "invariant.view_selection:Plan",
+    "KernelRidge": "invariant.kernel_ridge:KernelRidge",
+    "RidgeSettings": "invariant.kernel_ridge:RidgeSettings",
+    "Embedding": "invariant.embedding:Embedding",
+    "LocalModels": "invariant.local_models:LocalModels",
+    "Reranker": "invariant.reranking:Reranker",
+    "Selection": "invariant.view_selection:Selection",
     "View": "invariant.views:View",
 }
 

@@ -11,8 +11,8 @@ from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import check_estimator
 
 import gmdbook as gb
-from gmdbook.classifiers.ensemble import model as ensemble
 from gmdbook.images.resizing import resize
+from gmdbook.invariant import ensemble
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +88,7 @@ def test_classes_that_differ_only_in_brightness():
 
 def test_the_review_carries_a_set_that_outgrows_the_committee(monkeypatch):
     monkeypatch.setattr(ensemble, "MOST_ROWS", 30)
-    monkeypatch.setattr(ensemble, "rows_an_image", lambda count: 1)
+    monkeypatch.setattr(ensemble, "rows_per_image", lambda count: 1)
     data = load_digits()
     fitted = gb.InvariantClassifier(image_shape=(8, 8)).fit(data.data[:900:2], data.target[:900:2])
     assert fitted.score(data.data[1:900:2], data.target[1:900:2]) > 0.98
@@ -122,9 +122,9 @@ def test_images_of_other_and_of_mixed_sizes(model, digits):
 def test_images_of_another_size_are_resized_a_chunk_at_a_time(model, digits, monkeypatch):
     monkeypatch.setattr("gmdbook.classifiers.base._CHUNK_SAMPLES", 16)
     counts = []
-    for module in ("invariant", "ensemble.intake"):
+    for module in ("classifier", "sizing"):
         spy = lambda images, size: counts.append(len(images)) or resize(images, size)  # noqa: E731
-        monkeypatch.setattr(f"gmdbook.classifiers.{module}.resize", spy)
+        monkeypatch.setattr(f"gmdbook.invariant.{module}.resize", spy)
     model.predict(resize(digits[2][:40], 30))
     assert max(counts) == 16
 

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from gmdbook.classifiers.base import normalise_logs
-from gmdbook.invariant.kernel_ridge import Committee, KernelSettings
-from gmdbook.invariant.local_models import Embedding, Neighbourhoods
+from gmdbook.invariant.embedding import Embedding
+from gmdbook.invariant.kernel_ridge import KernelRidge, RidgeSettings
+from gmdbook.invariant.local_models import LocalModels
 from gmdbook.invariant.ridge import fit_ridge, lower_distances
 from gmdbook.invariant.stacking import stack
 
@@ -27,8 +28,8 @@ def test_leave_one_out_equals_refitting_without_the_image_and_its_copies(count, 
 
 def test_the_committee_adds_the_kernel_of_each_view_and_of_both():
     views, queries = (cloud(70, 9), cloud(70, 30, 1)), (cloud(4, 9, 2), cloud(4, 30, 3))
-    labels, settings = np.arange(70) % 2, KernelSettings(np.array([0.25, 0.75]), 0.5, 0.05)
-    committee, _ = Committee.fit(settings, views, labels, np.ones(70), 2)
+    labels, settings = np.arange(70) % 2, RidgeSettings(np.array([0.25, 0.75]), 0.5, 0.05)
+    committee, _ = KernelRidge.fit(settings, views, labels, np.ones(70), 2)
     committee.weights[:] = 1, 2, 3
 
     def members(parts):
@@ -46,7 +47,7 @@ def test_local_members_match_their_definitions(count):
     points, queries = cloud(200, 24), cloud(3, 24, 1)
     points[:, -1] = queries[:, -1] = 0
     labels, ridges = np.arange(200) % 3, np.linspace(0.02, 0.1, 200, dtype="f4")
-    local = Neighbourhoods(points, labels, ridges)
+    local = LocalModels(points, labels, ridges)
     neighbours = local.nearest(queries, count)
     votes, residuals = local.scores(queries, neighbours, 0.6, 4)
     for query, near, vote, residual in zip(queries, neighbours, votes, residuals, strict=True):
@@ -66,7 +67,7 @@ def test_local_members_match_their_definitions(count):
 def test_the_embedding_keeps_the_distances_of_rows_that_span_few_axes(count):
     rows = cloud(count, 30) @ cloud(30, 600, 1)
     points = Embedding.fit(np.ones(1), [rows]).place([rows])
-    found = Neighbourhoods(points, np.zeros(count, int), np.ones(count)).distances(points[:1])
+    found = LocalModels(points, np.zeros(count, int), np.ones(count)).distances(points[:1])
     np.testing.assert_allclose(found[0], ((rows - rows[0]) ** 2).sum(axis=1), atol=5e-3)
 
 
