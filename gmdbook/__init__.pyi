@@ -10,6 +10,8 @@ from .classifiers.kernel_density import KernelDensityClassifier as KernelDensity
 from .classifiers.memory import AssociativeMemoryClassifier as AssociativeMemoryClassifier
 from .classifiers.mixture import MixtureClassifier as MixtureClassifier
 from .classifiers.neighbors import NeighborsClassifier as NeighborsClassifier
+from .classifiers.status import classify_images as classify_images
+from .classifiers.thresholds import confidence_threshold as confidence_threshold
 from .classifiers.variable_width import VariableWidthClassifier as VariableWidthClassifier
 from .classifiers.virtual import VirtualData as VirtualData
 from .densities.mixtures.gaussian_mixture import GaussianMixture as GaussianMixture

@@ -1,5 +1,6 @@
 """What all classifiers share: checked input, streamed prediction and Bayes' rule."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -9,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import Estimator, all_or_nothing
-from gmdbook.inputs.arrays import as_array, as_numbers, check_like, even_sample, to_rows
+from gmdbook.inputs.arrays import as_array, as_numbers
 from gmdbook.inputs.chunks import map_chunks
+from gmdbook.inputs.record import check_new, input_depth
 from gmdbook.inputs.training import (
     TrainingSet,
     check_labels,
@@ -37,7 +39,8 @@ class Classifier(ClassifierMixin, Estimator):
         `groups` (n,) names the source of each image, such as its patient. Whatever the classifier
         chooses by validation is then chosen on whole groups that it has not seen.
         """
-        return self.fit_checked(self.training_set(X, y, sample_weight, groups))
+        training = self.training_set(X, y, sample_weight, groups)
+        return self.fit_checked(dataclasses.replace(training, bits=input_depth(X)))
 
     def training_set(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
@@ -52,8 +55,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.n_features_in_ = training.rows.shape[1]
         self.image_shape_ = training.image_shape
         self.background_ = training.background
-        sample = training.rows[even_sample(len(training.labels), 512)]
-        self.grey_range_ = float(np.nanmin(sample)), float(np.nanmax(sample))
+        self.input_ = training.record()
         self._fit(training)
         return self
 
@@ -100,16 +102,18 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _check_like_training(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
+        return check_new(self, X)
 
     def _to_rows(self, samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
         """Some of what `_check_like_training` returned, as checked rows."""
-        return to_rows(samples, name, first)
+        return self.input_.rows(samples, name, first)
 
     def _check_one(self, image: Any) -> np.ndarray:
         """One image, (height, width[, channels]) or (features,), as checked rows (1, features)."""
         check_is_fitted(self)
         array, wanted = as_array(image, "image"), self.image_shape_ or (self.n_features_in_,)
+        if self.image_shape_ and array.shape[:2] == wanted[:2]:
+            return self._to_rows(self._check_like_training(array[None]), "image")
         if array.size != self.n_features_in_:
             raise GmdbookError(f"image must be one image of shape {wanted}; got {array.shape}.")
         batch = array.ndim > 1 and len(array) == 1 and array.shape not in (wanted, (*wanted, 1))

@@ -1,95 +1,146 @@
 """Classifying image files, a batch at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+import copy
+import functools
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
-import numpy as np
+import xarray as xr
+from sklearn.pipeline import Pipeline
 
+from gmdbook.classifiers.status import classify_images, least_confidence
 from gmdbook.classifiers.wrapping import steps_of
+from gmdbook.compute.budgets import LARGE_BLOCK
 from gmdbook.compute.workers import portions, spread
 from gmdbook.errors import GmdbookError
-from gmdbook.inputs.arrays import Shape, even_sample
-from gmdbook.io.folders import expand_folders, read_images
-from gmdbook.io.reading import PathLike, read_image
+from gmdbook.inputs.record import InputRecord
+from gmdbook.io.folders import read_stack
+from gmdbook.io.listing import expand_folders
+from gmdbook.io.reading import PathLike
 
-_BATCH_PIXELS = 1 << 22
+#: More files at a time are no faster, and would hold back the first rows.
 _BATCH_FILES = 4096
-#: Black and white in the usual ways to code grey, narrowest first.
-_CODINGS = ((0, 1), (-1, 1), (0, 255), (0, 65535))
+
+_Judge = Callable[[Any, xr.DataArray], xr.Dataset]
 
 
-class Prediction(NamedTuple):
-    """A file's most probable label, and that label's probability."""
-
+class _Answer(NamedTuple):
     file: str
     label: Any
     confidence: float
 
 
-def classify_files(model: Any, paths: PathLike | Iterable[PathLike]) -> Iterator[Prediction]:
-    """Yield (file, label, confidence) for each image in `paths`, which are files or folders.
+class Prediction(_Answer):
+    """A file's most probable label and its probability. It unpacks as (file, label, confidence).
 
-    The images are brought to the size and grey range on which `model` was fitted. Only a few
-    megabytes of them are in memory at a time, so a folder may be of any size.
+    ``status`` is "ok", "unsure", "unfamiliar" or "unreadable". An unreadable file has the label
+    None and the confidence NaN, and ``problem`` gives the cause.
+    """
+
+    status: str
+    problem: str | None
+
+    def __new__(
+        cls, file: str, label: Any, confidence: float, status: str = "ok", problem: Any = None
+    ) -> Self:
+        made = super().__new__(cls, file, label, confidence)
+        made.status, made.problem = status, problem
+        return made
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, status={self.status!r})"
+
+
+def classify_files(
+    model: Any,
+    paths: PathLike | Iterable[PathLike],
+    *,
+    target_error: float | None = None,
+    min_confidence: float | None = None,
+) -> Iterator[Prediction]:
+    """Yield a `Prediction` for each image in `paths`, which are files or folders.
+
+    Each image is brought to the size, channels and coding on which `model` was fitted. A file for
+    which that fails gets the status "unreadable" and a warning, and the others go on. Only a few
+    megabytes of images are in memory at a time, so a folder may be of any size. The other
+    statuses, `target_error` and `min_confidence` are as in `classify_images`.
 
     >>> import tempfile
+    >>> import numpy as np
     >>> from PIL import Image
     >>> import gmdbook as gb
     >>> shades = np.stack([np.zeros((4, 4)), np.full((4, 4), 255)])
     >>> model = gb.NeighborsClassifier().fit(shades, ["night", "day"])
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     Image.new("L", (60, 40), 200).save(f"{folder}/sky.png")
-    ...     [prediction.label for prediction in classify_files(model, folder)]
-    ['day']
+    ...     [(each.label, each.status) for each in classify_files(model, folder)]
+    [('day', 'ok')]
     """
-    shape, files = input_shape(model), expand_folders(paths)
-    parts = portions(len(files), min(_BATCH_FILES, _BATCH_PIXELS // (shape[0] * shape[1])))
-    size = (shape[0], None) if getattr(steps_of(model)[0], "takes_any_width", False) else shape
-    black, white = model_grey(model, files)
-    batches = (read_images(files[part], size) * (white - black) + black for part in parts)
-    results = spread(_decide, model, batches, len(parts), "Classifying")
-    return (
-        Prediction(*fields)
-        for part, (labels, confidences) in zip(parts, results, strict=True)
-        for fields in zip(files[part], labels, confidences, strict=True)
-    )
+    least = least_confidence(model, target_error, min_confidence)
+    input_record(model)
+    judge = functools.partial(classify_images, min_confidence=least)
+    return _predictions(judged_files(judge, model, expand_folders(paths)))
 
 
-def input_shape(model: Any) -> Shape:
-    """The (height, width) of the images that a fitted classifier or Pipeline takes."""
-    if not hasattr(model, "classes_"):
-        raise GmdbookError(f"This {type(model).__name__} is not a fitted classifier.")
-    shape = getattr(steps_of(model)[0], "image_shape_", None)
-    if shape is None:
+def judged_files(
+    judge: _Judge, model: Any, files: Sequence[str]
+) -> Iterator[tuple[str, dict[str, Any] | str]]:
+    """Yield each file with its entries in ``judge(model, images)``, or why it is unreadable."""
+    record, first = input_record(model), steps_of(model)[0]
+    height, width = (shape := record.shape or (1, 1))[:2]
+    size = (height, None if getattr(first, "takes_any_width", False) else width)
+    parts = portions(len(files), min(_BATCH_FILES, LARGE_BLOCK // math.prod(shape)))
+    batches = (_read_batch(files[part], size, record) for part in parts)
+    results = spread(_judge_batch, (judge, _settled(model)), batches, len(parts), "Classifying")
+    for part, answers in zip(parts, results, strict=True):
+        yield from zip(files[part], answers, strict=True)
+
+
+def input_record(model: Any) -> InputRecord:
+    """What a fitted model or Pipeline knows of the images that it takes."""
+    record = getattr(steps_of(model)[0], "input_", None)
+    if record is None or record.shape is None:
         raise GmdbookError("This model was not fitted on images of one size, so it reads no files.")
-    return shape
+    return record
 
 
-def model_grey(model: Any, files: Sequence[PathLike]) -> tuple[int, int]:
-    """What black and white in `files` are, in the grey coding on which `model` was fitted."""
-    low, high = steps_of(model)[0].grey_range_
-    if high > 1.05 and low >= -0.05 * high and _hold_counts(files, high):
-        return _CODINGS[-1]
-    for black, white in _CODINGS:
-        # Interpolation overshoots a little. Values that fill little of a coding are in another.
-        slack = 0.05 * (white - black)
-        if black - slack <= low and high <= white + slack and (white == 1 or high > 2 * slack):
-            return black, white
-    raise GmdbookError(
-        f"This model was fitted on grey values from {low:g} to {high:g}, so it is not known how "
-        "a file's grey maps to them. Fit it on 0 to 1, 0 to 255 or -1 to 1."
-    )
+def _predictions(answers: Iterable[tuple[str, dict[str, Any] | str]]) -> Iterator[Prediction]:
+    for file, answer in answers:
+        if isinstance(answer, str):
+            warnings.warn(answer, stacklevel=2)
+            yield Prediction(file, None, math.nan, "unreadable", answer)
+        else:
+            yield Prediction(file, **answer)
 
 
-def _hold_counts(files: Sequence[PathLike], highest: float) -> bool:
-    """Whether `files` have 16 bits, and use about as few of them as a model's `highest` value."""
-    images = (read_image(files[n]) for n in even_sample(len(files), 5))
-    peaks = np.array([peak for image in images if (peak := image.max())])
-    eight_bits = np.allclose(255 * peaks, np.rint(255 * peaks), rtol=0, atol=1e-3)
-    return not eight_bits and highest / 8 <= 65535 * np.median(peaks) <= 8 * highest <= 8 * 65535
+def _read_batch(
+    files: Sequence[str], size: tuple[int, int | None], record: InputRecord
+) -> tuple[xr.DataArray, dict[int, str]]:
+    stack = read_stack(files, size, record=record)
+    images = stack.labelled(files)
+    return images.drop_isel(sample=list(stack.faults)) if stack.faults else images, stack.faults
 
 
-def _decide(model: Any, images: np.ndarray) -> tuple[list[Any], list[float]]:
-    probabilities = model.predict_proba(images)
-    labels = model.classes_[probabilities.argmax(axis=1)]
-    return labels.tolist(), probabilities.max(axis=1).tolist()
+def _judge_batch(
+    task: tuple[_Judge, Any], batch: tuple[xr.DataArray, dict[int, str]]
+) -> list[dict[str, Any] | str]:
+    (judge, model), (images, faults) = task, batch
+    found = judge(model, images) if len(images) else xr.Dataset()
+    rows = zip(*(column.values.tolist() for column in found.values()), strict=True)
+    entries = (dict(zip(map(str, found), row, strict=True)) for row in rows)
+    return [faults.get(n) or next(entries) for n in range(len(images) + len(faults))]
+
+
+def _settled(model: Any) -> Any:
+    """`model`, for images that are in its coding already. It shares the fitted arrays."""
+    first, settled = steps_of(model)[0], copy.copy(model)
+    if isinstance(model, Pipeline):
+        settled.steps = [
+            (name, _settled(step) if steps_of(step)[0] is first else step)
+            for name, step in model.steps
+        ]
+    else:
+        settled.input_ = model.input_.settled()
+    return settled

@@ -174,15 +174,11 @@ class VariableWidthClassifier(ReferenceClassifier):
     def _to_rows(self, samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
         if self.image_shape_ is None or samples.ndim == 2:
             return super()._to_rows(samples, name, first)
-        images, (height, _, *channels) = as_ragged(samples, name, first), self.image_shape_
+        images, height = as_ragged(samples, name, first), self.image_shape_[0]
+        images = self.input_.conform(images, name, first)
         if images.shape[1] != height:
             raise GmdbookError(
                 f"{name} has the height {images.shape[1]}, but the training images had {height}."
-            )
-        if list(images.shape[3:]) != channels:
-            raise GmdbookError(
-                f"{name} holds images of shape {images.shape[1:]}, whose channels are not those of "
-                f"the training images, {self.image_shape_}."
             )
         return images.reshape(len(images), -1)
 

@@ -4,6 +4,7 @@ import atexit
 import functools
 import gc
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from collections.abc import Sequence
 import typer
 
 from gmdbook.cli.commands import app
+from gmdbook.cli.output import remark
 from gmdbook.errors import GmdbookError
 
 # Recent typers carry their own click, and give this class no public name.
@@ -28,7 +30,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warn_once = functools.cache(lambda text: _complain(f"warning: {text}"))
         warnings.showwarning = lambda message, *_, **__: warn_once(_reworded(str(message)))
         try:
-            return app(words or ["--help"], prog_name="gmdbook", standalone_mode=False) or 0
+            status = app(words or ["--help"], prog_name="gmdbook", standalone_mode=False) or 0
+            sys.stdout.flush()
+            return status
+        except BrokenPipeError:
+            pass  # The reader, such as `head`, has seen enough.
         except (GmdbookError, OSError) as error:
             _complain(str(error))
         except MemoryError:
@@ -38,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 raise
             _complain(f"{error.format_message()} See --help.")  # type: ignore[attr-defined]
             return 2
+    _drop_unwritten_output()
     return 1
 
 
@@ -48,6 +55,12 @@ def _reworded(warning: str) -> str:
 
 
 def _complain(message: str) -> None:
-    # A file's name can hold line breaks and terminal codes.
-    line = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)
-    print(f"gmdbook: {line}", file=sys.stderr)
+    remark(f"gmdbook: {message}")
+
+
+def _drop_unwritten_output() -> None:
+    """Keep Python from failing again, with a traceback, when it flushes the output at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,12 +1,20 @@
 """``gmdbook fit``."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import gmdbook as gb
-from gmdbook.cli.options import Folder, LabelColumn, Labels, Overwrite
+from gmdbook.cli.options import (
+    ClassLevel,
+    Folder,
+    GroupColumn,
+    LabelColumn,
+    Labels,
+    Overwrite,
+)
 from gmdbook.cli.output import check_free, remark
 
 
@@ -15,14 +23,25 @@ def fit(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The new file.")],
     labels: Labels = None,
     label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    class_level: ClassLevel = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Learn from a folder of labelled images, and save the model."""
+    """Learn from a folder of labelled images, and save the model.
+
+    If the folders or the table set a test part aside, it is left out.
+    """
     check_free([output], overwrite)
     from gmdbook.cli.examples import read_examples
 
-    data = read_examples(folder, labels, label_column)
-    model = gb.InvariantClassifier().fit(data.image, data.label.values)
+    data = read_examples(folder, labels, label_column, group_column, class_level, with_test=False)
+    for label, count in sorted(Counter(data.label.values.tolist()).items()):
+        remark(f"{count:>7,}  {label}")
+    groups = data.group.values if "group" in data else None
+    model = gb.InvariantClassifier().fit(data.image, data.label.values, groups=groups)
     output.parent.mkdir(parents=True, exist_ok=True)
     gb.save(model, output)
-    remark(f"Learned {len(model.classes_)} classes from {len(data.label):,} images: {output}")
+    grouped = "" if groups is None else f" in {len(set(groups)):,} groups"
+    remark(
+        f"Learned {len(model.classes_)} classes from {len(data.label):,} images{grouped}: {output}"
+    )

@@ -8,13 +8,21 @@ import typer
 
 from gmdbook.errors import GmdbookError
 
-Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="Images, one subfolder a class.")]
+Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="Images, one subfolder per class.")]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `gmdbook fit` wrote.")]
 Labels = Annotated[
-    Path | None, typer.Option(metavar="CSV", help="A table of file names and their labels.")
+    Path | None, typer.Option(metavar="TABLE", help="A CSV or .xlsx table of files and labels.")
 ]
 LabelColumn = Annotated[
     str | None, typer.Option(metavar="HEADING", help="The table's column of labels.")
+]
+GroupColumn = Annotated[
+    str | None,
+    typer.Option(metavar="HEADING", help="The table's column of patients or other sources."),
+]
+ClassLevel = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Which folders are the classes: 1 for the outermost."),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
 Scheduler = Annotated[

@@ -17,7 +17,9 @@ _NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 def remark(text: str) -> None:
     """Tell the user something, apart from the result on standard output."""
-    print(text, file=sys.stderr)
+    # A file's name or a label can hold line breaks and terminal codes.
+    line = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    print(line, file=sys.stderr)
 
 
 def write_table(file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

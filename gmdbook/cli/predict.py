@@ -4,35 +4,108 @@ import contextlib
 import gc
 import itertools
 import sys
-from collections.abc import Iterator
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import gmdbook as gb
 from gmdbook.cli.options import Model, Scheduler, cluster
-from gmdbook.cli.output import write_table
+from gmdbook.cli.output import remark, write_table
+from gmdbook.errors import GmdbookError
+
+HEADINGS = ("file", "label", "confidence", "status")
 
 
 def predict(
     model: Model,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Images or folders.")],
+    target_error: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="The error allowed among the images marked ok."),
+    ] = None,
+    min_confidence: Annotated[
+        float | None,
+        typer.Option(metavar="0..1", help="The least confidence that is ok; 0.9 by default."),
+    ] = None,
+    sort_into: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Copy the images into class folders.")
+    ] = None,
     scheduler: Scheduler = None,
-) -> None:
-    """Classify images, and print CSV: file, label, confidence."""
+) -> int:
+    """Classify images, and print CSV: file, label, confidence, status.
+
+    The status is ok, unsure, unfamiliar or unreadable. An unreadable file gives exit status 1.
+    """
+    # Each unreadable file is named by a warning.
+    warnings.filterwarnings("always", module="gmdbook")
     with cluster(scheduler):
-        with starting_up():
-            predictions = gb.classify_files(gb.load(model), paths)
+        with _starting_up():
+            fitted, files = gb.load(model), _files(paths, sort_into)
+            predictions = gb.classify_files(
+                fitted, files, target_error=target_error, min_confidence=min_confidence
+            )
+            if target_error is not None:
+                remark(_guarantee(fitted, target_error))
             first = next(predictions)
-        rows = (
-            (*row[:2], f"{row.confidence:.4f}") for row in itertools.chain([first], predictions)
-        )
-        write_table(sys.stdout, ("file", "label", "confidence"), rows)
+        counts: Counter[str] = Counter()
+        rows = _rows(itertools.chain([first], predictions), counts, sort_into)
+        write_table(sys.stdout, HEADINGS, rows)
+    if sys.stderr.isatty():
+        remark(", ".join(f"{count:,} {status}" for status, count in counts.most_common()))
+    return int(counts["unreadable"] > 0)
+
+
+def _files(paths: list[Path], sort_into: Path | None) -> list[str]:
+    """The images in `paths`, apart from the copies that an earlier run has made."""
+    from gmdbook.io.listing import expand_folders
+
+    files = expand_folders(paths)
+    if sort_into is not None and sort_into.exists():
+        if not sort_into.is_dir():
+            raise GmdbookError(f"Cannot sort into {sort_into}: it is not a folder.")
+        copies = sort_into.resolve()
+        if not any(path.resolve().is_relative_to(copies) for path in paths):
+            files = [file for file in files if not Path(file).resolve().is_relative_to(copies)]
+    if not files:
+        raise GmdbookError(f"There are no images but the copies in {sort_into}.")
+    return files
+
+
+def _guarantee(model: Any, target_error: float) -> str:
+    from gmdbook.classifiers.status import model_threshold
+    from gmdbook.classifiers.thresholds import CERTAINTY
+
+    found = model_threshold(model, target_error)
+    return (
+        f"A label is ok from confidence {found.confidence:.4f}, which {found.accepted:,} of "
+        f"{found.total:,} held-out images reached, {found.errors:,} of them wrongly. With "
+        f"{CERTAINTY:.0%} certainty, at most {target_error:g}% of such labels are wrong, for "
+        "images from the same source as the training images."
+    )
+
+
+def _rows(
+    predictions: Iterable[Any], counts: Counter[str], sort_into: Path | None
+) -> Iterator[tuple[Any, ...]]:
+    from gmdbook.io.sorting import Sorter
+
+    sorter = None if sort_into is None else Sorter(sort_into)
+    for each in predictions:
+        counts[each.status] += 1
+        if each.status == "unreadable":
+            yield each.file, "", "", each.status
+            continue
+        if sorter is not None:
+            sorter.copy(Path(each.file).expanduser(), str(each.label), each.status)
+        yield each.file, each.label, f"{each.confidence:.4f}", each.status
 
 
 @contextlib.contextmanager
-def starting_up() -> Iterator[None]:
+def _starting_up() -> Iterator[None]:
     """Pause the garbage collector, which would go through each library again as the next loads."""
     gc.disable()
     try:

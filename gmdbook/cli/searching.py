@@ -8,12 +8,12 @@ import numpy as np
 import xarray as xr
 
 from gmdbook import book
-from gmdbook.classifiers.files import model_grey
+from gmdbook.classifiers.files import input_record
 from gmdbook.cli.output import save_figure
 from gmdbook.compute.workers import spread
 from gmdbook.detection.detector import Detector
 from gmdbook.errors import GmdbookError
-from gmdbook.io.reading import read_image
+from gmdbook.io.reading import read_for, read_image
 
 HEADINGS = ("file", "label", "top", "left", "height", "width", "confidence")
 
@@ -38,8 +38,12 @@ def object_rows(
     """Yield a row for each object, and draw the scenes that `pictures` has a file for."""
     # A background model brings any coding of grey to the classifier's by itself.
     plain = detector.background is None
-    black, white = model_grey(detector.classifier, scenes) if plain else (0, 1)
-    images = ((scene, read_image(scene) * (white - black) + black) for scene in scenes)
+    record = input_record(detector.classifier)
+    grey = record.channels == 1
+    images = (
+        (scene, read_for(record, scene) if plain else read_image(scene, grey=grey))
+        for scene in scenes
+    )
     results = spread(_search, (detector, max_objects), images, len(scenes), "Detecting")
     for scene, found in zip(scenes, results, strict=True):
         if scene in pictures:

@@ -149,7 +149,7 @@ def _named_files(folder: Path, pattern: str, count: int) -> tuple[list[str], np.
 def _views(
     folder: Path, files: list[str], size: Size | None, held_out: np.ndarray, **columns: np.ndarray
 ) -> xr.Dataset:
-    images = read_images([folder / file for file in files], size)
+    images = read_images([folder / file for file in files], size, grey=True)
     return image_dataset(images, files, **columns, split=_split(held_out))
 
 
@@ -192,15 +192,15 @@ def _radiographs(size: Size | None) -> xr.Dataset:
     folder = locate("radiographs")[0]
     if (table := folder / "labels.csv").exists():
         data = read_folder(
-            folder, size, labels=table, label_column="region", group_column="patient"
+            folder, size, grey=True, labels=table, label_column="region", group_column="patient"
         )
     else:
-        data = read_folder(folder, size)
+        data = read_folder(folder, size, grey=True)
     return _with_groups(data, data.get("group", data.file).values)
 
 
 def _blood_cells(size: Size | None) -> xr.Dataset:
-    data = read_folder(locate("blood-cells")[0], size)
+    data = read_folder(locate("blood-cells")[0], size, grey=True)
     return _with_groups(
         data, np.array([Path(file).stem.split("_")[0] for file in data.file.values])
     )

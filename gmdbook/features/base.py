@@ -16,7 +16,6 @@ from gmdbook.images.channels import grey_planes
 from gmdbook.inputs.arrays import (
     Shape,
     as_samples,
-    check_like,
     check_resolution,
     check_working_size,
     even_sample,
@@ -24,6 +23,7 @@ from gmdbook.inputs.arrays import (
     to_rows,
 )
 from gmdbook.inputs.background import Background, find_background, is_plain
+from gmdbook.inputs.record import InputRecord, check_new, input_depth
 from gmdbook.values import Record
 
 _SAMPLE_PIXELS = 1 << 22
@@ -80,6 +80,8 @@ class ImageTransformer(TransformerMixin, Estimator):
     needs_pixels: ClassVar[bool] = True
     #: Whether the output is images, laid out as the input is.
     keeps_layout: ClassVar[bool] = False
+    #: Whether its purpose is to take values of any scale, so that none are converted or refused.
+    takes_any_coding: ClassVar[bool] = False
 
     @all_or_nothing
     @serial_blas()
@@ -98,7 +100,7 @@ class ImageTransformer(TransformerMixin, Estimator):
         background = 0.0 if shape is None and self.background is None else self.background
         self.fit_checked(images, ImageCoding.of(images, background))
         self.image_shape_ = shape
-        self.grey_range_ = float(images.min()), float(images.max())
+        self.input_ = InputRecord.of(images, shape, self.coding_.background, input_depth(X))
         return self
 
     def fit_checked(self, images: np.ndarray, coding: ImageCoding) -> Self:
@@ -106,17 +108,18 @@ class ImageTransformer(TransformerMixin, Estimator):
         self.n_features_in_ = images[0].size
         self.image_shape_ = images.shape[1:]
         self.coding_ = coding
+        self.input_ = InputRecord.of(images, images.shape[1:], coding.background)
         self._fit(images)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """Transform each image of `X`. The result is float32."""
         check_is_fitted(self)
-        samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
+        samples = check_new(self, X)
         shape = self.image_shape_ or (1, self.n_features_in_)
 
         def transformed(part: slice) -> np.ndarray:
-            return self.apply(to_rows(samples[part], first=part.start).reshape(-1, *shape))
+            return self.apply(self._to_rows(samples[part], part.start).reshape(-1, *shape))
 
         def fill(part: slice) -> None:
             result[part] = transformed(part)
@@ -134,10 +137,17 @@ class ImageTransformer(TransformerMixin, Estimator):
         """Transform a block of checked `images` (n, height, width[, channels]) on this thread."""
         raise NotImplementedError
 
+    def _to_rows(self, samples: np.ndarray, first: int = 0) -> np.ndarray:
+        if self.takes_any_coding:
+            return to_rows(self.input_.in_channels(samples), first=first)
+        return self.input_.rows(samples, first=first)
+
     def _checked_images(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
-        return to_rows(samples).reshape(-1, *need_pixels(self.image_shape_, type(self).__name__))
+        samples = check_new(self, X)
+        return self._to_rows(samples).reshape(
+            -1, *need_pixels(self.image_shape_, type(self).__name__)
+        )
 
     def _fit(self, images: np.ndarray) -> None:
         """Check the parameters, and learn what else `apply` needs."""

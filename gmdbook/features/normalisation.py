@@ -34,6 +34,7 @@ class GreyLevelNormalizer(ImageTransformer):
 
     needs_pixels = False
     keeps_layout = True
+    takes_any_coding = True
 
     def __init__(self, method: str = "standard") -> None:
         self.method = method
@@ -96,6 +97,7 @@ class UnitLength(ImageTransformer):
 
     needs_pixels = False
     keeps_layout = True
+    takes_any_coding = True
 
     def __init__(self, image_shape: Any = None, background: Any = None) -> None:
         self.image_shape = image_shape

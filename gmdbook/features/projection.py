@@ -13,7 +13,8 @@ from gmdbook.densities.parzen import class_variances
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
 from gmdbook.estimator import Estimator
-from gmdbook.inputs.arrays import check_like, check_rows, even_sample, to_rows
+from gmdbook.inputs.arrays import check_rows
+from gmdbook.inputs.record import check_new
 from gmdbook.inputs.training import TrainingSet
 
 
@@ -27,8 +28,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def fit_checked(self, training: TrainingSet) -> Self:
         """Learn from a checked training set, as classifiers pass it."""
         self.n_features_in_, self.image_shape_ = training.rows.shape[1], training.image_shape
-        sample = training.rows[even_sample(len(training.rows), 512)]
-        self.grey_range_ = float(sample.min()), float(sample.max())
+        self.input_ = training.record()
         self._fit(training)
         # An eigenvector's sign is arbitrary. Its largest entry is made positive.
         peaks = np.take_along_axis(self.components_, np.abs(self.components_).argmax(1)[:, None], 1)
@@ -38,12 +38,12 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> np.ndarray:
         """Project `X`, images or (n, features), to float32 (n, components)."""
         check_is_fitted(self)
-        samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
+        samples = check_new(self, X)
         space = Space(self.mean_.astype(np.float32)).projected(self.components_)
         out = np.empty((len(samples), space.dimensions), np.float32)
 
         def fill(part: slice) -> None:
-            out[part] = space.points(to_rows(samples[part], first=part.start))
+            out[part] = space.points(self.input_.rows(samples[part], first=part.start))
 
         size = max(48, SMALL_BLOCK // self.n_features_in_)
         map_threads(fill, blocks(len(samples), size), "Projecting")

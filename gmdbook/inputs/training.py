@@ -10,6 +10,7 @@ from sklearn.utils import column_or_1d
 from gmdbook.errors import GmdbookError
 from gmdbook.inputs.arrays import Rows, Shape, as_numbers, check_rows
 from gmdbook.inputs.background import Background, find_background
+from gmdbook.inputs.record import InputRecord, input_depth
 from gmdbook.inputs.sampling import deal_groups, ranks_in_class
 from gmdbook.values import Record
 
@@ -32,6 +33,7 @@ class TrainingSet(Record):
     background : the value outside the images.
     names : a file name for each position, if the user's X had a ``file`` coordinate.
     test_variants : the virtual copies of an observation whose posteriors will be summed, or None.
+    bits : the depth of the files or integers that the user gave, as in `InputRecord`.
     """
 
     rows: Rows
@@ -45,6 +47,11 @@ class TrainingSet(Record):
     background: Background
     names: np.ndarray | None = None
     test_variants: np.ndarray | None = None
+    bits: int | None = None
+
+    def record(self) -> InputRecord:
+        """What a model that is fitted on these samples knows of its input."""
+        return InputRecord.of(self.rows, self.image_shape, self.background, self.bits)
 
     def originals(self) -> np.ndarray:
         """The numbers of the rows that are not virtual copies."""
@@ -170,7 +177,9 @@ def check_training(
     # Leaving out the only group would leave nothing, so then images are left out one by one.
     sources = kept, np.zeros(len(kept), bool), numbers[kept] if np.ptp(numbers[kept]) else kept
     outside = find_background(rows, shape, background)
-    return TrainingSet(rows, labels, classes, weights[kept], *sources, shape, outside, names)
+    return TrainingSet(
+        rows, labels, classes, weights[kept], *sources, shape, outside, names, bits=input_depth(X)
+    )
 
 
 def check_unlabelled(X: Any, sample_weight: Any = None, image_shape: Any = None) -> TrainingSet:
@@ -179,5 +188,7 @@ def check_unlabelled(X: Any, sample_weight: Any = None, image_shape: Any = None)
     count, outside = len(rows), find_background(rows, shape)
     weights, labels = check_weights(sample_weight, count), np.zeros(count, np.intp)
     sources = np.arange(count), np.zeros(count, bool), np.arange(count)
-    training = TrainingSet(rows, labels, labels[:1], weights, *sources, shape, outside)
+    training = TrainingSet(
+        rows, labels, labels[:1], weights, *sources, shape, outside, bits=input_depth(X)
+    )
     return training if weights.all() else training.subset(weights > 0)

@@ -1,216 +1,280 @@
-"""Reading folders of images, whole or in batches."""
+"""Reading folders of images into one array."""
 
+import contextlib
 import math
-import os
 import statistics
+import threading
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gmdbook.compute.threads import blocks, checkpoint, map_threads
-from gmdbook.errors import GmdbookError, check_path
-from gmdbook.images.resizing import Size, check_size, resized_shape
+from gmdbook.errors import GmdbookError
+from gmdbook.images.resizing import Size, check_size, resized_shape, shrunk_shape
 from gmdbook.inputs.arrays import Shape, even_sample
-from gmdbook.io.label_tables import read_label_table
-from gmdbook.io.reading import PathLike, holds_image, read_checked, read_shape
+from gmdbook.inputs.record import InputRecord
+from gmdbook.io.labels import labelled_files
+from gmdbook.io.listing import expand_folders as expand_folders
+from gmdbook.io.listing import find_images as find_images
+from gmdbook.io.reading import FileImage, PathLike, read_file, read_header
 
 if TYPE_CHECKING:
     import xarray as xr
 
-#: The most pixels that are read into one array: 8 GiB of float32.
+#: The most values that are read into one array: 8 GiB of float32.
 MOST_FOLDER_PIXELS = 1 << 31
+#: Without a size, a folder of more values than this, 512 MiB, is shrunk to half as many.
+_MOST_UNASKED = 1 << 27
+#: However many images there are, they are not shrunk below this side.
+_LEAST_SIDE = 64
 #: Files of fewer pixels are read mostly in Python, where threads only get in each other's way.
 _WORTH_THREADS = 50_000
+#: Headers that are read to judge a folder's usual size.
+_HEADERS = 255
+#: A message lists this many unreadable files with their causes, and only names the others.
+_CAUSES = 5
 
-# Formats that cannot be read are among these, so that they are an error and no silent drop.
-_IMAGE_ENDINGS = (
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".pgm", ".ppm", ".pbm", ".pnm"),
-    *(".bmp", ".gif", ".webp", ".jp2", ".dcm", ".dicom", ".heic", ".heif", ".avif", ".jxl"),
-    *(".tga", ".psd", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
-)
-_CLUTTER = {
-    *("thumbs.db", "ehthumbs.db", "desktop.ini", "dicomdir", "__macosx", "__pycache__"),
-    *("@eadir", "$recycle.bin", "system volume information", "lost+found"),
-}
-_SPLIT_FOLDERS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+
+class FileStack(NamedTuple):
+    """Files as one array. Those with `faults`, by their numbers, are left blank in it."""
+
+    images: np.ndarray
+    shapes: np.ndarray
+    bits: np.ndarray
+    faults: dict[int, str]
+
+    def labelled(self, files: Sequence[str]) -> "xr.DataArray":
+        """The images with named axes, and each one's file with its own size and depth."""
+        facts = {"file_height": self.shapes[:, 0], "file_width": self.shapes[:, 1]}
+        facts["file_bits"] = self.bits
+        coords = {name: ("sample", values) for name, values in facts.items()}
+        return image_dataset(self.images, files).image.assign_coords(coords)
 
 
 def read_folder(
     path: PathLike,
     size: Size | None = None,
+    grey: bool = False,
     *,
     labels: PathLike | None = None,
     label_column: str | None = None,
     group_column: str | None = None,
+    class_level: int | None = None,
 ) -> "xr.Dataset":
     """Read the images in and below a folder, with their labels.
 
     Parameters
     ----------
-    path : a folder with one subfolder a class. If its subfolders are train, test and the like,
-        the classes are one level further down.
-    size : the side of a square, or (height, width). By default the images keep their size, and
-        mixed sizes are resized to the median one. With (height, None) each image keeps its
-        proportions, and NaN fills the columns to its right.
-    labels : a CSV table with a column of file names, to take the labels from instead.
+    path : a folder with one subfolder per class. These may lie in folders for training and test.
+    size : the side of a square, or (height, width). By default the images keep their size, mixed
+        sizes are resized to the median one, and a folder that would take more than 512 MiB is
+        shrunk. With (height, None) each image keeps its proportions, and NaN fills the columns to
+        its right.
+    grey : whether to turn colour into luma.
+    labels : a CSV table or .xlsx workbook with a column of file names, to take the labels from.
     label_column : the heading of its labels, where that is not plain.
     group_column : the heading of a column to return as ``group``, such as the patient.
+    class_level : which folders are the classes, where that is not plain: 1 for the outermost.
 
     Returns
     -------
-    A Dataset with ``image`` (sample, row, col), float32 from 0 to 1; ``label`` as text; and the
-    coordinate ``file``, the sorted paths inside the folder.
+    A Dataset with ``image`` (sample, row, col[, channel]), as `read_image` gives it, and ``label``
+    as text. Where the folders or the table give them, it has ``group``, and ``split``: "train",
+    "validation" or "test". The coordinate ``file`` holds the sorted paths inside the folder, and
+    ``file_height``, ``file_width`` and ``file_bits`` each file's own size and depth.
 
     >>> import tempfile
     >>> from PIL import Image
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     Path(folder, "007").mkdir()
-    ...     Image.new("L", (60, 40)).save(f"{folder}/007/night.png")
+    ...     Image.new("RGB", (60, 40), "navy").save(f"{folder}/007/night.png")
     ...     data = read_folder(folder, size=16)
-    >>> data.image.shape, data.label.item(), data.file.item()
-    ((1, 16, 16), '007', '007/night.png')
+    >>> data.image.shape, data.label.item(), data.file.item(), data.file_width.item()
+    ((1, 16, 16, 3), '007', '007/night.png', 60)
     """
-    files, columns = labelled_files(path, labels, label_column, group_column)
-    return image_dataset(read_images([Path(path, file) for file in files], size), files, **columns)
+    files, columns = labelled_files(path, labels, label_column, group_column, class_level)
+    return read_dataset(path, files, size, grey, **columns)
 
 
-def labelled_files(
-    folder: PathLike, labels: PathLike | None, label_column: str | None, group_column: str | None
-) -> tuple[list[str], dict[str, list[str]]]:
-    """The files that `read_folder` reads, and their ``label`` and ``group``."""
-    files = find_images(folder)
-    if labels is not None:
-        files, columns = _table_columns(labels, files, label_column, group_column)
-    elif label_column is not None or group_column is not None:
-        raise GmdbookError("A label column or group column needs a table of labels.")
-    else:
-        columns = {"label": _folder_labels(folder, files)}
-    spellings: dict[str, str] = {}
-    for label in sorted(set(columns["label"])):
-        # Single letters often are different classes in upper and lower case.
-        if len(label) > 1 and (other := spellings.setdefault(label.casefold(), label)) != label:
-            message = (
-                f"The labels {other!r} and {label!r} differ only in case, but are two classes."
-            )
-            warnings.warn(message, stacklevel=3)
-    return files, columns
+def read_dataset(
+    folder: PathLike,
+    files: Sequence[str],
+    size: Size | None = None,
+    grey: bool = False,
+    **columns: Sequence[str],
+) -> "xr.Dataset":
+    """`files` inside `folder` as `read_folder` returns them, with `columns` beside them."""
+    images = _whole_stack([Path(folder, file) for file in files], size, grey).labelled(files)
+    variables = {name: ("sample", np.asarray(values)) for name, values in columns.items()}
+    return images.to_dataset().assign(variables)
+
+
+def read_images(
+    paths: Sequence[PathLike], size: Size | None = None, grey: bool = False
+) -> np.ndarray:
+    """Read files as one float32 array (n, height, width[, channels]), as `read_folder` does."""
+    return _whole_stack(paths, size, grey).images
 
 
 def image_dataset(
     images: np.ndarray, files: Sequence[str] | None = None, **columns: Sequence | np.ndarray
 ) -> "xr.Dataset":
-    """Name the axes of `images`, and put `columns` with one entry a sample beside them."""
+    """Name the axes of `images`, and put `columns` with one entry per sample beside them."""
     import xarray as xr
 
     variables = {name: ("sample", np.asarray(values)) for name, values in columns.items()}
     coords = {} if files is None else {"file": ("sample", np.asarray(files))}
-    return xr.Dataset({"image": (("sample", "row", "col"), images), **variables}, coords)
-
-
-def find_images(folder: PathLike) -> list[str]:
-    """The sorted paths, relative to `folder`, of the images in and below it."""
-    try:
-        root = check_path("path", folder)
-        files = sorted(_walk(root, "", {root.resolve()}))
-    except OSError as error:
-        raise GmdbookError(f"Cannot read the folder {error.filename}: {error.strerror}.") from error
-    if not files:
-        raise GmdbookError(f"There are no images in or below {folder}.")
-    return files
+    dims = ("sample", "row", "col", "channel")[: images.ndim]
+    return xr.Dataset({"image": (dims, images), **variables}, coords)
 
 
 def usual_shape(paths: Sequence[PathLike]) -> Shape:
-    """The median height and width of the images, judged by the headers of up to 255."""
-    shapes = [read_shape(paths[index]) for index in even_sample(len(paths), 255)]
-    heights, widths = zip(*shapes, strict=True)
-    return statistics.median_high(heights), statistics.median_high(widths)
+    """The median height and width of the images, judged by some of their headers."""
+    return _usual_header(paths, _HEADERS)[:2]
 
 
-def read_images(paths: Sequence[PathLike], size: Size | None = None) -> np.ndarray:
-    """Read files into one float32 array (n, height, width). `size` is as in `read_folder`."""
-    height, width = wanted = check_size(usual_shape(paths) if size is None else size)
+def affordable_shape(paths: Sequence[PathLike], grey: bool = False) -> Shape:
+    """The images' usual size, or as much of it as leaves memory for a model of them all."""
+    return _affordable(_usual_header(paths, _HEADERS), len(paths), grey)
+
+
+def read_stack(
+    paths: Sequence[PathLike],
+    size: Size,
+    grey: bool = False,
+    record: InputRecord | None = None,
+) -> FileStack:
+    """Read what can be read of `paths`, and bring it to a model's `record` if one is given."""
+    height, width = wanted = check_size(size)
     if width is None:
-        width = max(resized_shape(read_shape(path), wanted)[1] for path in paths)
-    if len(paths) * height * width > MOST_FOLDER_PIXELS:
-        raise GmdbookError(
-            f"{len(paths):,} images of {height}×{width} are past the limit of "
-            f"{MOST_FOLDER_PIXELS:,} pixels in one array: give a smaller size, such as size=64."
-        )
-    images = np.empty((len(paths), height, width), np.float32)
+        width = max((resized_shape(each[:2], wanted)[1] for each in _headers(paths)), default=1)
+    *own_shape, channels = _usual_header(paths, 3)
+    _check_total(len(paths), height, width, 1 if grey else channels)
+    images = np.zeros((len(paths), height, width), np.float32)
+    shapes, bits = np.zeros((len(paths), 2), np.int64), np.zeros(len(paths), np.int64)
+    counts, faults, lock = np.zeros(len(paths), np.int64), {}, threading.Lock()
+
+    def store(n: int, found: FileImage) -> None:
+        nonlocal images
+        image, shapes[n], bits[n] = found
+        counts[n] = (*image.shape, 1)[2]
+        with lock:
+            # Only the pixels show whether a folder of RGB files has any colour.
+            if image.ndim == 3 and images.ndim == 3:
+                _check_total(len(paths), height, width, image.shape[2])
+                earlier, images = images, np.zeros((*images.shape, image.shape[2]), np.float32)
+                for done in np.flatnonzero(counts == 1):
+                    images[done] = earlier[done, ..., None]
+            if image.ndim == 2 or image.shape[2] == images.shape[3]:
+                images[n, :, : image.shape[1]] = image.reshape((*image.shape, 1)[: images.ndim - 1])
+                if image.shape[1] < width:
+                    images[n, :, image.shape[1] :] = np.nan
 
     def read_block(part: slice) -> None:
-        for image, path in zip(images[part], paths[part], strict=True):
+        for n in range(part.start, part.stop):
             checkpoint()
-            grey = read_checked(path, wanted)
-            image[:, : grey.shape[1]] = grey
-            if grey.shape[1] < width:
-                image[:, grey.shape[1] :] = np.nan
+            try:
+                found = read_file(paths[n], wanted, grey, record)
+            except GmdbookError as error:
+                faults[n] = str(error)
+            else:
+                store(n, found)
 
-    small = math.prod(read_shape(paths[0])) < _WORTH_THREADS
+    small = math.prod(own_shape) < _WORTH_THREADS
     map_threads(read_block, blocks(len(paths), min(64, len(paths) // 16)), "Reading", small)
-    return images
+    _check_channels(paths, counts)
+    return FileStack(images, shapes, bits, dict(sorted(faults.items())))
 
 
-def expand_folders(paths: PathLike | Iterable[PathLike]) -> list[str]:
-    """`paths`, with each folder replaced by the images in and below it."""
-    files = []
-    for path in paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]:
-        location = check_path("Each of paths", path)
-        if location.is_dir():
-            prefix = "" if location == Path() else f"{location.as_posix().rstrip('/')}/"
-            files += [prefix + file for file in find_images(path)]
-        elif location.exists():
-            files.append(os.fspath(path))
-        else:
-            raise GmdbookError(f"Cannot read {path}: there is no such file or folder.")
-    return files
-
-
-def _walk(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[str]:
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            name = entry.name.lower()
-            if name.startswith(".") or name in _CLUTTER:
-                continue
-            if entry.is_dir():
-                # A link may lead back up.
-                if (real := Path(entry).resolve()) not in ancestors:
-                    yield from _walk(Path(entry), f"{prefix}{entry.name}/", ancestors | {real})
-            elif name.endswith(_IMAGE_ENDINGS) or (entry.is_file() and holds_image(entry.path)):
-                yield prefix + entry.name
-
-
-def _folder_labels(folder: PathLike, files: list[str]) -> list[str]:
-    chains = [file.split("/")[:-1] for file in files]
-    if not any(chains):
-        return [check_path("path", folder).resolve().name] * len(files)
-    tops = {chain[0].lower() for chain in chains if chain}
-    depth = int(tops <= _SPLIT_FOLDERS and any(len(chain) > 1 for chain in chains))
-    for file, chain in zip(files, chains, strict=True):
-        if len(chain) <= depth:
-            raise GmdbookError(
-                f"{Path(folder, file)} is in no class folder, so it has no label: move it, "
-                "or give a table of labels."
+def _whole_stack(paths: Sequence[PathLike], size: Size | None, grey: bool) -> FileStack:
+    """`read_stack` for files that must all be readable, and on one scale."""
+    if size is None:
+        header = _usual_header(paths, _HEADERS)
+        if (size := _affordable(header, len(paths), grey)) != header[:2]:
+            warnings.warn(
+                f"{len(paths):,} images of {header[0]}×{header[1]} are read at {size[0]}×{size[1]}"
+                ", to spare memory. Give size= for another size.",
+                stacklevel=4,
             )
-    return [chain[depth] for chain in chains]
+    stack = read_stack(paths, size, grey)
+    if stack.faults:
+        causes = list(stack.faults.values())
+        others = ", ".join(str(paths[n]) for n in list(stack.faults)[_CAUSES:])
+        count = f"{len(causes):,} files cannot be read. " * (len(causes) > 1)
+        raise GmdbookError(count + " ".join(causes[:_CAUSES]) + f" Nor {others}." * bool(others))
+    _check_scales(paths, stack)
+    return stack
 
 
-def _table_columns(
-    path: PathLike, files: list[str], label_column: str | None, group_column: str | None
-) -> tuple[list[str], dict[str, list[str]]]:
-    table = read_label_table(path, files)
-    if unlisted := [file for file in files if file not in table.rows]:
-        warnings.warn(
-            f"{path} has no row for {len(unlisted)} of the {len(files)} images, such as "
-            f"{unlisted[0]}. They are left out.",
-            stacklevel=4,
+def _headers(paths: Sequence[PathLike]) -> list[tuple[int, int, int]]:
+    """The headers that can be read. The other files are named when their pixels are wanted."""
+    headers = []
+    for path in paths:
+        with contextlib.suppress(GmdbookError):
+            headers.append(read_header(path))
+    return headers
+
+
+def _usual_header(paths: Sequence[PathLike], most: int) -> tuple[int, int, int]:
+    headers = _headers([paths[n] for n in even_sample(len(paths), most)]) or [(1, 1, 1)]
+    heights, widths, channels = zip(*headers, strict=True)
+    return statistics.median_high(heights), statistics.median_high(widths), max(channels)
+
+
+def _affordable(header: tuple[int, int, int], count: int, grey: bool) -> Shape:
+    height, width, channels = header
+    total = count * height * width * (1 if grey else channels)
+    if total <= _MOST_UNASKED:
+        return height, width
+    side = max(height, width) * math.sqrt(_MOST_UNASKED / 2 / total)
+    return shrunk_shape((height, width), max(_LEAST_SIDE, int(side)))
+
+
+def _check_total(count: int, height: int, width: int, channels: int) -> None:
+    if count * height * width * channels > MOST_FOLDER_PIXELS:
+        raise GmdbookError(
+            f"{count:,} images of {height}×{width} are past the limit of {MOST_FOLDER_PIXELS:,} "
+            "values in one array: give a smaller size, such as size=64."
         )
-    labels = table.labels(group_column) if label_column is None else table.column(label_column)
-    columns = {"label": labels}
-    if group_column is not None:
-        columns["group"] = table.column(group_column)
-    listed = sorted(table.rows)
-    return listed, {name: [entries[file] for file in listed] for name, entries in columns.items()}
+
+
+def _check_channels(paths: Sequence[PathLike], counts: np.ndarray) -> None:
+    """Grey goes with colour. Other numbers of channels cannot be matched to each other."""
+    found = set(counts.tolist()) - {0}
+    if len(found) > 1 and found != {1, 3}:
+        few, many = (paths[np.argmax(counts == count)] for count in (min(found), max(found)))
+        raise GmdbookError(
+            f"{many} has {max(found)} channels, but {few} has {min(found)}: save all images with "
+            "the same channels."
+        )
+
+
+def _check_scales(paths: Sequence[PathLike], stack: FileStack) -> None:
+    """Refuse files of different depths whose values cannot be compared."""
+    if len(depths := set(stack.bits.tolist())) < 2:
+        return
+    # The files of least depth have the surest white, so the others are held against them.
+    surest = stack.bits == min(depths - {0})
+    known = np.flatnonzero(surest)[even_sample(surest.sum(), 64)]
+    record = InputRecord.of(stack.images[known], stack.images.shape[1:], bits=min(depths - {0}))
+    rows = stack.images.reshape(len(paths), -1)
+    all_lows, all_peaks = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
+    for depth in depths - {stack.bits[known[0]]}:
+        members = np.flatnonzero(stack.bits == depth)
+        lows, peaks = all_lows[members], all_peaks[members]
+        if depth == 0 and (outside := (lows < -0.5) | (peaks > 1.5)).any():
+            n = outside.argmax()
+            cause = f"holds measurements from {lows[n]:g} to {peaks[n]:g}"
+        elif depth == 16 and record.hides_white(peaks.max()):
+            n = peaks.argmax()
+            cause = f"uses only {round(65535 * peaks[n]).bit_length()} of its 16 bits"
+        else:
+            continue
+        raise GmdbookError(
+            f"{paths[members[n]]} {cause}, but {paths[known[0]]} has {stack.bits[known[0]]}-bit "
+            "levels from black to white, so their values cannot be compared. Save all images in "
+            "one way."
+        )

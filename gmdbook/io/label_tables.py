@@ -1,230 +1,132 @@
-"""Labels from a CSV table, as people and spreadsheets write them."""
+"""Which columns of a table hold the labels, the groups and the split."""
 
-import csv
-import dataclasses
-import io
-import posixpath
-import unicodedata
-from typing import NamedTuple
+import re
 
-from gmdbook.errors import GmdbookError, check_path
-from gmdbook.io.reading import PathLike
+from gmdbook.errors import GmdbookError
+from gmdbook.io.layout import split_named
+from gmdbook.io.tables import LABEL_HEADINGS, Row, Table
 
-_SEPARATORS = ",;\t|"
-_LABEL_HEADINGS = ("label", "labels", "class", "category", "target")
-#: How much a heading speaks for a column of files.
-_FILE_HEADINGS = {
-    "file": 2,
-    **dict.fromkeys(("filename", "file name", "file_name", "path", "image", "image_id"), 1),
-}
-#: Headings that lose a tie. Data frames leave that of their row numbers empty.
-_UNLIKELY_HEADINGS = ("", *_LABEL_HEADINGS)
-_ROWS_TO_JUDGE = 200
-
-_Row = tuple[int, list[str]]
+_BOX_HEADINGS = ("top", "left", "height", "width")
+_NUMBER = re.compile(r"-?\d+([.,]\d*)?")
+_YES, _NO = {"1", "1.0", "1,0", "true", "x"}, {"0", "0.0", "0,0", "false", ""}
+_ADVICE = "head the labels 'label', or pass label_column= (--label-column)"
 
 
-@dataclasses.dataclass(frozen=True)
-class LabelTable:
-    """The rows of a table by image file: the line number, and the cells as text."""
+def table_columns(
+    table: Table, label_column: str | None, group_column: str | None
+) -> dict[str, dict[str, str]]:
+    """The ``label``, ``group`` and ``split`` of each listed file, as far as the table has them.
 
-    path: PathLike
-    headings: list[str]
-    file_column: int
-    rows: dict[str, _Row]
-
-    def column(self, heading: str) -> dict[str, str]:
-        """Each file's entry in the column with this heading."""
-        if not (found := self._headed(heading)):
-            raise GmdbookError(f"{self.path} has no column {heading!r}; it has {self._listed()}.")
-        return self._entries(found[0])
-
-    def labels(self, group_heading: str | None = None) -> dict[str, str]:
-        """Each file's label, if it is clear which column, other than the groups', holds them."""
-        taken = [self.file_column, *(self._headed(group_heading) if group_heading else ())]
-        for heading in _LABEL_HEADINGS:
-            if (found := self._headed(heading)) and found[0] not in taken:
-                return self._entries(found[0])
-        others = [
-            index
-            for index in range(len(self.headings))
-            if index not in taken and any(cells[index] for _, cells in self.rows.values())
-        ]
-        if not others:
-            raise GmdbookError(f"{self.path} names the files, but has no column of labels.")
-        if len(others) > 1:
-            # Data frames write their row numbers under an empty heading.
-            others = [index for index in others if self.headings[index]]
-        if len(others) > 1:
-            others = [index for index in others if self._repeats_the_folders(index)]
-        if len(others) != 1:
-            raise GmdbookError(
-                f"{self.path} has several columns that could hold the labels ({self._listed()}): "
-                "head one of them 'label', or name it as the label column."
-            )
-        return self._entries(others[0])
-
-    def _headed(self, heading: str) -> list[int]:
-        found = [index for index, text in enumerate(self.headings) if _key(text) == _key(heading)]
-        if len(found) > 1:
-            raise GmdbookError(f"{self.path} has {len(found)} columns headed {heading!r}.")
-        return found
-
-    def _listed(self) -> str:
-        return ", ".join(repr(text) for text in self.headings if text) or "no headings"
-
-    def _repeats_the_folders(self, index: int) -> bool:
-        return all(cells[index] in file.split("/")[:-1] for file, (_, cells) in self.rows.items())
-
-    def _entries(self, index: int) -> dict[str, str]:
-        for file, (line, cells) in self.rows.items():
-            if not cells[index]:
-                wanted = self.headings[index] or "label"
-                raise GmdbookError(f"{self.path}, line {line}: {file} has no {wanted}.")
-            if "\n" in cells[index]:
-                raise GmdbookError(
-                    f"{self.path}: a double quote is left open in the row of {file}."
-                )
-        # A no-break space or a doubled one must not make a class of its own.
-        return {file: " ".join(cells[index].split()) for file, (_, cells) in self.rows.items()}
-
-
-def read_label_table(path: PathLike, files: list[str]) -> LabelTable:
-    """Read a table whose rows name some of `files`, which are paths inside one folder.
-
-    The separator and the file column are those under which the most files are named.
+    Labels are lacking only if the table has no column left for them.
     """
-    try:
-        text = check_path("labels", path).read_text("utf-8-sig")
-        finder = _FileFinder(files)
-        separator, column = _file_column(path, text, finder)
-        rows = _split(text, separator)
-    except OSError as error:
-        raise GmdbookError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise GmdbookError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'.") from error
-    except csv.Error as error:
-        raise GmdbookError(f"{path} is not a CSV table: {error}.") from error
+    _refuse_marks(table, label_column)
+    columns, taken = {}, {table.file_column}
+    for name, heading in (("group", group_column), ("label", label_column)):
+        if heading is not None:
+            taken.add(index := table.column(heading))
+            columns[name] = table.entries(index)
+    free = [
+        index
+        for index in range(len(table.headings))
+        if index not in taken and any(row.cells[index] for row in table.rows)
+    ]
+    if "label" not in columns and (headed := _headed_as_labels(table, taken)) is not None:
+        columns["label"] = table.entries(headed)
+        free = [index for index in free if index != headed]
+    splits = [index for index in free if _holds_a_split(table, index)]
+    if len(splits) == 1:
+        columns["split"] = [str(split_named(cell)) for cell in table.entries(splits[0])]
+    others = [index for index in free if index not in splits]
+    if "label" not in columns and others:
+        columns["label"] = _unnamed_labels(table, others)
+    return {name: _by_file(table, entries) for name, entries in columns.items()}
 
-    width = max((len(cells) for _, cells in rows), default=0)
-    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
-    first = next((n for n, (_, cells) in enumerate(rows) if finder.find(cells[column])), None)
-    if first is None:
-        raise GmdbookError(f"No column of {path} names images of the folder, such as {files[0]}.")
-    while first > 0 and finder.resembles(rows[first - 1][1], rows[first][1], column):
-        first -= 1
-    above = [cells for _, cells in rows[:first] if sum(map(bool, cells)) > 1]
-    headings = above[-1] if above else [""] * width
-    last_heading = max((n for n, text in enumerate(headings) if text), default=width)
 
-    by_file: dict[str, _Row] = {}
-    for line, cells in rows[first:]:
-        if cells == headings:
-            continue
-        found = finder.find(cells[column])
-        if len(found) != 1:
-            fault = f"could be {' or '.join(found[:2])}" if found else "is no image of the folder"
-            raise GmdbookError(f"{path}, line {line}: {cells[column]!r} {fault}.")
-        if any(cells[last_heading + 1 :]):
+def _headed_as_labels(table: Table, taken: set[int]) -> int | None:
+    found = [n for n in map(table.find, LABEL_HEADINGS) if n is not None and n not in taken]
+    if len(found) > 1 and found[0] != table.find("label"):
+        # A class's number beside its name is no rival.
+        combinations = {tuple(row.cells[n] for n in found) for row in table.rows}
+        if any(len({row.cells[n] for row in table.rows}) < len(combinations) for n in found):
+            raise _several_columns(table)
+    return found[0] if found else None
+
+
+def _holds_a_split(table: Table, column: int) -> bool:
+    return all(map(split_named, {row.cells[column] for row in table.rows}))
+
+
+def _unnamed_labels(table: Table, columns: list[int]) -> list[str]:
+    """The labels in the only column that is left, or in one column per class."""
+    if len(columns) > 1:
+        columns = [index for index in columns if not _holds_row_numbers(table, index)]
+    if len(columns) == 1:
+        _refuse_sources(table, columns[0])
+        return table.entries(columns[0])
+    cells = {row.cells[index].lower() for row in table.rows for index in columns}
+    if not (columns and cells <= _YES | _NO and all(table.headings[n] for n in columns)):
+        raise _several_columns(table)
+    labels = []
+    for line, file, entries in table.rows:
+        marked = [table.headings[n] for n in columns if entries[n].lower() in _YES]
+        if len(marked) != 1:
             raise GmdbookError(
-                f"{path}, line {line} has more entries than there are headings: "
-                f"put an entry that contains {separator!r} in double quotes."
+                f"{table.path}, line {line}: {file} is marked in {len(marked)} of the columns "
+                f"({table.listed()}). Mark one class per image, or {_ADVICE}."
             )
-        earlier_line, earlier = by_file.setdefault(found[0], (line, cells))
-        if earlier != cells:
-            raise GmdbookError(f"{path}: lines {earlier_line} and {line} differ on {found[0]}.")
-    return LabelTable(path, headings, column, by_file)
+        labels += marked
+    return labels
 
 
-def _key(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+def _holds_row_numbers(table: Table, column: int) -> bool:
+    """Data frames write them under no heading, which pandas reads back as 'Unnamed: 0'."""
+    heading = table.headings[column]
+    return any(table.headings) and column == 0 and heading in ("", "Unnamed: 0")
 
 
-class _FileFinder:
-    """Finds the files that a cell may mean: by path, by name, or by name without its ending."""
-
-    def __init__(self, files: list[str]) -> None:
-        self.exact = set(files)
-        self.endings = {posixpath.splitext(_key(file))[1] for file in files} - {""}
-        self.by_path: dict[str, list[str]] = {}
-        self.by_name: dict[str, list[str]] = {}
-        for file in files:
-            path = _key(file)
-            self.by_path.setdefault(path, []).append(file)
-            name = posixpath.basename(path)
-            for short in {name, posixpath.splitext(name)[0], posixpath.splitext(path)[0]}:
-                self.by_name.setdefault(short, []).append(file)
-
-    def find(self, cell: str) -> list[str]:
-        if cell in self.exact:
-            return [cell]
-        parts = _key(cell).replace("\\", "/").split("/")
-        # The table may give paths from further up, or from another computer.
-        for start in range(len(parts)):
-            if found := self.by_path.get("/".join(parts[start:])):
-                return found
-        return self.by_name.get("/".join(parts), [])
-
-    def has_ending(self, cell: str) -> bool:
-        return posixpath.splitext(_key(cell))[1] in self.endings
-
-    def resembles(self, cells: list[str], named: list[str], column: int) -> bool:
-        """Whether `cells` is a row for a missing file like the `named` one, and no header."""
-        cell = cells[column]
-        numbered = all(any(map(str.isdigit, text)) for text in (cell, named[column]))
-        alike = list(map(bool, cells)) == list(map(bool, named))
-        return alike and (self.has_ending(cell) or numbered)
+def _refuse_sources(table: Table, column: int) -> None:
+    """Refuse a column that divides the class folders further, as patients or slides do."""
+    pairs = {(row.cells[column], row.file.rpartition("/")[0]) for row in table.rows}
+    values, folders = map(set, zip(*pairs, strict=True))
+    heading = table.headings[column]
+    if heading and "" not in folders and 1 < len(folders) < len(values) == len(pairs):
+        raise GmdbookError(
+            f"In {table.path}, {heading!r} divides each folder further, so it could hold classes "
+            f"or sources such as patients. For classes, {_ADVICE}. For sources, pass "
+            "group_column= (--group-column)."
+        )
 
 
-def _split(text: str, separator: str, most: int | None = None) -> list[_Row]:
-    """The first `most` rows that hold something."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows: list[_Row] = []
-    for cells in reader:
-        if any(stripped := [cell.strip() for cell in cells]):
-            rows.append((reader.line_num, stripped))
-        if len(rows) == most:
-            break
-    return rows
+def _several_columns(table: Table) -> GmdbookError:
+    return GmdbookError(
+        f"{table.path} has several columns that could hold the labels ({table.listed()}): "
+        f"{_ADVICE}."
+    )
 
 
-class _Reading(NamedTuple):
-    """A column taken for that of the files, with what its first rows then name."""
-
-    merit: tuple[bool, int]
-    n_named: int
-    unlikely: bool
-    separator: str
-    column: int
-    files: list[list[str]]
-
-
-def _file_column(path: PathLike, text: str, finder: _FileFinder) -> tuple[str, int]:
-    """The separator and the column that name the files."""
-    readings = []
-    for separator in _SEPARATORS:
-        rows = [cells for _, cells in _split(text, separator, _ROWS_TO_JUDGE)]
-        for column in range(max(map(len, rows), default=0)):
-            entries = [cells[column] if column < len(cells) else "" for cells in rows]
-            files = list(map(finder.find, entries))
-            if named := {cell for cell, found in zip(entries, files, strict=True) if found}:
-                first = next(n for n, found in enumerate(files) if found)
-                above = list(map(_key, entries[:first]))
-                headed = max((_FILE_HEADINGS.get(cell, 0) for cell in above), default=0)
-                unlikely = bool(above) and above[-1] in _UNLIKELY_HEADINGS
-                # Row numbers or labels can equal the names of files without their endings.
-                merit = any(map(finder.has_ending, named)), headed
-                readings.append(_Reading(merit, len(named), unlikely, separator, column, files))
-    if not readings:
-        return ",", 0
-    merit, most = max(reading[:2] for reading in readings)
-    close = [each for each in readings if each.merit == merit and each.n_named >= 0.9 * most]
-    close = [each for each in close if not each.unlikely] or close
-    best = max(close, key=lambda reading: reading.n_named)
-    for other in close:
-        if other.separator == best.separator and other.files != best.files:
+def _refuse_marks(table: Table, label_column: str | None) -> None:
+    """Refuse a table that places objects in scenes: a file's rows differ in their coordinates."""
+    headed = None not in map(table.find, _BOX_HEADINGS)
+    first: dict[str, Row] = {}
+    for row in table.rows:
+        pairs = zip(first.setdefault(row.file, row).cells, row.cells, strict=True)
+        moved = sum(
+            a != b and bool(_NUMBER.fullmatch(a) and _NUMBER.fullmatch(b)) for a, b in pairs
+        )
+        listed = any(cell.count(",") + cell.count(" ") >= 3 and "[" in cell for cell in row.cells)
+        repeated = first[row.file].cells != row.cells
+        if (headed and label_column is None) or (repeated and (moved > 1 or listed)):
             raise GmdbookError(
-                f"Columns {best.column + 1} and {other.column + 1} of {path} could both name the "
-                "images: head the right one 'file'."
+                f"{table.path} holds boxes or points, as on line {row.line} for {row.file}, and "
+                "not one label per image. To learn objects in scenes, give it to "
+                "`gmdbook fit --marks`."
             )
-    return best.separator, best.column
+
+
+def _by_file(table: Table, entries: list[str]) -> dict[str, str]:
+    first: dict[str, tuple[int, str]] = {}
+    for row, entry in zip(table.rows, entries, strict=True):
+        line, earlier = first.setdefault(row.file, (row.line, entry))
+        if earlier != entry:
+            raise GmdbookError(f"{table.path}: lines {line} and {row.line} differ on {row.file}.")
+    return {file: entry for file, (_, entry) in first.items()}

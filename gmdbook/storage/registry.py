@@ -65,6 +65,7 @@ TAGS = {
     "Shifts": "images.transformations:Shifts",
     "Thickness": "images.transformations:Thickness",
     "VirtualRows": "images.transformations:VirtualRows",
+    "InputRecord": "inputs.record:InputRecord",
     "TrainingSet": "inputs.training:TrainingSet",
     "InvariantClassifier": "invariant.classifier:InvariantClassifier",
     "Ensemble": "invariant.ensemble:Ensemble",

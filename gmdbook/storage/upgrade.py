@@ -7,6 +7,7 @@ import numpy as np
 
 from gmdbook.densities.references import SlidingReferences
 from gmdbook.distances.space import Space
+from gmdbook.inputs.record import InputRecord, find_coding
 from gmdbook.storage.structure import restore
 
 #: For each class of format 1, the fields that have another name now. None drops a field unread.
@@ -39,6 +40,8 @@ def upgrade(node: dict[str, Any], build: Callable[[Any], Any]) -> Any:
         state |= _CONSTANTS.get(tag, {})
     if tag == "OrientationPatterns" and "fine_grid_" in state:
         state["polar_shape_"] = tuple(3 * cells for cells in state["fine_grid_"])
+    if "image_shape_" in state:
+        state["input_"] = _input_record(state)
     if tag == "GreyCoding":
         return restore("ImageCoding", state)
     if tag == "SlidingSearch":
@@ -54,6 +57,16 @@ def upgrade(node: dict[str, Any], build: Callable[[Any], Any]) -> Any:
         # Its method has changed, so it is derived again from the images that it kept.
         return restore(tag, state).refit()
     return restore(tag, state)
+
+
+def _input_record(state: dict[str, Any]) -> InputRecord:
+    """Take what a model knew of its input out of its `state`: at most the range of its values."""
+    shape, background = state["image_shape_"], state.get("background_", 0.0)
+    if "grey_range_" not in state:
+        return InputRecord(shape, background, None, None, 0.0, 1.0, 0.0, 0.0, whole=False)
+    low, high = state.pop("grey_range_")
+    coding = shape and find_coding(low, high, None, whole=False)
+    return InputRecord(shape, background, coding, None, low, high, high, low, whole=False)
 
 
 def _sliding_references(state: dict[str, Any]) -> SlidingReferences:

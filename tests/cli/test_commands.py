@@ -61,7 +61,7 @@ def run(shelf, tmp_path, monkeypatch, capsys):
 
 def test_predictions_are_csv_in_which_names_stay_text(run):
     rows = table(run("predict model.nc new"))
-    assert list(rows[0]) == ["file", "label", "confidence"]
+    assert list(rows[0]) == ["file", "label", "confidence", "status"]
     assert {row["label"] for row in rows} == {"007", "'=1+1", "Größe"}
     assert sum(Path(row["file"]).parent.name == row["label"].lstrip("'") for row in rows) >= 14
     assert all(1 / 3 <= float(row["confidence"]) <= 1 for row in rows)
@@ -84,9 +84,7 @@ def test_files_are_brought_to_the_grey_of_a_model_from_python(run, black, white)
 
 
 def test_a_model_that_cannot_read_files_says_so(run):
-    data = gb.read_folder("train")
     for model, message in [
-        (gb.NeighborsClassifier().fit(1000 * data.image, data.label), "grey values from 0 to 1000"),
         (gb.NeighborsClassifier().fit([[0], [1]], [0, 1]), "not fitted on images"),
         (gb.NeighborsClassifier(), "not a fitted classifier"),
     ]:
@@ -151,7 +149,6 @@ def test_detect_lists_and_draws_the_objects(run):
         ("fit train", "--output"),
         ("predict scene.png new", "not a gmdbook model"),
         ("predict model.nc absent.png", "absent.png"),
-        ("predict model.nc new model.nc", "Cannot read model.nc"),
         ("evaluate train -o train/report", "inside"),
         ("evaluate train --folds 1", "--folds"),
         ("evaluate train --group-column patient", "needs a table"),

@@ -138,7 +138,8 @@ def test_a_table_may_choose_images_and_give_groups(tmp_path):
 
 def test_labels_that_differ_only_in_case_are_pointed_out(tmp_path):
     with pytest.warns(UserWarning, match="'Cat' and 'cat'"):
-        read_with(tmp_path, "1.png,cat\n2.png,Cat\né.png,dog\n")
+        data = read_with(tmp_path, "1.png,cat\n2.png,Cat\né.png,dog\n")
+    assert data.label.values.tolist() == ["cat", "cat", "dog"]
 
 
 def test_kinds_of_space_make_no_new_class(tmp_path):

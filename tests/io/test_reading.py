@@ -19,8 +19,8 @@ PICTURE = Image.fromarray(GREY)
 def assert_shows(path, expected=GREY / 255, atol=1e-6):
     image = gb.read_image(path)
     assert image.dtype == np.float32
-    assert image.shape == read_shape(path)
-    assert 0 <= image.min() <= image.max() <= 1
+    assert image.shape[:2] == read_shape(path)
+    assert image.shape == np.shape(expected)
     np.testing.assert_allclose(image, expected, atol=atol)
 
 
@@ -33,8 +33,6 @@ def assert_shows(path, expected=GREY / 255, atol=1e-6):
         ("big-endian.tif", Image.fromarray(DEEP.astype(">u2"))),
         ("cmyk.tif", PICTURE.convert("CMYK")),
         ("real.tif", Image.fromarray(GREY / np.float32(255))),
-        ("real-255.tif", Image.fromarray(GREY.astype(np.float32))),
-        ("signed.tif", Image.fromarray(GREY.astype(np.int32) - 1000)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -43,11 +41,13 @@ def test_each_format_and_depth_gives_the_same_grey(tmp_path, name, picture):
     assert_shows(tmp_path / name)
 
 
-def test_colour_is_luma_and_palettes_are_looked_up(tmp_path):
+def test_palettes_are_looked_up_and_grey_is_luma(tmp_path):
     picture = Image.fromarray(np.array([[2, 1, 0]], np.uint8))
     picture.putpalette([0, 0, 255, 0, 255, 0, 255, 0, 0])
     picture.save(tmp_path / "palette.png")
-    assert_shows(tmp_path / "palette.png", [[0.299, 0.587, 0.114]], atol=0.003)
+    assert_shows(tmp_path / "palette.png", np.eye(3)[None])
+    luma = gb.read_image(tmp_path / "palette.png", grey=True)
+    np.testing.assert_allclose(luma, [[0.299, 0.587, 0.114]], atol=0.003)
 
 
 @pytest.mark.parametrize("ending", ["png", "tif", "pbm", "bmp"])
@@ -110,10 +110,12 @@ def write_dicom(path, values, photometric="MONOCHROME2", bits=12, **elements):
 
 def test_dicom_is_shown_with_its_polarity(tmp_path):
     values = GREY.astype(np.uint16) * 16
-    assert_shows(write_dicom(tmp_path / "IM0001", values))
-    assert_shows(write_dicom(tmp_path / "a.dcm", values, "MONOCHROME1"), 1 - GREY / 255)
+    assert_shows(write_dicom(tmp_path / "IM0001", values), values / 4095)
+    assert_shows(write_dicom(tmp_path / "a.dcm", values, "MONOCHROME1"), 1 - values / 4095)
     assert_shows(write_dicom(tmp_path / "rgb.dcm", np.dstack([GREY] * 3), "RGB", 8))
-    assert_shows(write_dicom(tmp_path / "frames.dcm", np.stack([values, values[::-1]])))
+    assert_shows(
+        write_dicom(tmp_path / "frames.dcm", np.stack([values, values[::-1]])), values / 4095
+    )
 
 
 def test_dicom_is_shown_through_its_window(tmp_path):
@@ -184,7 +186,7 @@ def test_a_dim_colour_tiff_keeps_its_sixteen_bits(tmp_path, options):
     colour = with_channels(DIM, 2 * DIM, 3 * DIM)
     stored = np.moveaxis(colour, 2, 0) if "planarconfig" in options else colour
     tifffile.imwrite(tmp_path / "deep.tif", stored, photometric="rgb", **options)
-    assert_shows(tmp_path / "deep.tif", colour @ [0.299, 0.587, 0.114] / 65535, atol=1e-8)
+    assert_shows(tmp_path / "deep.tif", colour / 65535, atol=1e-8)
 
 
 @pytest.mark.parametrize("colours", [1, 3])
@@ -216,12 +218,21 @@ def test_other_dim_colour_files_keep_their_sixteen_bits(tmp_path, encode):
 
 @pytest.mark.parametrize(
     "values",
-    [GREY / 255, GREY + 1e9, GREY * 1e300, (GREY - 128.0).astype(np.int8), GREY.astype(np.float16)],
-    ids=["float64", "far float64", "huge float64", "int8", "float16"],
+    [GREY / 255, *((GREY - 128.0).astype(kind) for kind in ("i1", "i4", "f2", ">f4"))],
+    ids=lambda values: values.dtype.str,
 )
-def test_each_kind_of_number_in_a_tiff_gives_the_same_grey(tmp_path, values):
+def test_measurements_keep_their_values(tmp_path, values):
     tifffile.imwrite(tmp_path / "grey.tif", values)
-    assert_shows(tmp_path / "grey.tif")
+    np.save(tmp_path / "grey.npy", values)
+    assert_shows(tmp_path / "grey.tif", values)
+    assert_shows(tmp_path / "grey.npy", values)
+
+
+@pytest.mark.parametrize(("values", "cause"), [(GREY + 1e12, "offset"), (GREY * 1e300, "beyond")])
+def test_measurements_that_float32_cannot_hold_are_refused(tmp_path, values, cause):
+    tifffile.imwrite(tmp_path / "far.tif", values)
+    with pytest.raises(gb.GmdbookError, match=rf"far\.tif.*{cause}"):
+        gb.read_image(tmp_path / "far.tif")
 
 
 def test_a_deep_tiff_with_a_missing_part_is_refused(tmp_path):
@@ -240,10 +251,10 @@ def test_a_tiff_that_has_lost_its_last_tags_is_refused(tmp_path, lost):
         gb.read_image(path)
 
 
-def test_of_two_grey_channels_the_first_is_read(tmp_path):
+def test_two_grey_planes_are_two_channels(tmp_path):
     options = {"photometric": "minisblack", "planarconfig": "separate"}
     tifffile.imwrite(tmp_path / "two.tif", np.stack([DEEP, DIM]), **options)
-    assert_shows(tmp_path / "two.tif")
+    assert_shows(tmp_path / "two.tif", with_channels(DEEP, DIM) / 65535)
 
 
 @pytest.mark.filterwarnings("ignore:Corrupt EXIF")

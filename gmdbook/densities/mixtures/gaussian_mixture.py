@@ -16,7 +16,8 @@ from gmdbook.densities.mixtures.samples import to_points
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import all_or_nothing
-from gmdbook.inputs.arrays import Shape, check_like, to_rows
+from gmdbook.inputs.arrays import Shape, to_rows
+from gmdbook.inputs.record import check_new
 from gmdbook.inputs.training import TrainingSet, check_unlabelled, validation_split
 
 
@@ -115,6 +116,7 @@ class GaussianMixture(DensityMixin, FittedMixture):
             else:
                 stages = list(trainer.stages(limit or self._validated_limit(training, space, plan)))
         self.n_features_in_, self.image_shape_ = training.rows.shape[1], training.image_shape
+        self.input_ = training.record()
         self.covariance_shape_, self.stages_ = plan.covariance, stages
         self._settle()
         return self
@@ -157,7 +159,7 @@ class GaussianMixture(DensityMixin, FittedMixture):
 
     def _check_like_training(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
+        return self.input_.conform(check_new(self, X))
 
     def _validated_limit(self, training: TrainingSet, space: Space, plan: Plan) -> int:
         kept, held = validation_split(training)

@@ -14,8 +14,9 @@ from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.errors import check_number
 from gmdbook.estimator import Estimator, all_or_nothing
-from gmdbook.inputs.arrays import Shape, as_samples, check_like, even_sample
+from gmdbook.inputs.arrays import Shape, as_samples, even_sample
 from gmdbook.inputs.chunks import map_chunks
+from gmdbook.inputs.record import check_new
 from gmdbook.inputs.training import TrainingSet, check_training
 from gmdbook.search.blocked import Search
 
@@ -81,6 +82,7 @@ class SVDD(OutlierMixin, Estimator):
         kernel = GaussianKernel(self.distance, Search(self.distance, training.rows, space))
         beta, level, slack, centre_norm = kernel.enclose(self.q_, price, training.weights, tol)
         self.n_features_in_, self.image_shape_ = training.rows.shape[1], training.image_shape
+        self.input_ = training.record()
         self.system_ = GradientSystem.of_wells(
             training, space, self.distance, 2 * beta, self.q_, 1 + centre_norm
         )
@@ -97,8 +99,8 @@ class SVDD(OutlierMixin, Estimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """2 Σ βₙ κ(x, xₙ) for each image, (n,). The lower, the stranger the image."""
         check_is_fitted(self)
-        samples = check_like(X, self.n_features_in_, self.image_shape_, type(self).__name__)
-        return map_chunks(_scores, self.system_, samples, "Scoring")
+        samples = check_new(self, X)
+        return map_chunks(_scores, self.system_, samples, "Scoring", convert=self.input_.rows)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """R² less each image's squared distance from the centre, (n,): negative outside."""
