@@ -162,7 +162,7 @@ class AssociativeMemoryClassifier(ReferenceClassifier):
         count = self.n_components
         if count is None or check_count("n_components", count) >= min(training.rows.shape):
             return space
-        metric = self.distance.bind(space)
+        metric = check_distance(self.distance).bind(space)
         if not isinstance(metric, SubspaceMetric):
             raise GmdbookError(f"{self.distance} compares single pixels: pass n_components=None.")
         if count <= (tangents := metric.n_observation + metric.n_reference):

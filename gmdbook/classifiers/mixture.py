@@ -177,7 +177,7 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
         else:
             limit = limit or self._validated_limit(training, plan)
             trainer = Trainer(training, self._fit_space(training), plan)
-            self.distance.bind(trainer.samples.space)
+            check_distance(self.distance).bind(trainer.samples.space)
             stages = list(trainer.stages(limit, self._splitting_priors()))
         self._learn_tangents(trainer)
         if self.training == "mmi":
@@ -238,7 +238,7 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
             kept = self.tangents_[:, : self.n_tangents]
             distances = tuple(Tangent(tangents=own, gamma=self.gamma) for own in kept)
         components = components.replace(covariances=self.alpha * covariances)
-        distances[0].bind(components.whitened_space(0))
+        check_distance(distances[0]).bind(components.whitened_space(0))
         if self.candidates is not None:
             check_count("candidates", self.candidates)
         summed = not self.maximum_approximation

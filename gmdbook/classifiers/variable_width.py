@@ -124,7 +124,7 @@ class VariableWidthClassifier(ReferenceClassifier):
         rows, shape, originals = training.rows[:], training.image_shape, training.originals()
         space = Space(np.zeros(rows.shape[1], np.float32), shape, training.background)
         if shape is None:
-            self.distance.bind(space)  # A distance that needs pixels says so.
+            check_distance(self.distance).bind(space)  # A distance that needs pixels says so.
         self.log_priors_ = log_priors(self.priors, training)
         parzen = sample_references(training, (space,), self.distance, candidates)
         references = SlidingReferences(**parzen.__getstate__())

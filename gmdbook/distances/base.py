@@ -1,10 +1,12 @@
 """What a distance must provide, so that every classifier, detector and panel can use it."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from gmdbook.distances.function import FunctionMetric
 from gmdbook.distances.metric import Alignment as Alignment
 from gmdbook.distances.metric import Metric
 from gmdbook.distances.prepared import Store
@@ -26,14 +28,24 @@ class Distance(Value):
         return Store(self.bind(space), stored).distances(rows)
 
 
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class _FunctionDistance(Distance):
+    function: Callable[[np.ndarray, np.ndarray], float]
+
+    def bind(self, space: Space) -> Metric:
+        return FunctionMetric(space, self.function)
+
+
 def check_distance(distance: Any) -> Distance:
-    """Return `distance`, or refuse something that is not one."""
-    if not isinstance(distance, Distance):
+    """Return `distance` as a `Distance`, or refuse it. It may be a function of two images."""
+    if isinstance(distance, Distance):
+        return distance
+    if isinstance(distance, type) or not callable(distance):
         raise GmdbookError(
-            "distance must be a distance such as gb.Euclidean(), gb.Tangent() or gb.Distortion(); "
-            f"got {distance!r}."
+            "distance must be a distance such as gb.Euclidean(), gb.Tangent() or gb.Distortion(), "
+            f"or a function of an image and a reference; got {distance!r}."
         )
-    return distance
+    return _FunctionDistance(distance)
 
 
 def need_plain_pixels(space: Space, distance: object) -> None:
