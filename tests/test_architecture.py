@@ -90,14 +90,11 @@ def defining_module(name):
 @functools.cache
 def imports():
     """For each module, the package's other modules that it uses."""
-    found = {
+    return {
         module: {defining_module(name) for name in used_names(path) if name.startswith("gmdbook.")}
         - {module, "gmdbook"}
         for module, path in FILES.items()
     }
-    # The one call upwards: `distance(X, references)` is short for the public function.
-    found["gmdbook.distances.base"].remove("gmdbook.search.pairwise")
-    return found
 
 
 def test_a_package_imports_only_from_those_before_it():
