@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 import gmdbook as gb
-from gmdbook.cli.options import Folder, LabelColumn, Labels, Overwrite, Scheduler, cluster
+from gmdbook.cli.options import (
+    ClassLevel,
+    Folder,
+    GroupColumn,
+    LabelColumn,
+    Labels,
+    Overwrite,
+    Scheduler,
+    cluster,
+)
 from gmdbook.cli.output import check_free, remark
 
 
@@ -18,17 +27,20 @@ def evaluate(
     ] = None,
     labels: Labels = None,
     label_column: LabelColumn = None,
-    group_column: Annotated[
-        str | None,
-        typer.Option(metavar="HEADING", help="The table's column of patients or other sources."),
+    group_column: GroupColumn = None,
+    class_level: ClassLevel = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(
+            min=2, metavar="N", help="Cross-validate in N folds, also if there is a split."
+        ),
     ] = None,
-    folds: Annotated[int, typer.Option(min=2, metavar="N", help="The number of folds.")] = 5,
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
 ) -> None:
-    """Measure the error on a folder, by cross-validation.
+    """Measure the error on a folder, by its own split or else in five folds.
 
-    The folder REPORT gets a confusion plot, a sheet of the mistakes and every prediction.
+    The folder REPORT gets report.html, every prediction, the suspect labels and two plots.
     """
     from gmdbook.cli.examples import read_examples
     from gmdbook.cli.reporting import report_files, write_report
@@ -36,13 +48,16 @@ def evaluate(
     files = report_files(folder, output)
     check_free(files, overwrite)
     with cluster(scheduler):
-        data = read_examples(folder, labels, label_column, group_column)
-        model, groups = gb.InvariantClassifier(), data.get("group")
-        result = gb.evaluation.k_fold(model, data.image, data.label.values, folds, groups)
+        data = read_examples(folder, labels, label_column, group_column, class_level)
+        result = gb.evaluation.evaluate_folder(gb.InvariantClassifier(), data, folds)
+    how = f"in the {result.tested} split" if "tested" in result.attrs else f"in {result.fits} folds"
     print(
         f"{result.error.item():.2f}% error, 95% interval {result.low.item():.2f}% to "
         f"{result.high.item():.2f}%: {result.errors.item():,} of {result.total.item():,} images, "
-        f"in {result.fits} folds"
+        f"{how}",
+        flush=True,
     )
-    write_report(data, result, *files)
-    remark(f"The plots and predictions are in {files[0].parent}")
+    page = gb.report(data, result, f"Evaluation of {folder.resolve().name}")
+    write_report(data, page, *files)
+    for sentence in (result.method, *page.verdict[1:], f"The report is {files[0]}"):
+        remark(sentence)

@@ -1,37 +1,56 @@
 """The files that ``evaluate`` writes."""
 
 import io
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
-from gmdbook import book
 from gmdbook.atomic import replacing
 from gmdbook.cli.output import save_figure, write_table
 from gmdbook.errors import GmdbookError
+from gmdbook.evaluation.suspects import suspect_labels
+from gmdbook.plots.charts import plot_confusion
+from gmdbook.plots.explanations import plot_mistakes
+from gmdbook.plots.report import Report
+
+_NAMES = ("report.html", "predictions.csv", "suspects.csv", "confusion.png", "mistakes.png")
 
 
 def report_files(folder: Path, output: Path | None) -> list[Path]:
-    """Where the confusion plot, the sheet of mistakes and the predictions go."""
+    """Where the report, the two tables and the two plots go."""
     images = folder.resolve()
     if output is None:
         place = images.parent if Path.cwd().is_relative_to(images) else Path()
         output = place / f"{images.name}-evaluation"
     if output.resolve().is_relative_to(images):
         raise GmdbookError(f"{output} is inside {folder}, where its plots would become examples.")
-    return [output / name for name in ("confusion.png", "mistakes.png", "predictions.csv")]
+    return [output / name for name in _NAMES]
 
 
-def write_report(
-    data: xr.Dataset, result: xr.Dataset, confusion: Path, mistakes: Path, predictions: Path
-) -> None:
-    """Write the cross-validated `result` on the images of `data` to three files."""
-    true, predicted, files = result.true.values, result.predicted.values, data.file.values
+def write_report(data: xr.Dataset, report: Report, *paths: Path) -> None:
+    """Write `report` on the images of `data`, and the result behind it, to the `report_files`."""
+    page, predictions, suspects, confusion, mistakes = paths
+    result = report.result
+    true, predicted, files = result.true.values, result.predicted.values, result.file.values
     confidence = result.confidence.values
-    save_figure(book.plot_confusion(true, predicted), confusion)
-    save_figure(book.plot_mistakes(data.image.values, true, predicted, files, confidence), mistakes)
-    table = io.StringIO()
+    page.parent.mkdir(parents=True, exist_ok=True)
+    report.save(page)
     rows = zip(files, true, predicted, map("{:.4f}".format, confidence), strict=True)
-    write_table(table, ("file", "true", "predicted", "confidence"), rows)
-    with replacing(predictions) as file:
+    _save_table(predictions, ("file", "true", "predicted", "confidence"), rows)
+    ranked = suspect_labels(result)
+    ranked = ranked.isel(sample=ranked.suspect.values)
+    columns = (ranked[name].values for name in ("file", "true", "suggested"))
+    rows = zip(*columns, map("{:.4f}".format, ranked.doubt.values), strict=True)
+    _save_table(suspects, ("file", "true", "suggested", "doubt"), rows)
+    images = data.image.values[result["sample"].values]
+    save_figure(plot_confusion(true, predicted), confusion)
+    save_figure(plot_mistakes(images, true, predicted, files, confidence), mistakes)
+
+
+def _save_table(path: Path, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = io.StringIO()
+    write_table(table, headings, rows)
+    with replacing(path) as file:
         file.write(table.getvalue().encode(errors="surrogateescape"))

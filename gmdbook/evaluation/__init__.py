@@ -6,7 +6,9 @@
 
 from gmdbook.evaluation.comparison import compare
 from gmdbook.evaluation.confidence import calibration, reject, reject_curve
+from gmdbook.evaluation.folders import evaluate_folder
 from gmdbook.evaluation.invariance import distance_against_shift
+from gmdbook.evaluation.learning import learning_curve
 from gmdbook.evaluation.outcomes import (
     by_class,
     by_group,
@@ -29,8 +31,10 @@ __all__ = [
     "confusion_matrix",
     "distance_against_shift",
     "error_interval",
+    "evaluate_folder",
     "hold_out",
     "k_fold",
+    "learning_curve",
     "leave_one_out",
     "outcome",
     "reject",

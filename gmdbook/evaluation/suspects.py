@@ -5,6 +5,9 @@ import xarray as xr
 
 from gmdbook.evaluation.outcomes import check_result
 
+#: A label of a lower posterior is called suspect. Most plain mistakes leave their label more.
+_UNLIKELY = 0.1
+
 
 def suspect_labels(result: xr.Dataset) -> xr.Dataset:
     """The images of a cross-validated `result`, the likeliest wrong label first.
@@ -13,7 +16,7 @@ def suspect_labels(result: xr.Dataset) -> xr.Dataset:
     -------
     Over sample, whose coordinate is the position in the images: ``true``, the given label;
     ``suggested``, the most probable other class; ``doubt``, the posterior of all other classes; and
-    ``suspect``, whether the suggested class is the more probable. ``file`` and the result's other
+    ``suspect``, whether the doubt is above 0.9. ``file`` and the result's other
     coordinates come along.
 
     Examples
@@ -33,7 +36,7 @@ def suspect_labels(result: xr.Dataset) -> xr.Dataset:
         "true": result.true.values,
         "suggested": classes[others.argmax(axis=1)],
         "doubt": 1 - given,
-        "suspect": rival > given,
+        "suspect": given < _UNLIKELY,
     }
     coords = {**result.true.coords, "sample": result["sample"].values}
     table = xr.Dataset({name: ("sample", each) for name, each in variables.items()}, coords)
