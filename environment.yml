@@ -8,6 +8,7 @@ dependencies:
   - anywidget>=0.9
   - contourpy>=1.2
   - furo>=2024.8.6
+  - filelock>=3.13
   - h5netcdf>=1.3
   - h5py>=3.10
   - imagecodecs>=2024.9.22

@@ -37,6 +37,7 @@ from .images.wavelets import wavelet_reduce as wavelet_reduce
 from .invariant.classifier import InvariantClassifier as InvariantClassifier
 from .io.folders import read_folder as read_folder
 from .io.reading import read_image as read_image
+from .labelling.bench import LabellingBench as LabellingBench
 from .plots.report import report as report
 from .search.learned_costs import learn_distortion_costs as learn_distortion_costs
 from .search.pairwise import align as align

@@ -34,6 +34,7 @@ LAYERS = [
     "datasets",
     "experiments",
     "plots",
+    "labelling",
     "book",
     "cli",
     "__main__",

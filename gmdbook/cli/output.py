@@ -1,18 +1,13 @@
 """What the commands write: tables, remarks and files."""
 
-import csv
-import itertools
-import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from gmdbook.atomic import replacing
 from gmdbook.errors import GmdbookError
-
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+from gmdbook.io.writing import write_table as write_table
 
 
 def remark(text: str) -> None:
@@ -20,24 +15,6 @@ def remark(text: str) -> None:
     # A file's name or a label can hold line breaks and terminal codes.
     line = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
     print(line, file=sys.stderr)
-
-
-def write_table(file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write CSV in which no name is a formula to a spreadsheet."""
-    plain = csv.writer(file, lineterminator="\n")
-    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    rest = iter(rows)
-    # Work that fails at once leaves no table.
-    first = list(itertools.islice(rest, 1))
-    for row in itertools.chain([headings], first, rest):
-        cells = [_as_text(cell) for cell in row]
-        # Some spreadsheets split at these too, which could start a cell with a formula.
-        (quoted if re.search("[;\t\r]", "".join(cells)) else plain).writerow(cells)
-
-
-def _as_text(cell: Any) -> str:
-    text = str(cell)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def check_free(paths: Iterable[Path], overwrite: bool) -> None:

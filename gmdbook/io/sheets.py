@@ -16,6 +16,8 @@ _WRITTEN_BY_R = re.compile(r'"[^"\n]*"([,;\t ]"[^"\n]*")*\n')
 _BARE_NA = re.compile(r'("[^"]*")|(?<=[,;\t ])NA(?=[,;\t \n]|\Z)')
 #: The mark that keeps a spreadsheet from running text as a formula.
 _TEXT_MARK = re.compile(r"^'(?=\s*[=+\-@])")
+#: What spreadsheets and data frames write where a value is missing or could not be computed.
+MISSING = re.compile(r"nan|NaN|<NA>|#(N/A|NV|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 
 
@@ -49,11 +51,12 @@ def is_workbook(path: Path) -> bool:
 
 
 def _lines(rows: Any) -> list[Line]:
-    lines = (Line(number, list(map(_tidy, cells))) for number, cells in rows)
+    lines = (Line(number, list(map(tidy_cell, cells))) for number, cells in rows)
     return [line for line in lines if any(line.cells)]
 
 
-def _tidy(cell: str) -> str:
+def tidy_cell(cell: str) -> str:
+    """A cell's text, without what is invisible or only marks it as text."""
     text = (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
     return _TEXT_MARK.sub("", text) if text.startswith("'") else text
 

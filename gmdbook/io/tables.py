@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gmdbook.errors import GmdbookError, check_path
 from gmdbook.io.reading import PathLike
-from gmdbook.io.sheets import Line, is_workbook, read_sheets
+from gmdbook.io.sheets import MISSING, Line, is_workbook, read_sheets
 
 LABEL_HEADINGS = ("label", "labels", "class", "category", "target")
 #: How much a heading speaks for a column of files.
@@ -21,8 +21,6 @@ _FILE_HEADINGS = {
 #: Headings that lose a tie. Data frames leave that of their row numbers empty.
 _UNLIKELY_HEADINGS = ("", *LABEL_HEADINGS)
 _ROWS_TO_JUDGE = 200
-#: What spreadsheets and data frames write where a value is missing or could not be computed.
-_MISSING = re.compile(r"nan|NaN|<NA>|#(N/A|NV|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(\.0+)?")
 
 
@@ -63,7 +61,7 @@ class Table:
     def entries(self, column: int) -> list[str]:
         """Each row's text in `column`. None of it may be missing."""
         for line, file, cells in self.rows:
-            if _MISSING.fullmatch(cells[column]):
+            if MISSING.fullmatch(cells[column]):
                 wanted = self.headings[column] or "label"
                 raise GmdbookError(f"{self.path}, line {line}: {file} has no {wanted}.")
         return [row.cells[column] for row in self.rows]

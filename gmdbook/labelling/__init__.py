@@ -1,0 +1,1 @@
+"""The labelling bench: a folder's images, suggested labels, and the table that they go to."""
