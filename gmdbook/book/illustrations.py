@@ -7,6 +7,7 @@ from sklearn.svm import SVC
 
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus, load_corpus
+from gmdbook.datasets.sources import FOLDERS
 from gmdbook.images.resizing import resize
 from gmdbook.plots.style import BLUE, GREY, IMAGE_MAP, ORANGE, SKY, figure, plain
 from gmdbook.plots.tiles import plot_images
@@ -41,7 +42,7 @@ def plot_margin() -> Figure:
 def plot_corpora(count: int = 10, side: int = 48) -> Figure:
     """A row of images from each corpus that is on this computer (Figs. 2.1–2.5, 2.7 and 2.8)."""
     names = [name for name in gb.datasets.names() if gb.datasets.available(name)]
-    names = [name for name in names if name not in ("mnist", "coil20-scenes")]
+    names = [name for name in names if name not in ("mnist", "coil20-scenes", *FOLDERS)]
     rows = [load_corpus(name, side).X_train[:count] for name in names]
     return plot_images(rows, row_labels=names, title="The corpora on this computer")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import re
 from collections.abc import Callable, Iterator
 from importlib import resources
@@ -11,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from gmdbook.datasets.digit_files import read_idx, read_usps
-from gmdbook.datasets.sources import MissingCorpusError, locate
+from gmdbook.datasets.sources import FOLDERS, MissingCorpusError, locate
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.images.resizing import Size, resize
 from gmdbook.io.folders import find_images, image_dataset, read_folder, read_images
@@ -43,6 +44,9 @@ def load(name: str, size: Size | None = None) -> xr.Dataset:
     blood-cells      64×64          a fifth of the smears; ``group`` is the smear
     eth80            32×32          objects numbered above 7; ``group`` is the object
     ===============  =============  =============================================================
+
+    white-cells, leaves, eurosat, traffic-signs, cifar10 and steel stand for users' folders. They
+    are read by `read_folder`, so all but the last have ``channel`` too, and test/ is held out.
 
     `size` is the side of a square, or (height, width). With (height, None) the radiographs keep
     their own widths, and NaN fills the columns to the right of each.
@@ -206,6 +210,10 @@ def _blood_cells(size: Size | None) -> xr.Dataset:
     )
 
 
+def _sampled_folder(name: str, size: Size | None) -> xr.Dataset:
+    return read_folder(locate(name)[0], size)
+
+
 def _own_folder(folder: Path, size: Size | None) -> xr.Dataset:
     data = read_folder(folder, size or _FOLDER_SIDE)
     if "split" in data and 0 < (data.split == "test").mean() < 1:
@@ -224,4 +232,5 @@ _LOADERS: dict[str, Callable[[Size | None], xr.Dataset]] = {
     "radiographs": _radiographs,
     "blood-cells": _blood_cells,
     "eth80": _eth80,
+    **{name: functools.partial(_sampled_folder, name) for name in FOLDERS},
 }

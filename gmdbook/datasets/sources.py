@@ -57,6 +57,17 @@ def _packed_or_not(*file_sets: dict[str, str]) -> tuple[tuple[str, ...], ...]:
     return (*packed, *(tuple(Path(name).stem for name in names) for names in packed))
 
 
+#: Small samples of public sets that stand for users' folders, and where the whole sets are.
+FOLDERS = {
+    "white-cells": "https://data.mendeley.com/datasets/snkd93bnjr/1",
+    "leaves": "https://github.com/spMohanty/PlantVillage-Dataset",
+    "eurosat": "https://github.com/phelber/EuroSAT",
+    "traffic-signs": "https://benchmark.ini.rub.de",
+    "cifar10": "https://www.cs.toronto.edu/~kriz/cifar.html",
+    "steel": "the NEU surface defect database",
+}
+_SAMPLE = "Draw a sample of {}, and put it, as train/ and test/ with one subfolder per class,"
+
 SOURCES = {
     "usps": Source(
         _packed_or_not(_USPS, _USPS_LIBSVM),
@@ -96,6 +107,10 @@ SOURCES = {
     "eth80": Source(
         ((),), by_hand="Unpack http://datasets.d2.mpi-inf.mpg.de/eth80/eth80-cropped256.tgz"
     ),
+    **{
+        name: Source((("train", "test"),), by_hand=_SAMPLE.format(whole))
+        for name, whole in FOLDERS.items()
+    },
 }
 
 
