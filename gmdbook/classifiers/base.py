@@ -165,7 +165,7 @@ def check_probabilities(name: str, values: Any, count: int) -> np.ndarray:
 def log_priors(priors: Any, training: TrainingSet) -> np.ndarray:
     """log p(k) for "uniform" (4.2), "frequency" (4.3), or one number per class."""
     count = len(training.classes)
-    if isinstance(priors, str):
+    if isinstance(priors, str | None):
         check_choice("priors", priors, ("uniform", "frequency"))
         frequencies = np.bincount(training.labels, training.weights, count)
         priors = np.ones(count) if priors == "uniform" else frequencies

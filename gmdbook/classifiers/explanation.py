@@ -10,6 +10,7 @@ from gmdbook.compute.threads import interruptible
 from gmdbook.densities.references import References
 from gmdbook.distances.metric import Alignment
 from gmdbook.inputs.arrays import Shape
+from gmdbook.inputs.sampling import least_of_each, places_in_runs
 from gmdbook.inputs.training import TrainingSet
 from gmdbook.search.pairwise import alignment_dataset
 
@@ -33,10 +34,10 @@ def explain_nearest(
     """
     measured = np.flatnonzero(np.isfinite(distances))
     sources = np.where(stored.positions < 0, -1 - np.arange(len(distances)), stored.positions)
-    measured = measured[_least_of_each(distances[measured], sources[measured], 1)]
-    best = measured[_least_of_each(distances[measured], stored.labels[measured], count)]
+    measured = measured[least_of_each(distances[measured], sources[measured], 1)]
+    best = measured[least_of_each(distances[measured], stored.labels[measured], count)]
     labels, numbers = stored.labels[best], np.full((len(classes), count), -1)
-    numbers[labels, np.arange(len(best)) - np.searchsorted(labels, labels)] = best
+    numbers[labels, places_in_runs(labels)] = best
 
     shown, aligned = np.full((2, *numbers.shape, len(row)), np.nan, np.float32)
     pixels = len(row) if image_shape is None else image_shape[0] * image_shape[1]
@@ -62,18 +63,11 @@ def explain_references(
     for members, search in references.searches:
         rough = search.rough_distances(row)
         if search.candidates is not None:
-            listed = _least_of_each(rough, references.labels[members], _MEASURED_PER_SHOWN * count)
+            listed = least_of_each(rough, references.labels[members], _MEASURED_PER_SHOWN * count)
             members, rough = members[listed], search.pairs(row[None], 0 * listed, listed)
         distances[members] = rough
     fit = functools.partial(references.align, row)
     return explain_nearest(row, shape, distances, references, classes, count, fit)
-
-
-def _least_of_each(values: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
-    """The positions of the `count` least values for each key, by key and then by value."""
-    order = np.lexsort((values, keys))
-    ordered = keys[order]
-    return order[np.arange(len(order)) - np.searchsorted(ordered, ordered) < count]
 
 
 def with_decision(explanation: xr.Dataset, log_posteriors: np.ndarray) -> xr.Dataset:

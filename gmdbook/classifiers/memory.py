@@ -8,6 +8,7 @@ import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.classifiers.reference_based import ReferenceClassifier
+from gmdbook.densities.parzen import usual_distance
 from gmdbook.densities.svdd.attractors import LabelledEquilibria, sphere_indices, store_patterns
 from gmdbook.densities.svdd.descent import need_gradient
 from gmdbook.densities.svdd.gradient_system import check_stopping
@@ -207,7 +208,6 @@ def _spacing(training: TrainingSet, space: Space, distance: Distance) -> float:
     search = Search(distance, training.rows, space, groups=training.groups)
     for count in (4, 256):
         found = search.nearest(training.rows[chosen], count, training.groups[chosen])[0]
-        nearest = np.where(found > 0, found, np.inf).min(axis=1)
-        if np.isfinite(nearest).any():
-            return float(np.median(nearest[np.isfinite(nearest)]))
+        if usual := usual_distance(found):
+            return usual
     return float(search.distances(training.rows[:1]).max()) or 1.0

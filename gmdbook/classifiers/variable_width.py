@@ -10,7 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 from gmdbook.classifiers.base import log_priors
 from gmdbook.classifiers.explanation import explain_references, with_decision
 from gmdbook.classifiers.reference_based import ReferenceClassifier
-from gmdbook.densities.parzen import best_alpha, check_alpha, sample_references
+from gmdbook.densities.parzen import (
+    LEFT_OUT,
+    NEIGHBOURS,
+    best_alpha,
+    check_alpha,
+    sample_references,
+    usual_distance,
+)
 from gmdbook.densities.references import SlidingReferences
 from gmdbook.distances.base import Distance, check_distance
 from gmdbook.distances.euclidean import Cosine, Euclidean
@@ -21,9 +28,8 @@ from gmdbook.inputs.ragged import as_ragged, holds_images, ragged_background, wi
 from gmdbook.inputs.training import TrainingSet, check_training
 from gmdbook.search.reduction import score_lists
 
-#: Training images that are left out in turn, for the size penalty and for the variances and α.
-_FEW, _LEFT_OUT = 64, 2000
-_NEIGHBOURS = 200
+#: So many training images are left out in turn to scale the size penalty.
+_FEW = 64
 
 
 class VariableWidthClassifier(ReferenceClassifier):
@@ -133,15 +139,15 @@ class VariableWidthClassifier(ReferenceClassifier):
         self.n_pixels_ = images[0, :, 0].size * width
 
         few = originals[even_sample(len(originals), _FEW)]
-        column_cost = penalty * _usual(references.nearest(rows[few], 1, training.groups[few])[0])
-        references = dataclasses.replace(references, column_cost=column_cost / width)
-        chosen = originals[even_sample(len(originals), _LEFT_OUT)]
-        count = min(candidates or _NEIGHBOURS, len(rows))
+        usual = usual_distance(references.nearest(rows[few], 1, training.groups[few])[0]) or 1.0
+        references = dataclasses.replace(references, column_cost=penalty * usual / width)
+        chosen = originals[even_sample(len(originals), LEFT_OUT)]
+        count = min(candidates or NEIGHBOURS, len(rows))
         distances, numbers = references.nearest(rows[chosen], count, training.groups[chosen])
         # A class's only group has no match in its class, and cannot be recognised without itself.
         known = training.has_other_group()[chosen] & (numbers[:, 0] >= 0)
         lists, labels = (distances[known], numbers[known]), training.labels[chosen[known]]
-        variances = _class_variances(references, labels, *lists, _usual(distances))
+        variances = _class_variances(references, labels, *lists, usual_distance(distances) or 1.0)
         self.deviations_ = np.sqrt(variances / self.n_pixels_)
 
         def scores_at(alpha: float) -> np.ndarray:
@@ -198,9 +204,3 @@ def _class_variances(
     count = references.n_classes
     totals = np.bincount(labels, nearest, count) + 2 * usual
     return totals / (np.bincount(labels, minlength=count) + 2)
-
-
-def _usual(distances: np.ndarray) -> float:
-    """The median distance to the nearest image that is not a duplicate."""
-    nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
-    return float(np.median(nearest[nearest < np.inf])) if (nearest < np.inf).any() else 1.0

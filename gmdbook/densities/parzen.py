@@ -19,8 +19,10 @@ from gmdbook.inputs.arrays import even_sample
 from gmdbook.inputs.training import TrainingSet
 from gmdbook.search.reduction import score_lists
 
-_LEFT_OUT = 2000
-_NEIGHBOURS = 200
+#: So many images are left out in turn to choose α: more would hardly change the choice.
+LEFT_OUT = 2000
+#: Kernels beyond so many neighbours add too little to a sum to matter for that choice.
+NEIGHBOURS = 200
 
 
 def class_variances(training: TrainingSet, space: Space) -> tuple[np.ndarray, np.ndarray]:
@@ -60,6 +62,16 @@ def _add_moments(
             second[at] += weight * offset * offset
 
 
+def pool_globally(
+    training: TrainingSet, means: np.ndarray, variances: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The `class_variances` pooled over all classes (4.7), and a positive scale for floors."""
+    shares = np.bincount(training.labels, training.weights) / training.weights.sum()
+    pooled = np.average(variances, axis=0, weights=shares)
+    # With one image per class, the spread between the classes is the only scale there is.
+    return pooled, pooled.mean() or means.var(axis=0).mean() or 1.0
+
+
 def pooled_variances(
     training: TrainingSet, space: Space, covariance: str, pooling: str, floor: float
 ) -> np.ndarray:
@@ -71,10 +83,7 @@ def pooled_variances(
     check_choice("pooling", pooling, ("global", "class"))
     check_number("variance_floor", floor, above=0)
     means, variances = class_variances(training, space)
-    shares = np.bincount(training.labels, training.weights) / training.weights.sum()
-    pooled = np.average(variances, axis=0, weights=shares)
-    # With one image per class, the spread between the classes is the only scale there is.
-    scale = pooled.mean() or means.var(axis=0).mean() or 1.0
+    pooled, scale = pool_globally(training, means, variances)
     variances = pooled[None] if pooling == "global" else variances
     if covariance == "spherical":
         variances = variances.mean(axis=1, keepdims=True)
@@ -100,6 +109,12 @@ def sample_references(
         groups=training.groups,
         names=training.names,
     )
+
+
+def usual_distance(distances: np.ndarray) -> float | None:
+    """The median of each row's least distance that is no duplicate's, or None if there is none."""
+    nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
+    return float(np.median(nearest[nearest < np.inf])) if (nearest < np.inf).any() else None
 
 
 def check_alpha(alpha: Any) -> float | None:
@@ -134,18 +149,16 @@ def choose_alpha(references: References, training: TrainingSet, log_priors: np.n
     The search for neighbours runs once, on a shortlist; each α only repeats the reduction.
     """
     originals = training.originals()
-    chosen = originals[even_sample(len(originals), _LEFT_OUT)]
+    chosen = originals[even_sample(len(originals), LEFT_OUT)]
     listed = references
-    if references.candidates is None and len(references) > 2 * _NEIGHBOURS:
-        listed = dataclasses.replace(references, candidates=_NEIGHBOURS)
+    if references.candidates is None and len(references) > 2 * NEIGHBOURS:
+        listed = dataclasses.replace(references, candidates=NEIGHBOURS)
     count = min(listed.candidates or len(references), len(references))
     distances, numbers = listed.nearest(training.rows[chosen], count, training.groups[chosen])
     kernels = references.kernels
     exponents = distances * kernels.sharpness[numbers]
-    nearest = np.where(exponents > 0, exponents, np.inf).min(axis=1)
-    if not np.isfinite(nearest).any():
+    if (scale := usual_distance(exponents)) is None:
         return 1.0
-    scale = float(np.median(nearest[np.isfinite(nearest)]))
     # A class's only group cannot be recognised without itself, whatever α is.
     labels = training.labels[chosen]
     known = training.has_other_group()[chosen]

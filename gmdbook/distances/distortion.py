@@ -141,9 +141,6 @@ class DistortionMetric(Metric):
     def references(self, rows: np.ndarray) -> np.ndarray:
         return self._planes(rows)
 
-    def observations(self, rows: np.ndarray) -> np.ndarray:
-        return self._planes(rows)
-
     def pairs(
         self,
         observations: np.ndarray,

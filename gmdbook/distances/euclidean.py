@@ -85,9 +85,6 @@ class _ThresholdMetric(Metric):
     def references(self, rows: np.ndarray) -> np.ndarray:
         return self._points.references(rows)
 
-    def observations(self, rows: np.ndarray) -> np.ndarray:
-        return self._points.observations(rows)
-
     def pairs(
         self,
         observations: np.ndarray,

@@ -38,8 +38,6 @@ class FunctionMetric(Metric):
     def references(self, rows: np.ndarray) -> np.ndarray:
         return np.array(rows, np.float32)
 
-    observations = references
-
     def pairs(
         self,
         observations: np.ndarray,

@@ -22,7 +22,7 @@ class Alignment(NamedTuple):
 class Metric:
     """A distance bound to a `Space`. Every method runs on the calling thread, without BLAS.
 
-    A new distance gives `references`, `observations` and `pairs`. The rest adds speed.
+    A new distance gives `references` and `pairs`. The rest adds speed.
     """
 
     #: Roughly the multiply-adds that a pair costs. It sizes the blocks.
@@ -39,8 +39,8 @@ class Metric:
         raise NotImplementedError
 
     def observations(self, rows: np.ndarray) -> np.ndarray:
-        """Prepare float32 `rows` (n, features) as observations: one float32 array (n, ...)."""
-        raise NotImplementedError
+        """Prepare float32 `rows` (n, features) as observations; by default as references."""
+        return self.references(rows)
 
     def pairs(
         self,

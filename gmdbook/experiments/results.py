@@ -1,4 +1,4 @@
-"""Stored results: one small JSON file a recipe, with one line a cell."""
+"""Stored results: one small JSON file per recipe, with one line per cell."""
 
 import json
 from collections.abc import Mapping
@@ -60,7 +60,7 @@ def result_names(folder: PathLike | None = None) -> list[str]:
 
 
 def result_table(name: str, folder: PathLike | None = None) -> pd.DataFrame:
-    """A stored result with one row a cell: first its coordinates, then the variables.
+    """A stored result with one row per cell: first its coordinates, then the variables.
 
     ``attrs`` holds title, corpora, stand_in_for, note, threads, and the coordinates' names as dims.
     A cell that lacks a coordinate has "" there.
@@ -131,6 +131,6 @@ def read_cells(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
 
 
 def write_cells(path: Path, about: dict[str, Any], cells: list[dict[str, Any]]) -> None:
-    """Write JSON with one line a cell, so that a change to a figure is a change to one line."""
+    """Write JSON with one line per cell, so that a change to a figure is a change to one line."""
     first, *lines = (json.dumps(part, ensure_ascii=False) for part in (about, *cells))
     write_text(path, f'{{"about": {first},\n"cells": [\n' + ",\n".join(lines) + "\n]}\n")

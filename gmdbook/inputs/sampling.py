@@ -8,12 +8,23 @@ from gmdbook.errors import check_count
 _ENOUGH_PER_CLASS = 16
 
 
+def places_in_runs(keys: np.ndarray) -> np.ndarray:
+    """For sorted `keys`, each one's place among its equals."""
+    return np.arange(len(keys)) - np.searchsorted(keys, keys)
+
+
+def least_of_each(values: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the `count` least values for each key, by key and then by value."""
+    order = np.lexsort((values, keys))
+    return order[places_in_runs(keys[order]) < count]
+
+
 def ranks_in_class(labels: np.ndarray, seed: int = 0) -> np.ndarray:
     """Each sample's place, from 0, in a shuffle of its class: (n,)."""
     order = np.random.default_rng(seed).permutation(len(labels))
     order = order[np.argsort(labels[order], kind="stable")]
     ranks = np.empty(len(labels), np.intp)
-    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    ranks[order] = places_in_runs(labels[order])
     return ranks
 
 

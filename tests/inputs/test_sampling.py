@@ -52,3 +52,27 @@ def test_virtual_copies_keep_their_parent_and_its_group():
 def test_bad_groups_are_refused(groups):
     with pytest.raises(gb.GmdbookError, match="groups"):
         check_training(np.eye(3), [0, 1, 1], groups=groups)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        gb.KernelDensityClassifier(),
+        gb.VirtualData(gb.KernelDensityClassifier(), weights="learn"),
+        gb.MixtureClassifier("auto", projection=gb.LDA()),
+        gb.AssociativeMemoryClassifier(),
+        gb.VariableWidthClassifier(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.parametrize("layout", ["one", "two", "by class", "one large"])
+def test_awkward_groups_still_give_a_good_model(digits, model, layout):
+    X, y = (part[digits[1] < 2][:60] for part in digits[:2])
+    n = np.arange(40)
+    groups = {"one": 0 * n, "two": n // 20, "by class": y[:40], "one large": n > 0}[layout]
+    assert model.fit(X[:40], y[:40], groups=groups).score(X[40:], y[40:]) >= 0.9
+
+
+def test_no_priors_are_not_taken_for_uniform_ones():
+    with pytest.raises(gb.GmdbookError, match="priors"):
+        gb.NeighborsClassifier(priors=None).fit(np.eye(2), [0, 1])

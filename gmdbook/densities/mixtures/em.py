@@ -14,10 +14,11 @@ from gmdbook.densities.mixtures.mmi import doubts
 from gmdbook.densities.mixtures.moments import best_components, expect, with_images
 from gmdbook.densities.mixtures.samples import Samples, to_points
 from gmdbook.densities.mixtures.splitting import most_urgent, split, split_offsets
-from gmdbook.densities.parzen import class_variances
+from gmdbook.densities.parzen import class_variances, pool_globally
 from gmdbook.distances.base import Distance, check_distance
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
+from gmdbook.inputs.sampling import least_of_each
 from gmdbook.inputs.training import TrainingSet
 
 #: The most densities per class that "auto" tries.
@@ -77,10 +78,7 @@ class Trainer:
 
     def __init__(self, training: TrainingSet, space: Space, plan: Plan) -> None:
         means, variances = class_variances(training, space)
-        self._shares = np.bincount(training.labels, training.weights) / training.weights.sum()
-        pooled = np.average(variances, axis=0, weights=self._shares)
-        # With one sample per class, the spread between the classes is the only scale there is.
-        scale = pooled.mean() or means.var(axis=0).mean() or 1.0
+        pooled, scale = pool_globally(training, means, variances)
         unit = 1.0
         if space.weights is None:
             unit = 2.0 ** round(np.log2(scale) / 2)
@@ -92,7 +90,8 @@ class Trainer:
         self.samples = Samples(training, space)
         #: The mean variance within the classes, in the scaled space.
         self.spread = float(scale / unit**2)
-        self._means, self._variances = means / unit, variances / unit**2
+        self._means = means / unit
+        self._variances = (pooled[None] if plan.pooling == "global" else variances) / unit**2
         self._generator = make_generator(plan.random_state)
 
     def stages(self, limit: int, log_priors: np.ndarray | None = None) -> Iterator[Stage]:
@@ -134,8 +133,6 @@ class Trainer:
         """Equally weighted components at `means`, each as wide as its whole class."""
         self.model.check(self.samples.space, len(self._means), len(labels))
         variances = self._variances[labels] if self.plan.pooling == "none" else self._variances
-        if self.plan.pooling == "global":
-            variances = np.average(variances, axis=0, weights=self._shares)[None]
         weights, covariances = 1 / np.bincount(labels)[labels], self.model.start(variances)
         return Components(
             self.samples.space, labels, weights, means, covariances, self.plan.pooling
@@ -146,8 +143,7 @@ class Trainer:
         samples = self.samples
         # The least of these keys are a weighted draw without replacement.
         keys = self._generator.exponential(size=len(samples)) / samples.weights
-        ranks = np.arange(len(samples)) - np.searchsorted(samples.labels, samples.labels)
-        chosen = np.lexsort((keys, samples.labels))[ranks < limit]
+        chosen = least_of_each(keys, samples.labels, limit)
         points = to_points(samples.training.rows[samples.order[chosen]], samples.space)
         means = points[:, : samples.space.dimensions].astype(np.float64)
         return self.start(samples.labels[chosen], means)

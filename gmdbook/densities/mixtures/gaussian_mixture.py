@@ -33,7 +33,7 @@ class GaussianMixture(DensityMixin, FittedMixture):
     pooled : whether all components share one covariance (4.6).
     init : "split" starts from one density and doubles (Linde-Buzo-Gray). "random" starts from
         random samples.
-    max_iter, tol : EM stops after this many steps a stage, or when the mean log-likelihood
+    max_iter, tol : EM stops after this many steps per stage, or when the mean log-likelihood
         changes by less.
     n_split : only a component that holds this many samples is split (4.13).
     maximum_approximation : whether each sample belongs to its best component alone (4.14).

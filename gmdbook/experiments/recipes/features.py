@@ -41,8 +41,8 @@ blood_cells = Recipe(
     "§9.1.4: red blood cells by invariant features, LDA and a reject rule",
     corpora=("blood-cells",),
     stand_in_for="the thesis's red blood cells",
-    note="Mixtures of up to 8 densities a class, on the features themselves and on 47 LDA "
-    "components from 16 pseudoclasses a class. A cell is rejected unless its best class is 1.2 "
+    note="Mixtures of up to 8 densities per class, on the features themselves and on 47 LDA "
+    "components from 16 pseudoclasses per class. A cell is rejected unless its best class is 1.2 "
     "times as probable as the second. Both splits have ten folds; the second keeps each smear in "
     "one fold. The corpus has no fixed test part, so its images also served while the features' "
     "defaults were chosen.",
@@ -78,7 +78,7 @@ digit_features = Recipe(
     "usps-invariant-features",
     "§9.1.2: Fourier and moment features gain nothing on USPS",
     corpora=("usps",),
-    note="Each kind of feature goes through LDA with 4 pseudoclasses a digit, and into mixtures "
+    note="Each kind of feature goes through LDA with 4 pseudoclasses per digit, and into mixtures "
     "whose size is chosen on a validation fifth, without virtual data. The thesis names no "
     "figures. Gradient orientations, which forgive only small changes, are there for contrast.",
 )

@@ -48,8 +48,8 @@ _TABLE_9_5 = {
 table_9_3 = usps_recipe(
     "table-9-3",
     "Table 9.3: 39 LDA features of USPS, with and without virtual data",
-    "Four pseudoclasses a digit. The mixtures have up to 128 densities a class, or 1,024 with nine "
-    "copies, and one variance. Kernel densities take α from leave-one-out.",
+    "Four pseudoclasses per digit. The mixtures have up to 128 densities per class, or 1,024 with "
+    "nine copies, and one variance. Kernel densities take α from leave-one-out.",
 )
 table_9_4 = usps_recipe(
     "table-9-4",

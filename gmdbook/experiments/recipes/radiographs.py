@@ -41,8 +41,8 @@ table_9_8 = Recipe(
     "Table 9.8: radiographs of height 32, leave-one-out",
     corpora=("radiographs",),
     stand_in_for="IRMA",
-    note="Kernel densities with one standard deviation a class, at the best horizontal offset on a "
-    "black background. Each image's grey values are stretched over the full range, and the "
+    note="Kernel densities with one standard deviation per class, at the best horizontal offset on "
+    "a black background. Each image's grey values are stretched over the full range, and the "
     "threshold is the thesis's 5000. Tangents are the reference's, unless two-sided; the "
     "distortion model has r = 1. Distances with tangents or distortion see a shortlist of 100. "
     "The size penalty, delta, the brightness tangent and the two-sided row were chosen by "

@@ -39,8 +39,8 @@ FACE_DISTANCES = {
 _SPLITS = 20
 _FACES = (
     "Faces are reduced to 32×32 by two Haar levels, and split 20 times at random into five "
-    "training and five test images a person. q comes from leave-one-out in each training half. The "
-    "paper gives no number of components, and does not say at which size its shifts of 4 and 2 "
+    "training and five test images per person. q comes from leave-one-out in each training half. "
+    "The paper gives no number of components, and does not say at which size its shifts of 4 and 2 "
     "pixels apply. Both (60 components, or 120 with tangents; shifts at 32×32) were chosen by "
     "leave-one-out within the training halves of six splits, which between them hold most faces. "
     "The logarithm of grey (plus 2% of white) is not in the paper. It was added because the plain "
@@ -57,7 +57,7 @@ table_1 = Recipe(
 )
 figure_4 = Recipe(
     "svdd-figure-4",
-    "Ciocoiu's Figure 4: the memory on USPS, by dimension and by training images a digit",
+    "Ciocoiu's Figure 4: the memory on USPS, by dimension and by training images per digit",
     corpora=("usps",),
     note="As for Ciocoiu's Table 1, on the first training images of each digit.",
 )

@@ -47,7 +47,7 @@ table_c_1 = Recipe(
     "Table C.1: which side takes the tangents, USPS kernel densities",
     corpora=("usps",),
     note="No virtual data. With derivative tangents the sum runs over all references, and "
-    "leave-one-out on the training images chooses α and between one variance and one a class.",
+    "leave-one-out on the training images chooses α and between one variance and one per class.",
 )
 neighbours = Recipe(
     "nearest-neighbours",

@@ -57,7 +57,7 @@ structures = usps_recipe(
 training_with_tangents = usps_recipe(
     "tangent-training",
     "§9.1.2: tangent distance in training as well as in recognition, USPS pixels, 1-1",
-    "Up to 128 densities a class, recognised with tangents on the side of the means.",
+    "Up to 128 densities per class, recognised with tangents on the side of the means.",
 )
 likelihood_rule = usps_recipe(
     "likelihood-rule",
@@ -65,7 +65,7 @@ likelihood_rule = usps_recipe(
     "The thesis replaces p(α | x) in (6.4) by p(α). Here it is kept, and comes from the "
     "classifier's own densities. The published figures are those of the thesis's rule, in Tables "
     "9.2, 9.3 and 9.6. The rule was tried because two cells of those tables missed, and was first "
-    "judged by cross-validation on the training images.",
+    "measured by cross-validation on the training images.",
 )
 
 
