@@ -10,9 +10,10 @@ from typing import Any
 
 _HOMES = {
     "book.corpora": ["Corpus", "corpus", "load_corpus"],
-    "book.exercises": ["check_answer"],
+    "book.exercises": ["check_against_library", "check_answer"],
     "book.panel": ["Panel", "choice", "log_slider", "slider", "toggle"],
     "book.photographs": ["photo_tiles"],
+    "book.tables": ["show_results"],
     "book.results": ["plot_results"],
     "plots.charts": ["plot_bars", "plot_confusion", "plot_curves"],
     "plots.explanations": ["plot_explanation", "plot_mistakes", "plot_neighbors"],

@@ -1,9 +1,11 @@
 """Cells of several stored results, side by side (chapters 9 and 10)."""
 
+import re
 import textwrap
 from collections.abc import Mapping
 from typing import Any
 
+import ipywidgets
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -17,6 +19,12 @@ from gmdbook.plots.style import BLUE, GREY, ORANGE, RED, Picture, figure
 _LINES = 18
 
 
+def _corpus_of(cell: str, corpora: list[str]) -> str:
+    """Which of a result's `corpora` a cell is on: the one in its name, or else the first."""
+    letters = re.sub(r"\W", "", cell.lower())
+    return next((name for name in corpora if re.sub(r"\W", "", name) in letters), corpora[0])
+
+
 def error_cells() -> pd.DataFrame:
     """Every stored test error, with its ``result``, ``name``, ``corpus``, ``method``, ``miss``."""
     parts = []
@@ -27,7 +35,10 @@ def error_cells() -> pd.DataFrame:
         about = table.attrs
         names = [name or about["title"] for name in cell_names(table, about["dims"])]
         part = table.drop(columns=about["dims"]).assign(
-            result=result, name=names, corpus=", ".join(about["corpora"]), method=about["note"]
+            result=result,
+            name=names,
+            corpus=[_corpus_of(name, about["corpora"]) for name in names],
+            method=about["note"],
         )
         parts.append(part.assign(miss=misses(part))[part["unit"] == ERROR])
     return pd.concat(parts, ignore_index=True)
@@ -114,10 +125,11 @@ def results_panel() -> Panel:
 
     def compute(result: str, corpus: str, kind: str, words: str, order: str) -> pd.DataFrame:
         found = cells.query(kinds[kind])
-        for column, wanted in ("result", result), ("corpus", corpus):
-            found = found if wanted == "all" else found[found[column] == wanted]
+        column, wanted = ("corpus", corpus) if result == "all" else ("result", result)
+        found = found if wanted == "all" else found[found[column] == wanted]
         for word in words.lower().split():
-            found = found[found["name"].str.lower().str.contains(word, regex=False)]
+            searched = (found["result"] + " " + found["name"]).str.lower()
+            found = found[searched.str.contains(word, regex=False)]
         return found.sort_values("value", ascending=order == "lowest first", kind="stable")
 
     def draw(found: pd.DataFrame) -> None:
@@ -137,10 +149,12 @@ def results_panel() -> Panel:
         return "\n".join(dict.fromkeys(filter(None, notes)))
 
     controls = {
-        "corpus": choice(["all", *sorted(set(cells["corpus"]))], "usps"),
+        "corpus": choice(["all", *sorted(set(cells["corpus"]))]),
         "result": choice(["all", *cells["result"].unique()]),
-        "kind": choice(list(kinds), "those with a published figure", "show"),
+        "kind": choice(list(kinds), label="show"),
         "words": text("such as: kernel 9-9", examples=["kernel 9-9", "nothing (like) this"]),
         "order": choice(["lowest first", "highest first"]),
     }
+    source, target = (controls["result"], "value"), (controls["corpus"], "disabled")
+    ipywidgets.dlink(source, target, lambda result: result != "all")
     return Panel(fig, controls, compute, draw, footer)

@@ -38,6 +38,11 @@ class Corpus:
         """The height and width of an image."""
         return self.X_train.shape[1], self.X_train.shape[2]
 
+    @property
+    def is_digits(self) -> bool:
+        """Whether this is one of the digit corpora, for which the chapters' claims are made."""
+        return self.name in ("sample", "usps", "mnist")
+
     def subset(self, train: int | None = None, test: int | None = None) -> Self:
         """At most so many training and test images."""
         parts = self.X_train[:train], self.y_train[:train], self.X_test[:test], self.y_test[:test]

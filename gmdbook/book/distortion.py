@@ -15,7 +15,9 @@ from gmdbook.plots.style import BLUE, GREY, ORANGE, figure, plain
 from gmdbook.plots.tiles import Tiles, plot_images
 
 _ROWS = ("another\nclass", "its own\nclass")
-_MOST_ARROWS_A_SIDE = 16
+_MOST_ARROWS_A_SIDE = 14
+#: A move of one pixel would be too short to see.
+_ARROW_STRETCH = 2
 _MATCHED = {
     "grey values": (0, False),
     "3×3 grey patches": (1, False),
@@ -93,12 +95,12 @@ def morphing_panel(data: Corpus) -> Panel:
     rows, cols = corners[:, :, None, None] + np.indices(data.shape)[spots][:, None]
     arrows = left.quiver(
         cols.ravel(), rows.ravel(), *np.zeros((2, rows.size)), color=ORANGE, angles="xy",
-        scale_units="xy", scale=1, pivot="tip", units="dots", width=1.6, headwidth=3, headlength=3,
-        headaxislength=2.7, minlength=0,
+        scale_units="xy", scale=1 / _ARROW_STRETCH, pivot="tip", units="dots", width=1.6,
+        headwidth=3.5, headlength=3.5, headaxislength=3, minlength=0,
     )  # fmt: skip
     controls = {
         "r": slider(1.0, 0, 4, 0.25),
-        "delta": slider(0.0, 0, 0.5, 0.01),
+        "delta": slider(0.0, 0, 1, 0.02),
         "threshold": slider(1.0, 0.02, 1, 0.02),
         "image": slider(3, 0, min(29, len(data.X_test) - 1)),
         "match": choice(list(_MATCHED)),

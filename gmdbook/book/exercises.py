@@ -1,4 +1,4 @@
-"""Telling a reader whether the answer to an exercise is right."""
+"""Telling a reader whether an answer, or a method built by hand, is right."""
 
 import dataclasses
 import html
@@ -52,6 +52,23 @@ def check_answer(answer: Any, expected: Any, tolerance: float = 1e-3, hint: str 
     if fault:
         return Verdict(False, f"Not right yet{fault} {hint}".strip())
     return Verdict(True, "Right.")
+
+
+def check_against_library(by_hand: Any, by_library: Any, tolerance: float = 1e-3) -> Verdict:
+    """Assert that a chapter's own few lines give what the library gives, and say how closely.
+
+    >>> check_against_library([1.0, 2.0001], [1.0, 2.0])
+    By hand and by the library agree: values up to 2 differ by less than 0.1% of that.
+    """
+    mine, theirs = np.asarray(by_hand, float), np.asarray(by_library, float)
+    if fault := _difference(mine, theirs, tolerance):
+        gap = f" The largest gap is {np.abs(mine - theirs).max():.3g}." if fault == "." else ""
+        raise AssertionError(f"The result by hand is not the library's{fault}{gap}")
+    return Verdict(
+        True,
+        f"By hand and by the library agree: values up to {np.abs(theirs).max():.3g} differ by "
+        f"less than {100 * tolerance:g}% of that.",
+    )
 
 
 def _difference(answer: Any, expected: Any, tolerance: float) -> str:

@@ -133,11 +133,17 @@ def plot_plane(features: dict[str, np.ndarray], labels: np.ndarray) -> Figure:
         for k, label in enumerate(classes):
             # Six colours and eight markers give ten classes a pair each.
             look: dict[str, Any] = {"color": COLOURS[k % 6], "marker": MARKERS[k % len(MARKERS)]}
-            ax.scatter(*points[numbers == k, :2].T, s=7, alpha=0.6, lw=0, **look)
-            middle = np.median(points[numbers == k, :2], axis=0)
-            ax.text(*middle, plain(label), size=14, weight="bold", ha="center", va="center")
+            ax.scatter(
+                *points[numbers == k, :2].T, s=9, alpha=0.7, lw=0, label=plain(label), **look
+            )
         ax.set(title=plain(name), xlabel="first feature", ylabel="second feature")
+    axes[0, -1].legend(loc="center left", bbox_to_anchor=(1, 0.5), markerscale=2.5, title="class")
     return fig
+
+
+def _compressed(amplitudes: np.ndarray) -> np.ndarray:
+    """A logarithmic scale over three decades, without which a few peaks leave the rest black."""
+    return np.log(np.abs(amplitudes) + 1e-3 * np.abs(amplitudes).max())
 
 
 def plot_fourier_mellin(image: np.ndarray) -> Figure:
@@ -149,9 +155,9 @@ def plot_fourier_mellin(image: np.ndarray) -> Figure:
     spectra, log_polar = mellin.stages(images)
     steps = {
         "image": images,
-        "spectrum": np.sqrt(spectra),
-        "log-polar (angle down)": log_polar.mT,
-        "second spectrum": np.sqrt(mellin.transform(images)).reshape(3, mellin.n_radial, -1).mT,
+        "spectrum": _compressed(spectra),
+        "log-polar (angle down)": _compressed(log_polar.mT),
+        "second spectrum": _compressed(mellin.transform(images)).reshape(3, mellin.n_radial, -1).mT,
     }
     fig, axes = figure(3, 4, size=(7.5, 4.9))
     for column, (name, pictures) in zip(axes.T, steps.items(), strict=True):

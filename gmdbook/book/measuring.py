@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
-from gmdbook.book.panel import Panel, choice, slider
+from gmdbook.book.panel import Panel, choice, rescaled, slider
 from gmdbook.plots.style import BLUE, GREY, ORANGE, RED, SKY, figure, plain
 from gmdbook.plots.tiles import Tiles
 
@@ -44,7 +44,7 @@ def interval_panel() -> Panel:
     ax.add_collection(bars)
     (dots,) = ax.plot(np.arange(_DRAWS) + 1, np.zeros(_DRAWS), "o", color="black", ms=3)
     truth = ax.axhline(0, color=GREY, ls="--")
-    ax.set(xlim=(0, _DRAWS + 1), ylim=(0, 20), xlabel="test set", ylabel="measured error (%)")
+    ax.set(xlim=(0, _DRAWS + 1), xlabel="test set", ylabel="measured error (%)")
     verdict = ax.text(0.5, 1.03, "", transform=ax.transAxes, ha="center")
     controls = {
         "size": choice({f"{size:,}": size for size in _TEST_SIZES}, 300, label="test images"),
@@ -56,7 +56,7 @@ def interval_panel() -> Panel:
         intervals = [gb.evaluation.error_interval(count, size) for count in counts]
         return error, 100 * counts / size, np.array(intervals)
 
-    def draw(result: tuple[float, np.ndarray, np.ndarray]) -> list[Artist]:
+    def draw(result: tuple[float, np.ndarray, np.ndarray]) -> list[Artist] | None:
         error, rates, intervals = result
         covers = (intervals[:, 0] <= error) & (error <= intervals[:, 1])
         bars.set_segments([[(n, low), (n, high)] for n, (low, high) in enumerate(intervals, 1)])
@@ -67,7 +67,9 @@ def interval_panel() -> Panel:
             f"measured: {rates.min():.1f}% to {rates.max():.1f}%; "
             f"{covers.sum()} of {_DRAWS} intervals hold the true error (dashed)"
         )
-        return [truth, bars, dots, verdict]
+        # The scale changes in coarse steps, so that the intervals can be seen to shrink.
+        moved = rescaled(ax, 0, 20 * np.ceil(intervals.max() / 20))
+        return None if moved else [truth, bars, dots, verdict]
 
     return Panel(fig, controls, compute, draw)
 

@@ -125,7 +125,8 @@ def landscape_panel() -> Panel:
         titles[1].set_text(f"Basins by label; equilibria (★): {len(result.equilibria)}")
         return [heights, outline, basins, paths, *dots, support, outside, rests, *titles]
 
-    controls = {"q": log_slider(1.25, 0.2, 50), "C": log_slider(1.0, 10**-1.9, 1)}
+    prices = {"1/N": 1 / len(points)} | {f"{C:g}": C for C in (0.015, 0.02, 0.05, 0.1, 0.2, 1.0)}
+    controls = {"q": log_slider(10**0.1, 10**-0.7, 10**1.7), "C": choice(prices, 1.0, slide=True)}
     return Panel(fig, controls, compute, draw)
 
 

@@ -1,16 +1,18 @@
 """Pictures and panels for mixtures, EM, MMI and kernel densities (chapter 4)."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgba
+from matplotlib.figure import Figure
 
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
-from gmdbook.book.panel import Panel, choice, log_slider, slider, toggle
+from gmdbook.book.panel import Panel, choice, log_slider, rescaled, slider, toggle
 from gmdbook.plots.style import BLUE, COLOURS, GREEN, GREY, ORANGE, RED, figure, plain
 from gmdbook.plots.tiles import Tiles
 from gmdbook.search.reduction import score_lists
@@ -26,17 +28,65 @@ def ellipses(means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     return np.hstack([*np.pad(rings, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)])
 
 
+def _around(values: np.ndarray) -> tuple[float, float]:
+    return values.min() - 0.3, values.max() + 0.3
+
+
+def spiral() -> np.ndarray:
+    """500 points along a curve in the plane, which no single Gaussian fits: (500, 2)."""
+    rng = np.random.default_rng(0)
+    turns = rng.uniform(0.3, 5, 500)
+    curve = (1 + 0.5 * turns[:, None]) * np.column_stack([np.cos(turns), np.sin(turns)])
+    return curve + rng.normal(0, 0.2, curve.shape)
+
+
+def slanted_classes() -> tuple[np.ndarray, np.ndarray]:
+    """Two long, slanted clouds side by side: 200 points in the plane, and their classes 0 and 1."""
+    labels = np.arange(200) % 2
+    cloud = np.random.default_rng(0).normal(size=(200, 2)) @ [[1.2, 1.0], [-0.25, 0.3]]
+    return cloud + np.outer(labels - 0.5, [1.6, 0]), labels
+
+
+def plot_mixtures(points: np.ndarray, mixtures: Mapping[str, Any]) -> Figure:
+    """`points` (n, 2) under each named mixture, given as weights, means and covariances."""
+    fig, axes = figure(1, len(mixtures), size=(8, 2.5), sharex=True, sharey=True)
+    for ax, (name, (_, means, covariances)) in zip(np.ravel(axes), mixtures.items(), strict=True):
+        ax.plot(*points.T, ".", ms=2, color=GREY)
+        ax.plot(*ellipses(np.asarray(means), np.asarray(covariances)), color=BLUE)
+        ax.plot(*np.transpose(means), "+", color=RED, ms=8)
+        ax.set(title=name, xticks=[], yticks=[], aspect="equal")
+    return fig
+
+
+def plot_forces(
+    points: np.ndarray, labels: np.ndarray, forces: np.ndarray, paths: np.ndarray
+) -> Figure:
+    """`points` (n, 2), as large as their `forces`, and the means' `paths` (step, class, 2)."""
+    fig, ax = figure(size=(6.5, 3.6))
+    for k, path in enumerate(np.swapaxes(paths, 0, 1)):
+        own = labels == k
+        sizes = 3 + 70 * np.abs(forces[own])
+        ax.scatter(*points[own].T, sizes, COLOURS[k], alpha=0.6, lw=0, label=f"class {k}")
+        ax.plot(*path.T, ".-", color="black", lw=1, ms=3)
+        ax.plot(*path[0], "o", color="white", mec="black", label="mean at first" * (k == 1))
+        ax.plot(*path[-1], "*", color="black", ms=11, label="mean at last" * (k == 1))
+    ax.set(xlabel="feature 1", ylabel="feature 2", aspect="equal")
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return fig
+
+
 class _Plane:
     """Three classes that are easily confused, in their two LDA features."""
 
-    def __init__(self, data: Corpus, ax: Axes) -> None:
+    def __init__(self, data: Corpus, ax: Axes, slant: float = 0.0) -> None:
         means = np.array([data.X_train[data.y_train == k].mean(0).ravel() for k in data.classes])
         gaps = gb.pairwise_distances(means, means)
         alike = data.classes[np.argsort(gaps[np.sort(gaps)[:, :3].sum(axis=1).argmin()])[:3]]
         chosen = np.flatnonzero(np.isin(data.y_train, alike))[:450]
         self.y = data.y_train[chosen]
         lda = gb.LDA(2, pseudoclasses=2, shrinkage=10)
-        self.X = lda.fit_transform(data.X_train[chosen], self.y)
+        # Mixing the features slants the clouds, which Gaussians with upright axes cannot follow.
+        self.X = lda.fit_transform(data.X_train[chosen], self.y) @ [[1, slant], [0, 1 - slant]]
         (left, bottom), (right, top) = self.X.min(axis=0) - 0.3, self.X.max(axis=0) + 0.3
         grid = np.meshgrid(np.linspace(left, right, 90), np.linspace(bottom, top, 90))
         self.grid = np.stack(grid, axis=2).reshape(-1, 2).astype(np.float32)
@@ -49,27 +99,24 @@ class _Plane:
             ax.plot(*self.X[self.y == k].T, ".", ms=3, color=colour, label=plain(k))[0]
             for k, colour in zip(np.unique(self.y), COLOURS, strict=False)
         ]
-        ax.set(xlabel="first LDA feature", ylabel="second LDA feature", autoscale_on=False)
-        self._legend = ax.legend(loc="upper right", markerscale=3, handletextpad=0)
+        ax.set(xlabel="feature 1", ylabel="feature 2", autoscale_on=False)
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, markerscale=3)
 
     def show(self, decisions: np.ndarray) -> list[Artist]:
         """Colour the plane by the class position at each point of ``grid``."""
         self._regions.set_data(decisions.reshape(90, 90))
-        return [self._regions, *self._dots, self._legend]
+        return [self._regions, *self._dots]
 
 
 def em_panel() -> Panel:
     """Step through EM on points in a plane."""
-    rng = np.random.default_rng(0)
-    turns = rng.uniform(0.3, 5, 500)
-    X = (1 + 0.5 * turns[:, None]) * np.column_stack([np.cos(turns), np.sin(turns)])
-    X += rng.normal(0, 0.2, X.shape)
+    X = spiral()
     fig, (left, right) = figure(1, 2, size=(8, 3.3))
     left.plot(*X.T, ".", ms=3, color=GREY)
     (rings,), (centres,) = left.plot([], [], color=BLUE), left.plot([], [], "+", color=RED, ms=9)
     left.set(xlim=(-5, 4), ylim=(-4.5, 3.5), xlabel="feature 1", ylabel="feature 2")
     (curve,), (now,) = right.plot([], [], color=BLUE), right.plot([], [], "o", color=RED)
-    right.set(xlim=(0, _MOST_STEPS), ylim=(-4.4, -2.2), xticks=range(0, _MOST_STEPS + 1, 5))
+    right.set(xlim=(0, _MOST_STEPS), xticks=range(0, _MOST_STEPS + 1, 5))
     right.set(xlabel="EM step", ylabel="mean log-likelihood")
 
     @functools.cache
@@ -89,13 +136,14 @@ def em_panel() -> Panel:
         states = run(densities, covariance, hard)
         return step, *states[step][:2], [state[2] for state in states]
 
-    def draw(result: Any) -> list[Artist]:
+    def draw(result: Any) -> list[Artist] | None:
         step, means, matrices, likelihoods = result
         rings.set_data(*ellipses(means, matrices))
         centres.set_data(*means.T)
         curve.set_data(range(len(likelihoods)), likelihoods)
         now.set_data([step], [likelihoods[step]])
-        return [rings, centres, curve, now]
+        moved = rescaled(right, min(likelihoods) - 0.1, max(*likelihoods, -2.3) + 0.1)
+        return None if moved else [rings, centres, curve, now]
 
     controls = {
         "step": slider(12, 0, _MOST_STEPS, label="EM step"),
@@ -108,9 +156,8 @@ def em_panel() -> Panel:
 
 def densities_panel(data: Corpus) -> Panel:
     """The means of one class, and the errors of all, as the densities double."""
-    few = data.subset(2000, 500)
     fig, (left, right) = figure(1, 2, size=(8, 3.1), width_ratios=[1.5, 1])
-    tiles = Tiles(left, 4, 8, few.shape, limits=(0, 1), lines=0)
+    tiles = Tiles(left, 4, 8, data.shape, limits=(0, 1), lines=0)
     title = left.set_title(" ")
     curves = [
         right.plot([], [], "o-", ms=4, color=colour, label=name)[0]
@@ -120,39 +167,37 @@ def densities_panel(data: Corpus) -> Panel:
     right.set_xscale("log")
     right.minorticks_off()
     right.set_xticks(_COUNTS, map(str, _COUNTS))
-    right.set(xlim=(0.8, 40), ylim=(0, 30), xlabel="densities a class", ylabel="error (%)")
+    right.set(xlim=(0.8, 40), xlabel="densities per class", ylabel="error (%)")
     right.legend(loc="upper right")
 
     @functools.cache
     def run(pooling: str) -> tuple[list[Any], np.ndarray]:
-        model = gb.MixtureClassifier(_COUNTS[-1], pooling=pooling, variance_floor=0.5, max_iter=3)
-        sizes = model.fit(few.X_train, few.y_train).stage_sizes_
+        model = gb.MixtureClassifier(_COUNTS[-1], pooling=pooling, variance_floor=0.5)
+        sizes = model.fit(data.X_train, data.y_train).stage_sizes_
         stages = [model.with_settings(n_densities=min(count, sizes[-1])) for count in _COUNTS]
-        seen = few.X_train[:500], few.y_train[:500]
-        errors = [(100 - 100 * stage.score(*seen), few.error(stage)) for stage in stages]
+        seen = data.X_train[:500], data.y_train[:500]
+        errors = [(100 - 100 * stage.score(*seen), data.error(stage)) for stage in stages]
         return stages, np.transpose(errors)
 
     def compute(densities: int, pooling: str, label: Any) -> Any:
         stages, errors = run(pooling)
         stage = stages[_COUNTS.index(densities)]
         means = stage.means_[stage.density_labels_ == label]
-        return densities, means.reshape(-1, *few.shape), errors
+        return densities, means.reshape(-1, *data.shape), errors
 
-    def draw(result: Any) -> list[Artist]:
+    def draw(result: Any) -> list[Artist] | None:
         densities, means, errors = result
         for curve, heights in zip(curves, errors, strict=True):
             curve.set_data(_COUNTS, heights)
         now.set_xdata([densities] * 2)
         title.set_text(f"{len(means)} means; test error {errors[1, _COUNTS.index(densities)]:.1f}%")
-        return [*tiles.show(means), title, *curves, now]
+        changed = [*tiles.show(means), title, *curves, now]
+        return None if rescaled(right, 0, 1.15 * errors.max() + 1) else changed
 
-    poolings = ["global", "class", "none"]
-    for pooling in poolings:
-        run(pooling)
-    labels = few.classes.tolist()
+    labels = data.classes.tolist()
     controls = {
-        "densities": choice(_COUNTS, 16, slide=True),
-        "pooling": choice(poolings),
+        "densities": choice(_COUNTS, 32, slide=True),
+        "pooling": choice(["global", "class", "none"]),
         "label": choice(labels, labels[min(2, len(labels) - 1)], "class"),
     }
     return Panel(fig, controls, compute, draw)
@@ -161,7 +206,7 @@ def densities_panel(data: Corpus) -> Panel:
 def mmi_panel(data: Corpus) -> Panel:
     """Watch MMI move the means, and with them the borders between three classes."""
     fig, (left, right) = figure(1, 2, size=(8, 3.4))
-    plane = _Plane(data, left)
+    plane = _Plane(data, left, slant=0.7)
     (trails,) = left.plot([], [], color="black", lw=1)
     (centres,) = left.plot([], [], "o", color="white", mec="black")
     (curve,), (now,) = right.plot([], [], color=BLUE), right.plot([], [], "o", color=RED)
@@ -195,10 +240,12 @@ def mmi_panel(data: Corpus) -> Panel:
 
     counts, factors = (1, 2, 4), (1.1, 5.0, 20.0)
     seen = [state.mmi_history_[-1] for n in counts for h in factors for state in run(n, h)]
+    reached = np.vstack([plane.X, *(state.means_ for state in run(1, 5.0))])
+    left.set(xlim=_around(reached[:, 0]), ylim=_around(reached[:, 1]))
     right.set_ylim(min(seen) - 0.005, max(seen) + 0.005)
     controls = {
-        "step": slider(_MOST_STEPS // 2, 0, _MOST_STEPS, label="MMI step"),
-        "densities": choice(counts, 2, slide=True),
+        "step": slider(_MOST_STEPS, 0, _MOST_STEPS, label="MMI step"),
+        "densities": choice(counts, 1, slide=True),
         "h": choice(factors, 5.0, slide=True),
     }
     return Panel(fig, controls, compute, draw)
@@ -229,13 +276,14 @@ def alpha_panel(data: Corpus) -> Panel:
     right.semilogx(alphas, unseen, color=GREEN, label="each left out in turn")
     right.set(xlabel="α", ylabel="error (%)")
     right.legend(loc="lower right")
-    now = right.axvline(1, color=GREY, ls=":")
+    now, title = right.axvline(1, color=GREY, ls=":"), right.set_title(" ")
 
     def compute(alpha: float) -> Any:
-        return alpha, decide(widened(alpha).class_scores(plane.grid))
+        return alpha, decide(widened(alpha).class_scores(plane.grid)), errors(alpha)
 
     def draw(result: Any) -> list[Artist]:
         now.set_xdata([result[0]] * 2)
-        return [*plane.show(result[1]), now]
+        title.set_text("training {:.1f}%; left out {:.1f}%".format(*result[2]))
+        return [*plane.show(result[1]), now, title]
 
     return Panel(fig, {"alpha": log_slider(0.01, 1e-4, 10)}, compute, draw)

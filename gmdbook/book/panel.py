@@ -11,6 +11,7 @@ from typing import Any
 import ipywidgets
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
@@ -197,7 +198,8 @@ class Panel(ipywidgets.VBox):
         self._still.update(self.png, describe(self.controls.values()), footer)
         if self._footer is not None:
             self.text.value = (
-                '<pre style="line-height: 1.35; user-select: all; white-space: pre-wrap">'
+                '<pre style="line-height: 1.35; user-select: all; white-space: pre-wrap; '
+                'word-break: normal; overflow-wrap: anywhere">'
                 f"{html.escape(footer)}</pre>"
             )
 
@@ -225,6 +227,13 @@ class Panel(ipywidgets.VBox):
 
     def _ipython_display_(self) -> None:
         self._still.display(self)
+
+
+def rescaled(ax: Axes, low: float, high: float) -> bool:
+    """Set the vertical range of `ax`. If that changes it, a panel's ``draw`` must return None."""
+    changed = ax.get_ylim() != (low, high)
+    ax.set_ylim(low, high)
+    return changed
 
 
 def _error_notice(error: BaseException) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -12,6 +12,7 @@ import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.mixtures import ellipses
 from gmdbook.book.panel import Panel, choice
+from gmdbook.book.tangents import PairFit, fit_pair, pair_captions
 from gmdbook.densities.mixtures.neighbourhoods import NEIGHBOURHOODS, linked_pixels
 from gmdbook.plots.style import BLUE, GREY, IMAGE_MAP, ORANGE, RED, figure
 from gmdbook.plots.tiles import Tiles
@@ -19,44 +20,61 @@ from gmdbook.plots.tiles import Tiles
 _GAMMAS = {"0": 0, "0.25": 0.25, "0.5": 0.5, "1": 1, "2": 2, "4": 4, "8": 8, "∞": math.inf}
 
 
+class Stretch(NamedTuple):
+    """One pair of images fitted at `gamma`, and the test error at every γ of the slider."""
+
+    gamma: float
+    fit: PairFit
+    errors: list[float]
+
+
+def _most_helped(data: Corpus, model: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A test image and a mean of its class, between which the tangents explain most."""
+    images, means = data.X_test[:100], model.means_.reshape(-1, *data.shape)
+    left = gb.pairwise_distances(images, means, gb.Tangent()) / (
+        gb.pairwise_distances(images, means) + 1e-9
+    )
+    left[data.y_test[:100, None] != model.density_labels_] = np.inf
+    image, mean = np.unravel_index(left.argmin(), left.shape)
+    return images[image], means[mean]
+
+
 def gamma_panel(data: Corpus) -> Panel:
     """Stretch each Gaussian along its tangents, from Mahalanobis distance to tangent distance."""
     few = data.subset(2000, 500)
     model = gb.MixtureClassifier(4, variance_floor=0.5).fit(few.X_train, few.y_train)
-    x = few.X_test[min(2, len(few.X_test) - 1)]
-    own = model.means_[model.density_labels_ == few.y_test[min(2, len(few.X_test) - 1)]]
-    mean = own[np.square(own - x.ravel()).sum(axis=1).argmin()].reshape(few.shape)
-    fig, (sketch, middle, right) = figure(1, 3, size=(8, 2.8), width_ratios=[1, 0.55, 1.2])
+    x, mean = _most_helped(few, model)
+    fig, (sketch, middle, right) = figure(1, 3, size=(8, 3.1), width_ratios=[0.9, 1.15, 1.1])
     tangent = np.array([0.8, 0.6])
     sketch.axline((0, 0), tuple(tangent), color=GREY, ls="--", lw=1)
     sketch.plot(*ellipses(np.zeros((1, 2)), np.eye(2)[None]), color=ORANGE, label="Σ")
     (ring,) = sketch.plot([], [], color=BLUE, label="Σ′")
     sketch.set(xlim=(-10, 10), ylim=(-10, 10), xlabel="pixel 1", ylabel="pixel 2", aspect="equal")
     sketch.legend(loc="upper left")
-    tiles = Tiles(middle, 2, 1, few.shape, limits=(0, 1))
-    (curve,), (now,) = (
-        right.plot([], [], "o-", ms=4, color=BLUE),
-        right.plot([], [], "o", color=RED),
-    )
-    right.set_xticks(range(len(_GAMMAS)), list(_GAMMAS))
+    tiles, title = Tiles(middle, 2, 2, few.shape, limits=(0, 1)), middle.set_title(" ")
+    (curve,) = right.plot([], [], "o-", ms=4, color=BLUE)
+    (now,) = right.plot([], [], "o", color=RED)
+    right.set_xticks(range(len(_GAMMAS)), list(_GAMMAS), size=8)
 
     @functools.cache
     def errors(side: str) -> list[float]:
         distances = (gb.Tangent(side, gamma=gamma) for gamma in _GAMMAS.values())
         return [few.error(model.with_settings(distance=distance)) for distance in distances]
 
-    def compute(gamma: float, side: str) -> Any:
-        fitted = gb.align(x, mean, gb.Tangent(side, gamma=gamma)).aligned
-        return gamma, np.asarray(fitted), errors(side)
+    def compute(gamma: float, side: str) -> Stretch:
+        return Stretch(gamma, fit_pair(x, mean, side, gamma), errors(side))
 
-    def draw(result: Any) -> list[Artist]:
-        gamma, fitted, heights = result
+    def draw(result: Stretch) -> list[Artist]:
+        gamma, fit, heights = result
         stretched = np.eye(2) + min(gamma, 200) ** 2 * np.outer(tangent, tangent)  # (7.10)
         ring.set_data(*ellipses(np.zeros((1, 2)), stretched[None]))
         place = list(_GAMMAS.values()).index(gamma)
         curve.set_data(range(len(heights)), heights)
         now.set_data([place], [heights[place]])
-        return [ring, *tiles.show([x, fitted], ["observation", "fitted mean"]), curve, now]
+        title.set_text(f"residual {fit.tangent:.1f} of {fit.euclidean:.1f}")
+        order, captions = (0, 3, 1, 2), pair_captions(fit.side)
+        shown = tiles.show([fit.images[n] for n in order], [captions[n] for n in order])
+        return [ring, *shown, title, curve, now]
 
     sides = ["reference", "observation", "both"]
     highest = max(max(errors(side)) for side in sides)

@@ -135,6 +135,9 @@ def _draw_curves(ax: Axes, table: pd.DataFrame, x: str) -> None:
             )
             ax.fill_between(cells[x], cells["low"], cells["high"], color=colour, alpha=0.1, lw=0)
             ax.plot(cells[x], cells["published"], "x:", color=colour, ms=6, lw=1)
+    missed = table[misses(table) & (table[x] != "")]
+    if len(missed):
+        ax.plot(missed[x], missed["value"], "s", color=RED, mfc="none", ms=10, label="a miss")
     if table["published"].notna().any():
         ax.plot([], [], "x:", color="black", label="published")
     along = _numbers(table[x])
@@ -172,7 +175,11 @@ def plot_results(
         long = [dim for dim in about["dims"] if len(_numbers(table[dim])) >= _LEAST_CURVE_POINTS]
         x = long[0] if long and table["unit"].nunique() == 1 else ""
     marks = {note: f" [{n}]" for n, note in enumerate(filter(None, table["note"].unique()), 1)}
-    notes = [line for note, mark in marks.items() for line in textwrap.wrap(f"{mark} {note}", 120)]
+    notes = [
+        line
+        for note, mark in marks.items()
+        for line in textwrap.wrap(f"{mark} {note}", 120, break_on_hyphens=False)
+    ]
     fig, ax = axes_or_new(ax, (7.8, 3.4 if x else 1.45 + 0.23 * len(table) + 0.15 * len(notes)))
     if x:
         check_choice("x", x, about["dims"])

@@ -42,7 +42,11 @@ class Still:
         source = f"data:image/png;base64,{base64.b64encode(png or b'').decode()}"
         picture = f'<img alt="{html.escape(alt)}" src="{source}">' if png else ""
         caption = html.escape(f"A still picture{f' ({settings})' * bool(settings)}.")
-        below = f'<pre style="white-space: pre-wrap">{html.escape(footer)}</pre>' if footer else ""
+        below = (
+            f'<pre style="white-space: pre-wrap; word-break: normal">{html.escape(footer)}</pre>'
+            if footer
+            else ""
+        )
         self._bundle = {
             "text/plain": alt,
             "text/html": f'{_HIDE_DEAD_WIDGET}<div class="gmdbook-still {self._name}">{picture}'

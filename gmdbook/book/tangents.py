@@ -1,33 +1,72 @@
 """Pictures and panels for tangent distance (chapter 5)."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-from scipy import ndimage
+from scipy import linalg, ndimage
 
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel, choice, slider
-from gmdbook.images.tangents import AFFINE, STANDARD, affine_fields
+from gmdbook.images.tangents import STANDARD
 from gmdbook.inputs.background import estimate_background
+from gmdbook.images.tangents import STANDARD
 from gmdbook.plots.style import BLUE, GREEN, GREY, ORANGE, RED, SIGNED_MAP, figure
 from gmdbook.plots.tiles import Tiles, plot_images
+
+#: How each linear tangent moves the place (down, right) from which a pixel takes its value.
+_MOTIONS = {
+    "rotation": [[0, -1], [1, 0]],  # (5.9)
+    "scaling": [[1, 0], [0, 1]],  # (5.10)
+    "diagonal": [[0, 1], [1, 0]],  # (5.11)
+    "axis": [[-1, 0], [0, 1]],  # (5.12)
+}
+#: Each slider's caption, reach and step, and the coefficient θ that one unit of it stands for.
+_SLIDERS = {
+    "horizontal": ("right (pixels)", 3.0, 0.25, -1.0),
+    "vertical": ("down (pixels)", 3.0, 0.25, -1.0),
+    "rotation": ("clockwise (°)", 30, 2, np.radians(1)),
+    "scaling": ("larger (%)", 40, 2, -0.01),
+    "diagonal": ("diagonal (%)", 40, 2, -0.01),
+    "axis": ("wider (%)", 40, 2, -0.01),
+    "thickness": ("thicker", 6.0, 0.5, 1.0),
+}
 
 
 def warp(image: np.ndarray, **theta: float) -> np.ndarray:
     """The real transformation t(x, θ) that the named affine tangents approximate (5.6).
 
+    A positive `horizontal` or `vertical` moves the image left or up, in pixels. `rotation` turns
+    it clockwise, in radians, and `scaling` shrinks it by the factor exp(θ).
+
     >>> warp(np.array([[0, 0, 0], [0, 1, 0], [0, 0, 0.0]]), horizontal=1)[1]
     array([1., 0., 0.])
     """
-    amounts = [theta.get(name, 0.0) for name in AFFINE]
-    moves = np.tensordot(amounts, affine_fields(image.shape)[:, :, : image.size], 1)
-    places = np.indices(image.shape) + moves.reshape(2, *image.shape)
-    outside = estimate_background(image[None])
-    return ndimage.map_coordinates(image, places, order=1, mode="grid-constant", cval=outside)
+    # The exponential repeats an infinitely small motion, so that a turn keeps the size.
+    motion = sum(theta.get(name, 0.0) * np.array(matrix) for name, matrix in _MOTIONS.items())
+    matrix, centre = linalg.expm(motion), (np.array(image.shape) - 1) / 2
+    offset = centre - matrix @ centre + [theta.get("vertical", 0), theta.get("horizontal", 0)]
+    outside = float(estimate_background(image[None]))
+    return ndimage.affine_transform(
+        image, matrix, offset, order=1, mode="grid-constant", cval=outside
+    )
+
+
+def moved_pair(
+    x: np.ndarray, mu: np.ndarray, side: str, gamma: float = np.inf
+) -> tuple[np.ndarray, np.ndarray]:
+    """`x` and `mu`, after those on the given `side` have slid along their tangents to the other."""
+    vectors = gb.tangent_vectors(np.array([x, mu])).values.reshape(2, len(STANDARD), -1)
+    bases = np.linalg.qr(vectors.mT.astype(float))[0]
+    bases *= np.array([side != "reference", side != "observation"])[:, None, None]
+    both = np.hstack([-bases[0], bases[1]])
+    # The small constant settles directions that the two sides share, or that one lacks.
+    stiffness = (1e-6 + 1 / max(gamma, 1e-6) ** 2) * np.eye(both.shape[1])
+    theta = np.linalg.solve(both.T @ both + stiffness, both.T @ (x - mu).ravel())  # (5.4)
+    steps = (bases @ theta.reshape(2, -1, 1)).reshape(2, *x.shape)
+    return x + steps[0], mu + steps[1]
 
 
 def _reaches(shape: tuple[int, ...]) -> dict[str, float]:
@@ -110,14 +149,16 @@ def plot_approximations(image: np.ndarray) -> Figure:
 def coefficients_panel(data: Corpus) -> Panel:
     """Set the coefficients θ of (5.2) by hand, and compare with the real transformation."""
     fig, (left, right) = figure(1, 2, size=(8, 2.3), width_ratios=[3.2, 1])
-    images = Tiles(left, 1, 3, data.shape, limits=(0, 1))
+    # The grey range is wider than the images', or the tangents' overshoots would be clipped away.
+    images = Tiles(left, 1, 3, data.shape, limits=(-0.6, 1.6))
     gap = Tiles(right, 1, 1, data.shape, signed=True, limits=(-1, 1), colorbar="grey value")
     controls = {"image": slider(3, 0, min(29, len(data.X_train) - 1))}
-    for name, reach in _reaches(data.shape).items():
-        controls[name] = slider(reach * (name == "rotation"), -3 * reach, 3 * reach, reach / 5)
+    for name, (label, reach, step, _) in _SLIDERS.items():
+        controls[name] = slider(10 if name == "rotation" else 0 * reach, -reach, reach, step, label)
 
-    def compute(image: int, **theta: float) -> list[np.ndarray]:
+    def compute(image: int, **amounts: float) -> list[np.ndarray]:
         x = data.X_train[image]
+        theta = {name: amount * _SLIDERS[name][3] for name, amount in amounts.items()}
         vectors = gb.tangent_vectors(x[None]).values[0]
         linear = x + np.tensordot([theta[name] for name in STANDARD], vectors, 1)  # (5.2)
         return [x, linear, warp(x, **theta)]
@@ -129,35 +170,54 @@ def coefficients_panel(data: Corpus) -> Panel:
     return Panel(fig, controls, compute, draw)
 
 
+class PairFit(NamedTuple):
+    """Two images, each after its tangents have moved it, and their distance before and after."""
+
+    images: tuple[np.ndarray, ...]
+    side: str
+    euclidean: float
+    tangent: float
+
+
+def fit_pair(x: np.ndarray, mu: np.ndarray, side: str, gamma: float = np.inf) -> PairFit:
+    """The images are x, the moved x, the moved μ and μ."""
+    moved = moved_pair(x, mu, side, gamma)
+    distances = (float(np.sum((a - b) ** 2)) for a, b in ((x, mu), moved))
+    return PairFit((x, *moved, mu), side, *distances)
+
+
+def pair_captions(side: str) -> list[str]:
+    """Captions for the images of `fit_pair`."""
+    x, mu = ("stays" if side == other else "moved" for other in ("reference", "observation"))
+    return ["observation x", f"x {x}", f"μ {mu}", "reference μ"]
+
+
 def alignment_panel(data: Corpus) -> Panel:
     """Move an image away from itself, and watch tangent distance fit the two together again."""
-    fig, (left, right) = figure(1, 2, size=(8, 2.5), width_ratios=[3.2, 1])
-    images = Tiles(left, 1, 3, data.shape, limits=(0, 1), lines=2)
-    look: dict[str, Any] = {"signed": True, "limits": (-1, 1), "colorbar": "grey value", "lines": 2}
-    residual = Tiles(right, 1, 1, data.shape, **look)
-    last = min(29, len(data.X_train) - 1)
+    fig, (left, right) = figure(1, 2, size=(8, 2.2), width_ratios=[4.2, 1])
+    images = Tiles(left, 1, 4, data.shape, limits=(0, 1))
+    residual = Tiles(right, 1, 1, data.shape, signed=True, limits=(-1, 1), colorbar="grey value")
+    title = left.set_title(" ")
     controls = {
-        "image": slider(3, 0, last),
+        "image": slider(3, 0, min(29, len(data.X_train) - 1)),
         "reference": choice({"the same image": 0, "another of its class": 1, "another class": 2}),
-        "shift": slider(1.0, -4, 4, 0.25, "shift (pixels)"),
-        "turn": slider(0, -40, 40, 5, "turn (degrees)"),
+        "shift": slider(1.0, -4, 4, 0.25, "right (pixels)"),
+        "turn": slider(0, -40, 40, 5, "clockwise (°)"),
         "side": choice(["reference", "observation", "both"], label="tangents of"),
     }
 
-    def compute(image: int, reference: int, shift: float, turn: int, side: str) -> xr.Dataset:
+    def compute(image: int, reference: int, shift: float, turn: int, side: str) -> PairFit:
         x, same = data.X_train[image], data.y_train == data.y_train[image]
         pool = data.X_train[~same if reference == 2 else same]
         nearest = np.argsort(gb.pairwise_distances(x[None], pool)[0])
         mu = pool[nearest[min(reference % 2, len(pool) - 1)]]
-        return gb.align(warp(x, horizontal=-shift, rotation=np.radians(turn)), mu, gb.Tangent(side))
+        return fit_pair(warp(x, horizontal=-shift, rotation=np.radians(turn)), mu, side)
 
-    def draw(fit: xr.Dataset) -> list[Artist]:
-        x, mu, aligned = fit.image.values, fit.reference.values, fit.aligned.values
-        captions = [
-            "observation x",
-            f"reference μ\nEuclidean: {((x - mu) ** 2).sum():.1f}",
-            f"μ fitted to x\ntangent: {fit.distance.item():.1f}",
-        ]
-        return images.show([x, mu, aligned], captions) + residual.show([x - aligned], ["residual"])
+    def draw(fit: PairFit) -> list[Artist]:
+        title.set_text(
+            f"Euclidean distance {fit.euclidean:.1f}; tangent distance {fit.tangent:.1f}"
+        )
+        left_over = residual.show([fit.images[1] - fit.images[2]], ["residual"])
+        return [title, *images.show(fit.images, pair_captions(fit.side)), *left_over]
 
     return Panel(fig, controls, compute, draw)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -20,6 +20,20 @@ from gmdbook.plots.tiles import Tiles, plot_images
 
 #: `gmdbook.Shifts` lists the unchanged image first. This order puts it in the middle of a square.
 _AS_A_SQUARE = [1, 2, 3, 4, 0, 5, 6, 7, 8]
+#: The images are ordered at this kernel width, so it must be one of the slider's steps.
+_FIRST_ALPHA = 10.0
+_DIRECTIONS = ("as it is", "↖", "↑", "↗", "←", "→", "↙", "↓", "↘")
+
+
+def plot_copies(image: np.ndarray) -> Figure:
+    """The nine copies of ``Shifts(1)``, and how each differs from `image`."""
+    copies = gb.Shifts(1)(image[None])[:, 0]
+    fig, (above, below) = figure(2, 1, size=(8, 2.1), height_ratios=[1.25, 1])
+    plot_images(copies, _DIRECTIONS, cols=9, row_labels=["copy"], ax=above)
+    Tiles(below, 1, 9, image.shape, signed=True, row_labels=["change"], lines=0).show(
+        copies - image
+    )
+    return fig
 
 
 def plot_shift_fits(image: np.ndarray) -> Figure:
@@ -59,23 +73,25 @@ def jittered(data: Corpus, radius: int = 1) -> Corpus:
     return Corpus(name, moved(data.X_train), data.y_train, moved(data.X_test), data.y_test)
 
 
+class Opinions(NamedTuple):
+    """The nine copies of an image, each one's posteriors (9, classes), and their combination."""
+
+    copies: np.ndarray
+    each: np.ndarray
+    joint: np.ndarray
+    truth: int
+
+    @property
+    def outcome(self) -> str:
+        """What the copies did to the decision on the image alone."""
+        alone, together = self.each[0].argmax() == self.truth, self.joint.argmax() == self.truth
+        return [["still wrong", "put right"], ["spoiled", "still right"]][int(alone)][int(together)]
+
+
 def copies_panel(data: Corpus) -> Panel:
     """Shift a test image, and watch its nine copies being judged one by one and then together."""
     few = jittered(data.subset(500, 200))
-    plain_model = gb.KernelDensityClassifier().fit(few.X_train, few.y_train)
-    voting = gb.VirtualData(plain_model, train=None, pad=False).fit(few.X_train, few.y_train)
-    first, second = (model.predict(few.X_test) == few.y_test for model in (plain_model, voting))
-    # The images that the copies put right come first, and then those that they spoil.
-    doubtful = np.lexsort((first, first == second))[: max(2, np.sum(first != second))]
-    fig, (left, right) = figure(1, 2, size=(8, 3.6), width_ratios=[1, 1.4])
-    tiles = Tiles(left, 3, 3, few.shape, limits=(0, 1))
-    places = np.arange(len(few.classes))
-    alone = right.bar(places - 0.2, 0, 0.4, color=ORANGE, label="the image alone")
-    together = right.bar(places + 0.2, 0, 0.4, color=BLUE, label="nine copies")
-    right.set_xticks(places, [plain(label, 6) for label in few.classes])
-    right.set(xlabel="class", ylabel="posterior", ylim=(0, 1.15), yticks=[0, 0.5, 1])
-    right.legend(loc="upper center", ncols=2)
-    verdict = right.set_title(" ")
+    truths = np.searchsorted(few.classes, few.y_test)
 
     @functools.cache
     def references(shifted: bool) -> Any:
@@ -83,29 +99,49 @@ def copies_panel(data: Corpus) -> Panel:
         virtual = gb.VirtualData(model, gb.Shifts(int(shifted)), None, pad=False)
         return virtual.fit(few.X_train, few.y_train).classifier_.references_
 
-    def compute(image: int, right: int, down: int, alpha: float, rule: str, shifted: bool) -> Any:
-        index = doubtful[image]
-        copies = gb.Shifts(1)(warp(few.X_test[index], horizontal=-right, vertical=-down)[None])
-        stored = references(shifted)
+    def judge(images: np.ndarray, alpha: float, rule: str, shifted: bool) -> tuple[Any, ...]:
+        copies, stored = gb.Shifts(1)(images), references(shifted)
         widened = stored.reweighted(variance_factors=alpha * stored.variance_factors)  # (4.25)
-        each = normalise_logs(widened.class_scores(copies.reshape(9, -1)).log_sum)
-        joint = normalise_logs(combine(each[:, None], np.full(9, 1 / 9), rule))[0]
-        return copies[:, 0], np.exp(each), np.exp(joint), few.y_test[index]
+        scores = widened.class_scores(copies.reshape(9 * len(images), -1)).log_sum
+        each = normalise_logs(scores).reshape(9, len(images), -1)
+        return copies, np.exp(each), np.exp(normalise_logs(combine(each, np.full(9, 1 / 9), rule)))
 
-    def draw(result: Any) -> list[Artist]:
+    _, each, joint = judge(few.X_test, _FIRST_ALPHA, "sum", False)
+    first, second = each[0].argmax(axis=1) == truths, joint.argmax(axis=1) == truths
+    # The images that the copies put right come first, and then those that they spoil.
+    doubtful = np.lexsort((first, first == second))[: max(2, np.sum(first != second))]
+
+    fig, (left, right) = figure(1, 2, size=(8, 3.6), width_ratios=[1, 1.4])
+    tiles, places = Tiles(left, 3, 3, few.shape, limits=(0, 1)), np.arange(len(few.classes))
+    names = [shortened(label, 6) for label in few.classes]
+    alone = right.bar(places - 0.2, 0, 0.4, color=ORANGE, label="the image alone")
+    together = right.bar(places + 0.2, 0, 0.4, color=BLUE, label="nine copies")
+    right.set_xticks(places, map(plain, names))
+    right.set(xlabel="class", ylabel="posterior", ylim=(0, 1.15), yticks=[0, 0.5, 1])
+    right.legend(loc="upper center", ncols=2)
+    verdict = right.set_title(" ")
+
+    def compute(image: int, right: int, down: int, **settings: Any) -> Opinions:
+        moved = warp(few.X_test[doubtful[image]], horizontal=-right, vertical=-down)
+        copies, each, joint = judge(moved[None], **settings)
+        return Opinions(copies[:, 0], each[:, 0], joint[0], truths[doubtful[image]])
+
+    def draw(result: Opinions) -> list[Artist]:
         copies, each, joint, truth = result
-        votes, sure = few.classes[each.argmax(axis=1)], each.max(axis=1)
-        captions = [f"{shortened(votes[m], 5)}: {sure[m]:.0%}" for m in _AS_A_SQUARE]
+        votes, sure = each.argmax(axis=1), each.max(axis=1)
+        captions = [
+            f"{_DIRECTIONS[m] if m else '•'} {names[votes[m]]}: {sure[m]:.0%}" for m in _AS_A_SQUARE
+        ]
         colours = [GREY if votes[m] == truth else RED for m in _AS_A_SQUARE]
         for bar, height in zip([*alone, *together], [*each[0], *joint], strict=True):
             bar.set_height(height)
-        decided = few.classes[joint.argmax()]
-        verdict.set_text(plain(f"true class {truth}: alone {votes[0]}, together {decided}"))
+        decisions = f"alone {names[votes[0]]}, together {names[joint.argmax()]}"
+        verdict.set_text(plain(f"true class {names[truth]}; {decisions}: {result.outcome}"))
         return [*tiles.show(copies[_AS_A_SQUARE], captions, colours), *alone, *together, verdict]
 
     controls = {
         "image": slider(0, 0, len(doubtful) - 1),
-        "alpha": log_slider(round(plain_model.alpha_), 1, 1000),
+        "alpha": log_slider(_FIRST_ALPHA, 1, 1000),
         "right": slider(0, -3, 3, label="shift right"),
         "down": slider(0, -3, 3, label="shift down"),
         "rule": choice(RULES),

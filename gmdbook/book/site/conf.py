@@ -25,6 +25,8 @@ html_theme = "furo"
 html_show_copyright = html_copy_source = html_domain_indices = False
 # This one file of MathJax draws formulas without fetching anything, fonts included.
 mathjax_path = "tex-svg-full.js"
+# A centred formula with a number would begin halfway across a phone's screen.
+mathjax3_config = {"svg": {"displayAlign": "left", "displayIndent": "0.5em"}}
 _MATHJAX = f"sphinx-mathjax-offline/static/mathjax/{mathjax_path}"
 html_static_path = [
     str(Path(__file__).with_name("book.css")),

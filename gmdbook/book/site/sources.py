@@ -93,7 +93,7 @@ def _write_reference(root: Path) -> list[str]:
     pages = []
     for module in [gb, *filter(inspect.ismodule, members)]:
         title = module.__name__
-        lines = [title, "=" * len(title), "", f".. automodule:: {title}", "   :no-members:", ""]
+        lines = [title, "=" * len(title), "", inspect.getdoc(module) or "", ""]
         for name in sorted(module.__all__, key=str.lower):
             member = getattr(module, name)
             if callable(member):
