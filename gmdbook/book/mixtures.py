@@ -20,16 +20,14 @@ from gmdbook.search.reduction import score_lists
 _CIRCLE = np.array([np.cos(np.linspace(0, np.pi * 2, 49)), np.sin(np.linspace(0, np.pi * 2, 49))])
 _COUNTS = (1, 2, 4, 8, 16, 32)
 _MOST_STEPS = 20
+#: One step of MMI moves the means too little to see.
+_MMI_STRIDE = 10
 
 
 def ellipses(means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     """The x and y of one broken line round each Gaussian in a plane, two deviations out."""
     rings = means[:, :, None] + 2 * np.linalg.cholesky(covariances) @ _CIRCLE
     return np.hstack([*np.pad(rings, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)])
-
-
-def _around(values: np.ndarray) -> tuple[float, float]:
-    return values.min() - 0.3, values.max() + 0.3
 
 
 def spiral() -> np.ndarray:
@@ -168,7 +166,7 @@ def densities_panel(data: Corpus) -> Panel:
     right.minorticks_off()
     right.set_xticks(_COUNTS, map(str, _COUNTS))
     right.set(xlim=(0.8, 40), xlabel="densities per class", ylabel="error (%)")
-    right.legend(loc="upper right")
+    right.legend(loc="lower left")
 
     @functools.cache
     def run(pooling: str) -> tuple[list[Any], np.ndarray]:
@@ -206,11 +204,12 @@ def densities_panel(data: Corpus) -> Panel:
 def mmi_panel(data: Corpus) -> Panel:
     """Watch MMI move the means, and with them the borders between three classes."""
     fig, (left, right) = figure(1, 2, size=(8, 3.4))
-    plane = _Plane(data, left, slant=0.7)
+    plane = _Plane(data, left, slant=0.4)
     (trails,) = left.plot([], [], color="black", lw=1)
     (centres,) = left.plot([], [], "o", color="white", mec="black")
     (curve,), (now,) = right.plot([], [], color=BLUE), right.plot([], [], "o", color=RED)
-    right.set(xlim=(0, _MOST_STEPS), xticks=range(0, _MOST_STEPS + 1, 5))
+    steps = range(0, _MMI_STRIDE * _MOST_STEPS + 1, _MMI_STRIDE)
+    right.set_xlim(-1, steps[-1] + 1)
     right.set(xlabel="MMI step", ylabel="mean log posterior")
     title = right.set_title(" ")
 
@@ -218,35 +217,31 @@ def mmi_panel(data: Corpus) -> Panel:
     def run(densities: int, h: float) -> list[Any]:
         model = gb.MixtureClassifier(densities, training="mmi", mmi_iter=0, h=h, warm_start=True)
         states = [model.fit(plane.X, plane.y).with_settings()]
-        model.set_params(max_iter=0, mmi_iter=1)
+        model.set_params(max_iter=0, mmi_iter=_MMI_STRIDE)
         return states + [model.fit(plane.X, plane.y).with_settings() for _ in range(_MOST_STEPS)]
 
     def compute(step: int, densities: int, h: float) -> Any:
-        states = run(densities, h)
+        states, step = run(densities, h), steps.index(step)
         decisions = states[step].predict_log_proba(plane.grid).argmax(axis=1)
         paths = np.array([state.means_ for state in states[: step + 1]])
         criteria = [state.mmi_history_[-1] for state in states]
         return step, decisions, paths, criteria, 1 - states[step].score(plane.X, plane.y)
 
-    def draw(result: Any) -> list[Artist]:
+    def draw(result: Any) -> list[Artist] | None:
         step, decisions, paths, criteria, error = result
         broken = np.pad(paths, ((0, 1), (0, 0), (0, 0)), constant_values=np.nan)
         trails.set_data(*broken.transpose(2, 1, 0).reshape(2, -1))
         centres.set_data(*paths[-1].T)
-        curve.set_data(range(len(criteria)), criteria)
-        now.set_data([step], [criteria[step]])
+        curve.set_data(steps, criteria)
+        now.set_data([steps[step]], [criteria[step]])
         title.set_text(f"training error {error:.1%}")
-        return [*plane.show(decisions), trails, centres, curve, now, title]
+        changed = [*plane.show(decisions), trails, centres, curve, now, title]
+        return None if rescaled(right, min(criteria) - 0.01, max(criteria) + 0.01) else changed
 
-    counts, factors = (1, 2, 4), (1.1, 5.0, 20.0)
-    seen = [state.mmi_history_[-1] for n in counts for h in factors for state in run(n, h)]
-    reached = np.vstack([plane.X, *(state.means_ for state in run(1, 5.0))])
-    left.set(xlim=_around(reached[:, 0]), ylim=_around(reached[:, 1]))
-    right.set_ylim(min(seen) - 0.005, max(seen) + 0.005)
     controls = {
-        "step": slider(_MOST_STEPS, 0, _MOST_STEPS, label="MMI step"),
-        "densities": choice(counts, 1, slide=True),
-        "h": choice(factors, 5.0, slide=True),
+        "step": slider(steps[-1], 0, steps[-1], _MMI_STRIDE, "MMI step"),
+        "densities": choice((1, 2, 4)),
+        "h": choice((1.1, 5.0, 20.0), 5.0),
     }
     return Panel(fig, controls, compute, draw)
 
