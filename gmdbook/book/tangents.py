@@ -12,7 +12,6 @@ from gmdbook.book.corpora import Corpus
 from gmdbook.book.panel import Panel, choice, slider
 from gmdbook.images.tangents import STANDARD
 from gmdbook.inputs.background import estimate_background
-from gmdbook.images.tangents import STANDARD
 from gmdbook.plots.style import BLUE, GREEN, GREY, ORANGE, RED, SIGNED_MAP, figure
 from gmdbook.plots.tiles import Tiles, plot_images
 
@@ -91,7 +90,7 @@ def plot_manifolds() -> Figure:
         ax.axline(point, point + tangent, color=colour, ls="--", lw=1)
         ax.plot(*point, "o", color=colour, ms=8)
         ax.annotate(f"${name}$", point, (0, 8 if name == "x" else -16), textcoords="offset points")
-        ax.annotate(f" $M_{name}$", curve[-1], color=colour, va="center")
+        ax.annotate(rf" $\mathcal{{M}}_{name}$", curve[-1], color=colour, va="center")
 
     def join(start: np.ndarray, end: np.ndarray, colour: str, label: str) -> None:
         ax.plot(*np.transpose([start, end]), color=colour, lw=1.8, label=label)
