@@ -23,6 +23,7 @@ dependencies:
   - nbformat>=5.10
   - numba>=0.61
   - numpy>=2.0
+  - openpyxl>=3.1
   - pandas>=2.2
   - pillow>=11.0
   - pooch>=1.8

@@ -1,12 +1,15 @@
 """Readers, model files and commands"""
 
+import functools
 import pickle
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+import skimage.data
 from PIL import Image
 
 import gmdbook as gb
@@ -24,33 +27,101 @@ def write_folder(folder, images, labels, ending="png"):
     return paths
 
 
-def pillow_loop(paths, side):
+def pillow_loop(paths, side, mode, draft):
+    """With `draft`, Pillow is at its best: a JPEG is decoded no larger than it must be."""
+
     def read(path):
         with Image.open(path) as picture:
-            return np.asarray(picture.convert("L").resize((side, side), Image.Resampling.BILINEAR))
+            if draft:
+                picture.draft(mode, (side, side))
+            kept = picture if picture.mode == mode else picture.convert(mode)
+            return np.asarray(kept.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=3))
 
     return np.stack([read(path) for path in paths]) / np.float32(255)
 
 
+def photograph(height, width, number=0):
+    """A real photograph, enlarged and with a sensor's noise, from 0 to 1."""
+    name = ("astronaut", "chelsea", "coffee", "immunohistochemistry")[number % 4]
+    image = resize(getattr(skimage.data, name)(), (height, width), channels=True) / 255
+    return 0.96 * image + 0.04 * np.random.default_rng(number).random(image.shape, np.float32)
+
+
+def linked_folder(folder, images, count, ending):
+    """`count` files, which are links to those of a few `images`, each of its own class."""
+    few = write_folder(folder, images, range(len(images)), ending)
+    further = [few[n % len(few)].with_stem(str(n)) for n in range(len(few), count)]
+    for n, path in enumerate(further):
+        path.hardlink_to(few[n % len(few)])
+    return few + further
+
+
 def run(*words):
-    subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
+    return subprocess.run(
+        [sys.executable, *map(str, words)], check=True, capture_output=True
+    ).stdout
 
 
 @benchmark
 def readers():
-    X, y, _, _ = gb.datasets.arrays("sample")
-    noise = np.random.default_rng(0).random((1500, 2000, 3), np.float32)
-    photos = [0.9 * resize(image, (1500, 2000))[..., None] + 0.1 * noise for image in X[:16]]
-    for work, images, ending, side in [
-        ("4,000 PNGs of 28×28", X, "png", 28),
-        ("1,000 PNGs of 128×128, to 32×32", resize(X[:1000], 128), "png", 32),
-        ("16 colour JPEGs of 1500×2000, to 64×64", photos, "jpg", 64),
+    X = gb.datasets.arrays("sample")[0][:4]
+    small, large = ([photograph(*shape, n) for n in range(4)] for shape in [(96, 96), (750, 1000)])
+    for work, images, count, ending, side in [
+        ("2,000 grey PNGs of 28×28", X, 2000, "png", 28),
+        ("500 grey PNGs of 128×128, to 32×32", resize(X, 128), 500, "png", 32),
+        ("500 colour PNGs of 96×96, to 48×48", small, 500, "png", 48),
+        ("500 colour JPEGs of 96×96, to 48×48", small, 500, "jpg", 48),
+        ("500 colour JPEGs of 96×96, to 64×64", small, 500, "jpg", 64),
+        ("12 colour PNGs of 750×1000, to 96×96", large, 12, "png", 96),
+        ("48 colour JPEGs of 750×1000, to 96×96", large, 48, "jpg", 96),
+        ("12 colour JPEGs of 3000×4000, to 96×96", [photograph(3000, 4000)], 12, "jpg", 96),
     ]:
         with tempfile.TemporaryDirectory() as folder:
-            paths = write_folder(folder, images, y[: len(images)], ending)
-            ours = best_time(lambda side=side: gb.read_folder(folder, side))
-            theirs = best_time(lambda paths=paths, side=side: pillow_loop(paths, side))
-            yield Row(f"read_folder: {work}", ours, peers={"Pillow loop": theirs})
+            paths = linked_folder(folder, images, count, ending)
+            mode = "RGB" if images[0].ndim == 3 else "L"
+            ours = best_time(functools.partial(gb.read_folder, folder, side), 3)
+            loop = functools.partial(pillow_loop, paths, side, mode)
+            peers = {"Pillow loop": best_time(functools.partial(loop, draft=False), 2)}
+            if ending == "jpg":
+                peers["with draft()"] = best_time(functools.partial(loop, draft=True), 3)
+            yield Row(f"read_folder: {work}", ours, peers=peers, lead=1)
+
+
+#: Three ways to fit a folder, each in a process of its own.
+FITS = {
+    "`gmdbook fit`": "from gmdbook.cli import main; assert not main(['fit', F, '-o', F + '.nc'])",
+    "`fit` in Python": "d = gb.read_folder(F); gb.InvariantClassifier().fit(d.image, d.label)",
+    "the workbench": "gb.book.workbench_panel(gb.book.load_corpus(F))",
+}
+
+
+def fitted_photographs(way, count=2000):
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place, "photographs")
+        linked_folder(folder, [photograph(3000, 4000, n) for n in range(4)], count, "jpg")
+        program = (
+            f"import gmdbook as gb; F = {str(folder)!r}; {FITS[way]}\n"
+            "from benchmarks.harness import peak_megabytes; print(peak_megabytes())"
+        )
+        start = time.perf_counter()
+        peak = float(run("-c", program).split()[-1])
+        work = f"{count:,} photographs of 12 megapixels, fitted by {way}"
+        return Row(work, time.perf_counter() - start, megabytes=peak, target_megabytes=1500)
+
+
+@benchmark
+def photographs_by_command():
+    yield fitted_photographs("`gmdbook fit`")
+
+
+@benchmark
+def photographs_in_python():
+    yield fitted_photographs("`fit` in Python")
+
+
+@benchmark
+def photographs_on_the_workbench():
+    yield fitted_photographs("the workbench")
 
 
 @benchmark

@@ -64,7 +64,8 @@ def _samples(dataset: Any) -> Samples:
         return Samples(colours, depth_of(colours.dtype))
     bits = depth_of(stored.dtype, dataset.get("BitsStored"))
     if stored.ndim == 3:
-        return Samples(stored, bits, lossy=dataset.get("LossyImageCompression") == "01")
+        lossy = dataset.get("LossyImageCompression") == "01"
+        return Samples(stored, dataset.BitsStored, lossy=lossy)
     _tidy_display_tags(dataset)
     values = pixels.apply_modality_lut(stored, dataset)
     if (shown := _windowed(values, dataset)) is not None:

@@ -107,7 +107,8 @@ def read_dataset(
     **columns: Sequence[str],
 ) -> "xr.Dataset":
     """`files` inside `folder` as `read_folder` returns them, with `columns` beside them."""
-    images = _whole_stack([Path(folder, file) for file in files], size, grey).labelled(files)
+    root = str(Path(folder))
+    images = _whole_stack([f"{root}/{file}" for file in files], size, grey).labelled(files)
     variables = {name: ("sample", np.asarray(values)) for name, values in columns.items()}
     return images.to_dataset().assign(variables)
 

@@ -7,6 +7,7 @@ from gmdbook.io.layout import split_named
 from gmdbook.io.tables import LABEL_HEADINGS, Row, Table
 
 _BOX_HEADINGS = ("top", "left", "height", "width")
+_POINT_HEADINGS = (("row", "col"), ("x", "y"))
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?")
 _YES, _NO = {"1", "1.0", "1,0", "true", "x"}, {"0", "0.0", "0,0", "false", ""}
 _ADVICE = "head the labels 'label', or pass label_column= (--label-column)"
@@ -107,6 +108,8 @@ def _several_columns(table: Table) -> GmdbookError:
 def _refuse_marks(table: Table, label_column: str | None) -> None:
     """Refuse a table that places objects in scenes: a file's rows differ in their coordinates."""
     headed = None not in map(table.find, _BOX_HEADINGS)
+    # Two numbers must differ, or one if the headings are those of a point.
+    least = 1 if any(None not in map(table.find, pair) for pair in _POINT_HEADINGS) else 2
     first: dict[str, Row] = {}
     for row in table.rows:
         pairs = zip(first.setdefault(row.file, row).cells, row.cells, strict=True)
@@ -115,7 +118,7 @@ def _refuse_marks(table: Table, label_column: str | None) -> None:
         )
         listed = any(cell.count(",") + cell.count(" ") >= 3 and "[" in cell for cell in row.cells)
         repeated = first[row.file].cells != row.cells
-        if (headed and label_column is None) or (repeated and (moved > 1 or listed)):
+        if (headed and label_column is None) or (repeated and (moved >= least or listed)):
             raise GmdbookError(
                 f"{table.path} holds boxes or points, as on line {row.line} for {row.file}, and "
                 "not one label per image. To learn objects in scenes, give it to "

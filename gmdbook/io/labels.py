@@ -63,8 +63,8 @@ def tidy_labels(labels: Sequence[str], apart: Collection[str] = ()) -> list[str]
 
     Unicode form, kinds of space, 1 beside 1.0 and a word's capitals make no class of their own.
 
-    >>> tidy_labels(["1", "1.0", "2.0", "007", "7", "big  cat"])
-    ['1', '1', '2', '007', '7', 'big cat']
+    >>> tidy_labels(["1", "1.0", "007", "7", "big  cat"])
+    ['1', '1', '007', '7', 'big cat']
     """
 
     def word(label: str) -> str:
@@ -85,14 +85,17 @@ def tidy_labels(labels: Sequence[str], apart: Collection[str] = ()) -> list[str]
 
 
 def _plain(texts: Sequence[str]) -> list[str]:
-    plain = {text: " ".join(unicodedata.normalize("NFC", text).split()) for text in set(texts)}
-    whole = {
-        text: match[1] if (match := _WHOLE_WITH_POINT.fullmatch(own)) else own
-        for text, own in plain.items()
-    }
-    # Labels are text, so 1.0 stays as it is unless it has to meet 1.
-    chosen = whole if len(set(whole.values())) < len(set(plain.values())) else plain
-    return [chosen[text] for text in texts]
+    """`texts`, with one spelling for those that differ in form, spaces, a last stop or a .0."""
+    plain = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
+
+    def key(text: str) -> str:
+        bare = unicodedata.normalize("NFKC", text).removesuffix(".")
+        return match[1] if (match := _WHOLE_WITH_POINT.fullmatch(bare)) else bare
+
+    shortest: dict[str, str] = {}
+    spellings = sorted(set(plain), key=lambda text: (len(text), text))
+    chosen = {text: shortest.setdefault(key(text), text) for text in spellings}
+    return [chosen[text] for text in plain]
 
 
 def _one_spelling(texts: list[str], key: Callable[[str], str]) -> list[str]:

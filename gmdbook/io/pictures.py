@@ -8,16 +8,19 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError, features
+from PIL import ExifTags, Image, features
 
 from gmdbook.inputs.arrays import Shape
 from gmdbook.io.pixels import Samples, Source, depth_of
 
-PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+PNG_SIGNATURE, JPEG_SIGNATURE = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
 # Pillow knows more, but some of them start other programs.
 _FORMATS = ("JPEG", "PPM", "BMP", "GIF", "WEBP", "JPEG2000")
-#: A JPEG is decoded at no less than this many times the wanted size. Grey is cheap enough for more.
-_COLOUR_MARGIN, _GREY_MARGIN = 2, 8
+#: Luma alone is cheap enough to decode at this many times the wanted size.
+_GREY_MARGIN = 8
+#: Up to these many pixels and bytes, a JPEG is decoded sooner whole than through Pillow.
+_SMALL_JPEG, _JPEG_HEAD = 256 * 256, 1 << 17
+_JPEG_END = b"\xff\xd9"
 
 # libpng remarks on harmless colour profiles in a great many files.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
@@ -40,20 +43,46 @@ def open_png(file: BufferedReader) -> Source:
     return Source((height, width), 3 if colour_type & 2 else 1, decode, orientation)
 
 
-def open_picture(file: BufferedReader) -> Source:
-    """A JPEG, PGM, BMP, GIF, WebP, JPEG 2000 or AVIF file."""
-    is_jpeg = file.peek().startswith(b"\xff\xd8\xff")
-    try:
-        picture = Image.open(file, formats=_formats())
-    except UnidentifiedImageError:
-        if not is_jpeg:
-            raise
-        return _deep_jpeg(file)
+def open_jpeg(file: BufferedReader) -> Source:
+    """A JPEG. Pillow opens none of over eight bits, and is slow to open a small, plain one."""
+    head, start = file.read(_JPEG_HEAD), 2
+    # Step over the segments before the frame's header, whose marker is C0 to C3.
+    while (
+        start + 10 <= len(head) and not 0xFFC0 <= int.from_bytes(head[start : start + 2]) < 0xFFC4
+    ):
+        start += 2 + int.from_bytes(head[start + 2 : start + 4])
+    if start + 10 > len(head):
+        return open_picture(file)
+    bits, height, width, channels = struct.unpack_from(">BHHB", head, start + 4)
+    plain = channels in (1, 3) and head.endswith(_JPEG_END) and b"Exif" not in head[:start]
+    if bits == 8 and not (plain and height * width <= _SMALL_JPEG and len(head) < _JPEG_HEAD):
+        return open_picture(file)
 
     def decode(least: Shape, grey: bool) -> Samples:
-        margin = _GREY_MARGIN if grey else _COLOUR_MARGIN
+        file.seek(0)
+        if bits == 8 and grey and channels > 1:
+            return open_picture(file).decode(least, grey)
+        if _JPEG_END not in (content := file.read())[start:]:
+            raise ValueError("it is truncated")
+        return _coded(imagecodecs.jpeg8_decode(content), bits)._replace(lossy=bits == 8)
+
+    return Source((height, width), channels, decode)
+
+
+def open_picture(file: BufferedReader) -> Source:
+    """A JPEG, PGM, BMP, GIF, WebP, JPEG 2000 or AVIF file."""
+    picture = Image.open(file, formats=_formats())
+
+    def decode(least: Shape, grey: bool) -> Samples:
         # A JPEG can skip detail that the resizing would remove.
-        picture.draft("L" if grey else None, (margin * least[1], margin * least[0]))
+        if grey and least != shape:
+            picture.draft("L", (_GREY_MARGIN * max(least),) * 2)
+        elif 2 * least[0] <= shape[0] and picture.mode in ("L", "RGB"):
+            drafted = picture.draft(None, least[::-1])
+            if drafted:
+                # Its last row and column may reach past the edge, which the box leaves out.
+                small = picture.resize(least[::-1], Image.Resampling.BILINEAR, drafted[1])
+                return picture_samples(small)._replace(lossy=True)
         return _deep_colour(file, picture) or picture_samples(picture)
 
     exif = picture.getexif() if "exif" in picture.info else {}
@@ -84,21 +113,6 @@ def _coded(values: np.ndarray, bits: int | None = None) -> Samples:
     """Grey or RGB from a codec. A further channel is opacity."""
     values = np.atleast_3d(values)
     return Samples(values, depth_of(values.dtype, bits), values.shape[2] in (2, 4))
-
-
-def _deep_jpeg(file: BufferedReader) -> Source:
-    """A JPEG of more than eight bits, which Pillow does not open."""
-    file.seek(0)
-    content, start = file.read(), 2
-    # Step over the segments before the frame's header, whose marker is C0 to C3.
-    while content[start + 1 : start + 2] not in (b"\xc0", b"\xc1", b"\xc2", b"\xc3", b""):
-        start += 2 + int.from_bytes(content[start + 2 : start + 4])
-    if start + 10 > len(content) or b"\xff\xd9" not in content[start:]:
-        raise ValueError("it is damaged or truncated")
-    bits, height, width, channels = struct.unpack_from(">BHHB", content, start + 4)
-    return Source(
-        (height, width), channels, lambda *_: _coded(imagecodecs.jpeg8_decode(content), bits)
-    )
 
 
 def _deep_colour(file: BufferedReader, picture: Any) -> Samples | None:

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterator
 from io import BufferedReader
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from gmdbook.images.resizing import MOST_PIXELS, Size, check_size, resized_shape
 from gmdbook.inputs.arrays import Shape
 from gmdbook.inputs.record import InputRecord
 from gmdbook.io.dicom import is_dicom, is_report, open_dicom
-from gmdbook.io.pictures import PNG_SIGNATURE, open_picture, open_png
+from gmdbook.io.pictures import JPEG_SIGNATURE, PNG_SIGNATURE, open_jpeg, open_picture, open_png
 from gmdbook.io.pixels import Samples, Source, channels_last, depth_of, finished
 from gmdbook.io.tiff import TIFF_SIGNATURES, open_tiff
 
@@ -119,11 +120,13 @@ def holds_image(path: PathLike, expected: bool = False) -> bool:
 @contextlib.contextmanager
 def _opened(path: PathLike) -> Iterator[BufferedReader]:
     """Open `path`, and name it in whatever goes wrong."""
-    location = check_path("path", path)
+    # Making a Path takes a tenth of the time that a small file does.
+    location = path if isinstance(path, str) and path[:1] != "~" else check_path("path", path)
     try:
-        if not location.is_file():
-            raise GmdbookError("it is a folder" if location.is_dir() else "there is no such file")
-        with location.open("rb") as file:
+        if not os.path.isfile(location):  # noqa: PTH113
+            is_folder = Path(location).is_dir()
+            raise GmdbookError("it is a folder" if is_folder else "there is no such file")
+        with open(location, "rb") as file:  # noqa: PTH123
             yield file
     except UnidentifiedImageError as error:
         raise GmdbookError(
@@ -145,6 +148,8 @@ def _source(file: BufferedReader) -> Source:
         source = open_dicom(file)
     elif start.startswith(PNG_SIGNATURE):
         source = open_png(file)
+    elif start.startswith(JPEG_SIGNATURE):
+        source = open_jpeg(file)
     elif start.startswith(TIFF_SIGNATURES):
         source = open_tiff(file)
     elif start.startswith(_NUMPY_SIGNATURE):

@@ -17,7 +17,7 @@ _BARE_NA = re.compile(r'("[^"]*")|(?<=[,;\t ])NA(?=[,;\t \n]|\Z)')
 #: The mark that keeps a spreadsheet from running text as a formula.
 _TEXT_MARK = re.compile(r"^'(?=\s*[=+\-@])")
 #: What spreadsheets and data frames write where a value is missing or could not be computed.
-MISSING = re.compile(r"nan|NaN|<NA>|#(N/A|NV|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|")
+MISSING = re.compile(r"nan|NaN|n/a|N/A|<NA>|#(N/A|NV|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 
 

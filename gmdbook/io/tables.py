@@ -1,6 +1,7 @@
 """Tables whose rows name image files, as people, spreadsheets, R and pandas write them."""
 
 import dataclasses
+import decimal
 import posixpath
 import re
 import unicodedata
@@ -21,6 +22,8 @@ _FILE_HEADINGS = {
 #: Headings that lose a tie. Data frames leave that of their row numbers empty.
 _UNLIKELY_HEADINGS = ("", *LABEL_HEADINGS)
 _ROWS_TO_JUDGE = 200
+#: A whole number as a column of real ones has it: 7.0, 7,00 or 7.0e+00.
+_WHOLE_AS_REAL = re.compile(r"-?(0|[1-9]\d*)(\.0+|,00?)?|-?\d(\.\d+)?[eE]\+0\d")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(\.0+)?")
 
 
@@ -59,12 +62,17 @@ class Table:
         return ", ".join(repr(text) for text in self.headings if text) or "no headings"
 
     def entries(self, column: int) -> list[str]:
-        """Each row's text in `column`. None of it may be missing."""
+        """Each row's text in `column`. None may be missing. Whole numbers lose their .0."""
         for line, file, cells in self.rows:
             if MISSING.fullmatch(cells[column]):
                 wanted = self.headings[column] or "label"
                 raise GmdbookError(f"{self.path}, line {line}: {file} has no {wanted}.")
-        return [row.cells[column] for row in self.rows]
+        texts = [row.cells[column] for row in self.rows]
+        if all(map(_WHOLE_AS_REAL.fullmatch, texts)):
+            numbers = [decimal.Decimal(text.replace(",", ".")) for text in texts]
+            if all(number == int(number) for number in numbers):
+                return [str(int(number)) for number in numbers]
+        return texts
 
 
 def read_table(path: PathLike, folder: PathLike, files: Sequence[str]) -> Table:
@@ -84,9 +92,13 @@ def read_table(path: PathLike, folder: PathLike, files: Sequence[str]) -> Table:
     first = next(n for n, (_, cells) in enumerate(lines) if finder.find(cells[column]))
     while first > 0 and finder.resembles(lines[first - 1].cells, lines[first].cells, column):
         first -= 1
-    # A title fills one cell. A header fills more, or leaves that of the files empty.
-    above = [cells for _, cells in lines[:first] if sum(map(bool, cells)) > 1 or not cells[0]]
-    headings = above[-1] if above else [""] * width
+    # A title fills one cell. A header fills more, or leaves the first one empty.
+    filled = [sum(map(bool, cells)) > 1 or not cells[0] for _, cells in lines[:first]]
+    above = [n for n in range(first) if filled[n]]
+    # Below a header that is plainly one, a row that names no file is a fault.
+    if plain := [n for n in above if folded(lines[n].cells[column]) in (*_FILE_HEADINGS, "id")]:
+        above, first = plain, plain[-1] + 1
+    headings = lines[above[-1]].cells if above else [""] * width
     last_heading = max((n for n, text in enumerate(headings) if text), default=width)
 
     rows = []
