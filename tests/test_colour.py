@@ -20,11 +20,7 @@ MORE = {
     "euclidean-memory": gb.AssociativeMemoryClassifier(),
     "sliding-distortion": gb.VariableWidthClassifier(gb.Distortion(), candidates=5),
 }
-MODELS = {
-    name: model
-    for name, model in estimators().items()
-    if "retrained" not in name and "invariant" not in name
-} | MORE
+MODELS = {name: model for name, model in estimators().items() if "retrained" not in name} | MORE
 
 
 @pytest.fixture(scope="module")

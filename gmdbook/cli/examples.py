@@ -6,7 +6,7 @@ import xarray as xr
 
 from gmdbook.cli.output import remark
 from gmdbook.errors import GmdbookError
-from gmdbook.invariant.sizing import intake_shape
+from gmdbook.invariant.sizing import input_shape
 from gmdbook.io.folders import affordable_shape, read_dataset
 from gmdbook.io.labels import labelled_files
 
@@ -18,7 +18,7 @@ def read_examples(
     group_column: str | None = None,
     class_level: int | None = None,
     *,
-    grey: bool = True,
+    pretrained: bool = False,
     with_test: bool = True,
 ) -> xr.Dataset:
     """As `read_folder`, at the images' usual size or as much of it as is of use."""
@@ -34,5 +34,5 @@ def read_examples(
             f"All images of {folder} have the label {columns['label'][0]!r}. Sort them into one "
             "subfolder per class, or give a table with --labels."
         )
-    shape = intake_shape(affordable_shape([folder / file for file in files], grey), len(files))
-    return read_dataset(folder, files, (shape[0], shape[1]), grey, **columns)
+    shape = input_shape(affordable_shape([folder / file for file in files]), len(files), pretrained)
+    return read_dataset(folder, files, (shape[0], shape[1]), False, **columns)

@@ -14,6 +14,7 @@ from gmdbook.cli.options import (
     LabelColumn,
     Labels,
     Overwrite,
+    Pretrained,
 )
 from gmdbook.cli.output import check_free, remark
 
@@ -25,6 +26,7 @@ def fit(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     class_level: ClassLevel = None,
+    pretrained: Pretrained = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn from a folder of labelled images, and save the model.
@@ -34,11 +36,21 @@ def fit(
     check_free([output], overwrite)
     from gmdbook.cli.examples import read_examples
 
-    data = read_examples(folder, labels, label_column, group_column, class_level, with_test=False)
+    data = read_examples(
+        folder,
+        labels,
+        label_column,
+        group_column,
+        class_level,
+        pretrained=bool(pretrained),
+        with_test=False,
+    )
     for label, count in sorted(Counter(data.label.values.tolist()).items()):
         remark(f"{count:>7,}  {label}")
     groups = data.group.values if "group" in data else None
-    model = gb.InvariantClassifier().fit(data.image, data.label.values, groups=groups)
+    model = gb.InvariantClassifier(pretrained=pretrained).fit(
+        data.image, data.label.values, groups=groups
+    )
     output.parent.mkdir(parents=True, exist_ok=True)
     gb.save(model, output)
     grouped = "" if groups is None else f" in {len(set(groups)):,} groups"

@@ -24,6 +24,10 @@ ClassLevel = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Which folders are the classes: 1 for the outermost."),
 ]
+Pretrained = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Also try a network, such as facebook/dinov2-small."),
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster at this address.")

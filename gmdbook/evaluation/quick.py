@@ -8,12 +8,15 @@ import numpy as np
 from gmdbook.classifiers.base import normalise_logs
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.features.base import ImageCoding
-from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import even_sample
 from gmdbook.inputs.sampling import stratified_sample
+from gmdbook.invariant.candidates import grey_views, patch_views
 from gmdbook.invariant.embedding import Embedding
 from gmdbook.invariant.kernel_ridge import MOST_ROWS, KernelRidge, RidgeSettings
-from gmdbook.invariant.views import BLOCK, USUAL_SIDE, View, at_most, candidate_views
+from gmdbook.invariant.sizing import USUAL_SIDE, at_most, at_size
+from gmdbook.invariant.stacking import weighted
+from gmdbook.invariant.targets import Targets
+from gmdbook.invariant.views import describe, image_blocks, learn_views
 
 #: The views learn their patterns and axes from this many images.
 _LEARNED_FROM = 768
@@ -29,25 +32,24 @@ class Descriptions:
     @classmethod
     def of(cls, images: np.ndarray) -> Self:
         """Describe `images` (n, height, width[, channels])."""
-        images = images.mean(axis=3) if images.ndim == 4 else images
-        shape = at_most(images.shape[1:3], USUAL_SIDE)
-        images = resize(images, shape)
-        coding = ImageCoding.of(images, None)
-        chosen = even_sample(len(images), _LEARNED_FROM)
+        images = at_size(images, at_most(images.shape[1:3], USUAL_SIDE))
+        shape, chosen = images.shape[1:3], even_sample(len(images), _LEARNED_FROM)
+        textured = images.ndim == 4 or not ImageCoding.of(images).plain
+        fresh = grey_views(shape, len(images)) + (patch_views(shape) if textured else [])
+        views, features = learn_views(fresh, images[chosen])
+        embeddings = map_threads(lambda rows: Embedding.fit(np.ones(1), [rows]), features)
+        points = [np.empty((len(images), len(each.axes) + 1), np.float32) for each in embeddings]
+
+        def place(numbers: np.ndarray, features: list[np.ndarray]) -> None:
+            for own, embedding, rows in zip(points, embeddings, features, strict=True):
+                own[numbers] = embedding.place([rows])
+
+        place(chosen, features)
         others = np.setdiff1d(np.arange(len(images)), chosen)
-
-        def describe(fresh: View) -> np.ndarray:
-            view, features = fresh.learn(images[chosen], coding)
-            embedding = Embedding.fit(np.ones(1), [features])
-            points = np.empty((len(images), len(embedding.axes) + 1), np.float32)
-            points[chosen] = embedding.place([features])
-            for part in blocks(len(others), BLOCK):
-                points[others[part]] = embedding.place([view.describe(images[others[part]])])
-            return points
-
-        views = candidate_views(shape, len(images), True)
+        parts = [others[part] for part in image_blocks(images, len(others))]
+        map_threads(lambda part: place(part, describe(views, images[part])), parts, "Describing")
         shares = np.array([view.share for view in views])
-        return cls(map_threads(describe, views, "Describing"), RidgeSettings(shares / shares.sum()))
+        return cls(points, RidgeSettings(shares / shares.sum()))
 
     def log_posteriors(
         self, known: np.ndarray, labels: np.ndarray, n_classes: int, asked: np.ndarray
@@ -60,13 +62,13 @@ class Descriptions:
         fitted = stratified_sample(labels, min(len(labels), MOST_ROWS))
         rest = np.setdiff1d(np.arange(len(known)), fitted)
         features = [points[known[fitted]] for points in self.points]
-        ridge, left_out = KernelRidge.fit(
-            self.settings, features, labels[fitted], np.ones(len(fitted)), n_classes
-        )
+        targets = Targets(labels[fitted], np.ones(len(fitted)), np.arange(len(fitted)), n_classes)
+        ridge, members = KernelRidge.fit(self.settings, features, targets)
+        left_out = weighted(ridge.weights, members)
         others = np.append(known[rest], asked)
         parts = map_threads(
             lambda part: ridge.scores([points[others[part]] for points in self.points]),
-            blocks(len(others), BLOCK),
+            blocks(len(others), 192),
         )
         scores = np.concatenate([left_out[:0], *parts])
         held_out = np.empty((len(known), n_classes))

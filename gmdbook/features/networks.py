@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import itertools
 import json
 import threading
 from collections.abc import Iterator, Sequence
@@ -14,12 +15,15 @@ import transformers
 
 from gmdbook.compute.threads import checkpoint
 from gmdbook.errors import GmdbookError
+from gmdbook.features.pooling import window
 from gmdbook.inputs.arrays import Shape
 
 #: What nearly every network was trained with, for a folder that does not say.
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 #: The coarsest cells of the usual convolutional networks are this many pixels wide.
 _COARSEST_STRIDE = 32
+#: The window on the centre of an image, in halves of its side.
+_CENTRE = 0.4
 
 _lock = threading.Lock()
 _callers = 0
@@ -115,15 +119,20 @@ class Network:
                 ]
             return torch.cat(grids, dim=3).cpu().numpy()
 
-    def summaries(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Two descriptions (n, features) of each whole image. See `PretrainedFeatures.summary`."""
+    def summaries(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Descriptions (n, features) of each whole image. See `PretrainedFeatures.summary`."""
         with _one_thread(), torch.inference_mode():
-            (earlier,), last = self._run(pixels, [max(1, self.depth - 1)], whole=True)
+            layer = 2 * self.depth // 3 if self.is_transformer else self.depth - 1
+            (earlier,), last = self._run(pixels, [max(1, layer)], whole=True)
             if self.is_transformer:
-                pair = last[:, 0], self._grid(last, pixels).mean(dim=(1, 2))
+                found = [last[:, 0]]
+                grids = [self._grid(tokens, pixels) for tokens in (last, _standardised(earlier))]
             else:
-                pair = last.mean(dim=(2, 3)), earlier.mean(dim=(2, 3))
-            return pair[0].cpu().numpy(), pair[1].cpu().numpy()
+                found, grids = [], [last.movedim(1, 3), earlier.movedim(1, 3)]
+            for spread, grid in itertools.product((None, _CENTRE), grids):
+                weights = torch.from_numpy(window(grid.shape[1:3], spread)).to(self._device)
+                found.append((grid * weights[..., None]).sum(dim=(1, 2)))
+            return [each.cpu().numpy() for each in found]
 
     def _run(self, pixels: np.ndarray, layers: Sequence[int], whole: bool) -> tuple[list, Any]:
         """The outputs of `layers`, and if `whole` the network's own."""

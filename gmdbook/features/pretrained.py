@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 LONGEST_SIDE = 2048
 #: Pixels per batch. On a CPU, larger batches leave the cache and gain nothing.
 _CPU_BATCH, _GPU_BATCH = 4 * 224 * 224, 64 * 224 * 224
-#: Summaries kept in memory: 100 MB for DINOv2-small.
-_MOST_SUMMARIES = 1 << 15
+#: Summaries kept in memory: 130 MB for DINOv2-small.
+_MOST_SUMMARIES = 1 << 14
 
 _summaries: collections.OrderedDict[bytes, tuple[np.ndarray, ...]] = collections.OrderedDict()
 _lock, _loading = threading.Lock(), threading.Lock()
@@ -103,12 +103,12 @@ class PretrainedFeatures(FeatureMap):
         ]
         return maps[0] if len(maps) == 1 else np.concatenate(maps)
 
-    def summary(self, images: Sequence[np.ndarray] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Two descriptions (n, features) of whole `images`, of any sizes, computed on all threads.
+    def summary(self, images: Sequence[np.ndarray] | np.ndarray) -> list[np.ndarray]:
+        """Descriptions (n, features) of whole `images`, of any sizes, computed on all threads.
 
-        They are a transformer's class token and mean patch token, or the means of a convolutional
-        network's last stage and of the one before. The process remembers them by the images'
-        content, so other folds, clones and fits do not run the network again.
+        They are a transformer's class token, and then means of the last layer's map and of an
+        earlier one's: over the whole image, and then over its centre. The process remembers them by
+        the images' content, so other folds, clones and fits do not run the network again.
         """
         network = self._network()
         settings = repr((self.digest_, self.size_, self.value_range_, self.mean_, self.spread_))
@@ -120,17 +120,16 @@ class PretrainedFeatures(FeatureMap):
         new = list({key: n for n, key in enumerate(keys) if key not in known}.values())
 
         def compute(part: slice) -> None:
-            pair = network.summaries(self._pixels([images[n] for n in new[part]], network))
+            found = network.summaries(self._pixels([images[n] for n in new[part]], network))
             with _lock:
-                for n, first, second in zip(new[part], *pair, strict=True):
-                    known[keys[n]] = _summaries[keys[n]] = first.copy(), second.copy()
+                for n, *rows in zip(new[part], *found, strict=True):
+                    known[keys[n]] = _summaries[keys[n]] = tuple(row.copy() for row in rows)
                 while len(_summaries) > _MOST_SUMMARIES:
                     _summaries.popitem(last=False)
 
         batches = self._batches(len(new), network)
         map_threads(compute, batches, "Running the network", serial=not network.on_cpu)
-        first, second = (np.array([known[key][half] for key in keys]) for half in (0, 1))
-        return first, second
+        return [np.array(rows) for rows in zip(*(known[key] for key in keys), strict=True)]
 
     def _network(self) -> "Network":
         """The shared network. It is no attribute, so that it is never pickled or saved."""

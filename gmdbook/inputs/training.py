@@ -34,6 +34,8 @@ class TrainingSet(Record):
     names : a file name for each position, if the user's X had a ``file`` coordinate.
     test_variants : the virtual copies of an observation whose posteriors will be summed, or None.
     bits : the depth of the files or integers that the user gave, as in `InputRecord`.
+    sizes, group_names : for each position, the (height, width) that its image had at first and the
+        user's name of its group, if the estimator keeps those.
     """
 
     rows: Rows
@@ -48,6 +50,8 @@ class TrainingSet(Record):
     names: np.ndarray | None = None
     test_variants: np.ndarray | None = None
     bits: int | None = None
+    sizes: np.ndarray | None = None
+    group_names: np.ndarray | None = None
 
     def record(self) -> InputRecord:
         """What a model that is fitted on these samples knows of its input."""
@@ -59,15 +63,20 @@ class TrainingSet(Record):
 
     def has_other_group(self) -> np.ndarray:
         """Whether each row's class is still known once its group is left out: (n,)."""
-        some_group = np.empty(len(self.classes), self.groups.dtype)
-        some_group[self.labels] = self.groups
-        return np.bincount(self.labels, self.groups != some_group[self.labels])[self.labels] > 0
+        return has_other_group(self.labels, self.groups)
 
     def subset(self, chosen: np.ndarray) -> Self:
         """The rows at `chosen` (numbers or a mask), with the same classes."""
         numbers = np.arange(len(self.labels))[chosen]
         fields = ("rows", "labels", "weights", "positions", "is_copy", "groups")
         return dataclasses.replace(self, **{key: getattr(self, key)[numbers] for key in fields})
+
+
+def has_other_group(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Whether each sample's class occurs in more than one of `groups`: (n,)."""
+    some_group = np.empty(labels.max() + 1, groups.dtype)
+    some_group[labels] = groups
+    return np.bincount(labels, groups != some_group[labels])[labels] > 0
 
 
 def validation_split(training: TrainingSet, share: float = 0.2) -> tuple[TrainingSet, TrainingSet]:

@@ -1,52 +1,61 @@
 """The classifier to use when you don't want to choose one."""
 
 import dataclasses
-from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
-from gmdbook.classifiers.base import Classifier
+from gmdbook.classifiers.base import Classifier, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
 from gmdbook.compute.blas import serial_blas
-from gmdbook.errors import GmdbookError, check_count, check_number
+from gmdbook.errors import check_count, check_number
 from gmdbook.estimator import all_or_nothing
-from gmdbook.features.base import ImageCoding
-from gmdbook.images.resizing import resize
-from gmdbook.inputs.arrays import Shape, as_array, as_samples, to_rows
+from gmdbook.inputs.arrays import Shape, as_samples, need_pixels, refuse_lone_colour_image
+from gmdbook.inputs.record import InputRecord, input_depth
 from gmdbook.inputs.training import TrainingSet, check_training
+from gmdbook.invariant import explanation, sizing
+from gmdbook.invariant.augmentation import CHANGES
 from gmdbook.invariant.ensemble import Ensemble
-from gmdbook.invariant.evidence import show_references
+from gmdbook.invariant.file_sizes import SizeModel, own_sizes
+from gmdbook.invariant.growth import joined_training
+from gmdbook.invariant.held_out import HeldOut
 from gmdbook.invariant.reranking import MEMBERS
-from gmdbook.invariant.sizing import as_one_size, joined
+from gmdbook.invariant.targets import Targets
 from gmdbook.invariant.view_selection import select_views
+
+#: `partial_fit` chooses anew once there are this many times the images that it last chose on.
+_GROWTH = 1.25
 
 
 class InvariantClassifier(Classifier):
     """A combination of classifiers (§6.2.1) that sets itself up by validation on the training data.
 
-    It tries several views of the images: their shape, their shape after moment normalisation,
-    their texture, their rings about the centre, their edges and their grey values. Those that
-    earn a weight get a Gaussian kernel fitted by ridge regression. An image that these are unsure
-    of is reviewed among its nearest references: by a kernel fitted to those alone, by their local
-    tangents, by the distortion model, and by two-sided tangent distance. Probabilities are
-    calibrated on held-out images.
+    It tries several views of the images: their shape, edges, texture and rings, and patches of
+    their colours. Those that earn a weight get a Gaussian kernel fitted by ridge regression, with
+    virtual copies by whatever keeps the class. An image that these are unsure of is reranked among
+    its nearest references: by a kernel fitted to those alone, by their local tangents, by the
+    distortion model, and by two-sided tangent distance. Probabilities are calibrated on held-out
+    images. Duplicates, and the `groups` of `fit`, are always held out together.
 
-    One image a class is enough. Images may have any size, in fitting and afterwards, and a list may
-    mix sizes. Flat input without `image_shape` is taken as plain features, and gains no invariance.
+    One image per class is enough. Images may have any size and channels, and a list may mix sizes.
+    Flat input without `image_shape` is taken as plain features, and gains no invariance.
 
     Parameters
     ----------
-    image_shape : (height, width), for flat input.
-    background : the grey value outside the images; by default that of their borders.
+    image_shape : (height, width[, channels]), for flat input.
+    background : the value outside the images; by default that of their borders.
+    views : further scikit-learn transformers that need no labels, as a list, or a dict by name.
+        Each gets images (n, height, width[, channels]), or flat rows if it refuses those.
+    pretrained : a network's name on the Hugging Face hub, such as "facebook/dinov2-small", or its
+        folder. It is used if it earns a weight, and needs the extra ``gmdbook[pretrained]``.
 
     Attributes
     ----------
-    image_shape_ : the size to which images are brought first.
-    working_shape_ : the size at which the references are kept, as the chosen views need it.
+    image_shape_ : the shape to which images are brought first.
+    working_shape_ : the shape at which the references are kept, as the chosen views need it.
+    held_out_ : the answers for training images that were each held out with their group.
 
     Examples
     --------
@@ -60,38 +69,77 @@ class InvariantClassifier(Classifier):
     array([ True])
     """
 
-    def __init__(self, image_shape: Shape | None = None, background: float | None = None) -> None:
+    def __init__(
+        self,
+        image_shape: Shape | None = None,
+        background: Any = None,
+        views: Any = None,
+        pretrained: Any = None,
+    ) -> None:
         self.image_shape = image_shape
         self.background = background
+        self.views = views
+        self.pretrained = pretrained
 
     def training_set(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
     ) -> TrainingSet:
         """The arguments of `fit`, checked, with the images brought to one moderate size."""
-        return self._check_training(X, y, sample_weight, None, groups)
+        return self._check_training(X, y, sample_weight, groups, None)
 
     @all_or_nothing
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add images, of known or new classes, to those learned so far.
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
+        """Add images, of known or new classes and `groups`, to those learned so far.
 
-        The model validates itself anew on all of them, so a call costs as much as `fit` would.
-        `classes` is accepted as scikit-learn passes it, and is not needed.
+        That is far quicker than `fit`. Views and thresholds are chosen anew, at the cost of a
+        `fit`, whenever the images have grown by a quarter. `classes` is not needed.
         """
         if not hasattr(self, "ensemble_"):
-            return self.fit(X, y, sample_weight)
+            return self.fit(X, y, sample_weight, groups)
         if self.image_shape_ is None:
             self._check_like_training(X)
-        added = self._check_training(X, y, sample_weight, self.image_shape_)
-        training = joined(self.training_, self._at_working_size(added))
-        self.classes_ = training.classes
-        self._fit(training)
+        added = self._kept(self._check_training(X, y, sample_weight, groups, self.input_))
+        self.training_ = joined_training(self.training_, added)
+        self.classes_ = self.training_.classes
+        if len(self.training_.labels) > _GROWTH * self.n_selected_on_:
+            return self.refit()
+        with serial_blas():
+            targets = Targets.of(self.training_)
+            self.ensemble_ = self.ensemble_.extended(_images(added), targets)
+        self.log_priors_ = targets.log_priors()
+        if self.size_model_ is not None and len(self.size_model_.means) < len(self.classes_):
+            self.size_model_ = None
         return self
 
     @all_or_nothing
     def refit(self) -> Self:
-        """Derive the model again from the images, labels, weights and file names that it keeps."""
+        """Derive the model again from the images, labels, weights and groups that it keeps."""
         self._fit(self.training_)
         return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label of each image, (n,)."""
+        check_is_fitted(self)
+        if self.size_model_ is None:
+            return super().predict(X)
+        return self.classes_[self.predict_log_proba(X).argmax(axis=1)]
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Logarithms of the posterior probabilities, (n, classes)."""
+        return self._with_sizes(super().predict_log_proba(X), X)
+
+    def assess(self, X: Any) -> xr.Dataset:
+        """The ``label``, its ``confidence`` and the `typicality` of each image, in one pass."""
+        found = self._streamed(_scores_and_typicality, X)
+        logs = self._with_sizes(normalise_logs(found[:, :-1] + self.log_priors_), X)
+        answers = {
+            "label": self.classes_[logs.argmax(axis=1)],
+            "confidence": np.exp(logs.max(axis=1)),
+            "typicality": found[:, -1],
+        }
+        return xr.Dataset({name: ("sample", values) for name, values in answers.items()})
 
     def typicality(self, X: Any) -> np.ndarray:
         """How much each image is like the training images, (n,), from 0 to 1.
@@ -105,110 +153,180 @@ class InvariantClassifier(Classifier):
         """Whether each image is unlike all references, (n,). A share `level` of the usual are."""
         return self.typicality(X) < check_number("level", level, least=0, most=1)
 
+    @serial_blas()
     def explain(self, image: Any, n_references: int = 1) -> xr.Dataset:
-        """Show why one `image` (height, width) gets its label.
+        """Show why one `image` (height, width[, channels]) gets its label.
 
-        The result is that of `NeighborsClassifier.explain`, with ``typicality`` added. References
-        are ranked by their ``distance`` in the chosen views, where 1 is the mean distance between
-        two training images. The distortion model aligns them.
+        The result is that of `NeighborsClassifier.explain`, but references are ranked by their
+        ``contribution`` to their class's log probability. It also holds:
+
+        - ``lead`` (member): what each view or member adds to the log odds of the ``prediction``
+          against the ``runner_up``. Together they are those log odds.
+        - ``evidence`` (row, col): how much the winner's lead falls if that place is covered.
+        - ``aligned_decided``: whether the winner would lose without the members that bend a
+          reference, as ``aligned`` shows it.
+        - ``typicality``, and each reference's ``distance`` in the chosen views, where 1 is the
+          mean between two training images.
         """
         check_is_fitted(self)
-        count, array = check_count("n_references", n_references), as_array(image, "image")
-        one = array.ndim == 3 or (array.ndim == 2 and len(array) == 1 and not self.image_shape_)
-        if (one and len(array) != 1) or array.ndim > 3:
-            raise GmdbookError(f"image must be one grey image, (height, width); got {array.shape}.")
-        samples = self._check_like_training(array if one else array[None])
-        rows = self._resized(to_rows(samples, "image"), samples.shape[1:])
-        shown = show_references(self.ensemble_, self.training_, self._working(rows), count)
-        shown["typicality"] = _typicality(self, rows)[0]
-        return with_decision(shown, self.log_posteriors(rows)[0])
+        count, batch = (
+            check_count("n_references", n_references),
+            sizing.as_batch(image, self.image_shape_),
+        )
+        images = self._working(self._to_rows(self._check_like_training(batch), "image"))
+        ensemble, references = self.ensemble_, _images(self.training_)
+        members, parts = explanation.contributions(ensemble, images, references)
+        sizes = own_sizes(batch, self.image_shape_)
+        if self.size_model_ is not None and sizes is not None:
+            members["file size"] = self.size_model_.scores(sizes)[0]
+        if np.ptp(self.log_priors_) > 0:
+            members["weights"] = self.log_priors_
+        logs = self.predict_log_proba(batch)[0]
+        winner, second = np.argsort(-logs, stable=True)[[0, min(1, len(logs) - 1)]]
+        leads = {name: scores[winner] - scores[second] for name, scores in members.items()}
+        shown = explanation.shown_references(ensemble, self.training_, images, parts, count)
+        shown = with_decision(shown, logs).assign(
+            runner_up=self.classes_[second],
+            lead=xr.DataArray(list(leads.values()), {"member": list(leads)}),
+            aligned_decided=sum(leads.get(name, 0) for name in MEMBERS[3:]) > sum(leads.values()),
+            typicality=ensemble.typicality(images)[0],
+        )
+        if self.image_shape_ is not None:
+            coding = ensemble.augmentation.coding
+            evidence = explanation.evidence_map(images[0], coding, self._scores_of)
+            shown["evidence"] = ("row", "col"), evidence
+        return shown
 
     def summary(self) -> xr.Dataset:
         """What validation chose.
 
-        ``view_share`` (view) and ``member_share`` (member, for images under review) each sum to 1.
-        ``copies`` is how many rows stand for each training image, and ``mirror`` whether half of
-        them are mirrored. ``held_out_error`` is the error on the images that the
-        choices were made on, so it is a little optimistic.
+        ``view_share`` (view) and ``member_share`` (member, for reranked images) each sum to 1.
+        ``copies`` is how many rows stand for each training image, ``keeps_class`` (change) what
+        those copies may do, and ``mirror`` its first entry. ``network_share`` is the pretrained
+        network's part in the images that it sees, at ``network_side`` pixels, and ``uses_size``
+        says whether an image's own size counts. ``held_out_error`` is the error on the images that
+        the choices were made on, so it is a little optimistic.
         """
         check_is_fitted(self)
-        selection, weights = self.ensemble_.selection, self.ensemble_.reranker.weights
+        ensemble, weights = self.ensemble_, self.ensemble_.reranker.weights
+        views, network = ensemble.selection.views, ensemble.network
+        kept = [change in ensemble.augmentation.changes for change in CHANGES]
         return xr.Dataset(
             {
-                "view_share": ("view", selection.kernel.shares.copy()),
+                "view_share": ("view", ensemble.selection.kernel.shares.copy()),
                 "member_share": ("member", weights / (weights.sum() or 1)),
-                "mirror": selection.mirror,
-                "copies": self.ensemble_.copies,
-                "held_out_error": self.ensemble_.held_out_error,
+                "keeps_class": ("change", kept),
+                "mirror": kept[0],
+                "copies": ensemble.augmentation.rows,
+                "network_share": network.weights[1] / network.weights.sum() if network else 0.0,
+                "network_side": network.network.size_[0] if network else 0,
+                "uses_size": self.size_model_ is not None,
+                "held_out_error": self.held_out_.error,
             },
-            {"view": [view.name for view in selection.views], "member": list(MEMBERS)},
+            {"view": [v.name for v in views], "member": list(MEMBERS), "change": list(CHANGES)},
         )
 
     @serial_blas()
     def _fit(self, training: TrainingSet) -> None:
-        pixels, labels = training.image_shape is not None, training.labels
-        images = training.rows[:].reshape(len(labels), *(training.image_shape or (1, -1)))
-        coding = ImageCoding.of(images, self.background)
-        selection = select_views(images, labels, coding, pixels)
-        self.working_shape_ = selection.working_shape(images.shape[1:]) if pixels else None
-        self.training_ = self._at_working_size(training)
-        images = self.training_.rows[:].reshape(len(labels), *(self.working_shape_ or (1, -1)))
-        weights = training.weights / training.weights.mean()
-        # Weights that favour a class act as its prior.
-        self.log_priors_ = np.log(np.bincount(labels, weights) / np.bincount(labels))
-        self.ensemble_ = Ensemble.fit(selection, images, labels, weights, coding, pixels)
+        pixels, targets = training.image_shape is not None, Targets.of(training)
+        if self.pretrained is not None:
+            need_pixels(training.image_shape, "A pretrained network")
+        trial = select_views(_images(training), targets, pixels, self.background, self.views)
+        whole = not pixels or self.pretrained is not None
+        channels = (training.image_shape or ())[2:]
+        self.working_shape_ = training.image_shape if whole else (*trial.selection.shape, *channels)
+        self.training_, self.n_selected_on_ = self._kept(training), len(targets)
+        settings = self.input_, self.background, self.pretrained
+        self.ensemble_, held = Ensemble.fit(trial, _images(self.training_), targets, *settings)
+        self.log_priors_, self.size_model_ = targets.log_priors(), None
+        scores, positions = held.scores + self.log_priors_, training.positions[held.numbers]
+        if training.sizes is not None:
+            sizes = training.sizes[positions]
+            self.size_model_ = SizeModel.validated(sizes, targets.labels[held.numbers], scores)
+            scores += 0 if self.size_model_ is None else self.size_model_.scores(sizes)
+        self.held_out_ = HeldOut.of(scores, targets[held.numbers], positions, self.classes_)
 
     def _log_scores(self, rows: np.ndarray) -> np.ndarray:
-        shape = self.working_shape_
-        references = None if shape is None else self.training_.rows[:].reshape(-1, *shape)
-        return self.ensemble_.scores(self._working(rows), references) + self.log_priors_
+        return self._scores_of(self._working(rows))
+
+    def _scores_of(self, images: np.ndarray) -> np.ndarray:
+        return self.ensemble_.scores(images, _images(self.training_)) + self.log_priors_
+
+    def _with_sizes(self, logs: np.ndarray, X: Any) -> np.ndarray:
+        if self.size_model_ is None or (sizes := own_sizes(X, self.image_shape_)) is None:
+            return logs
+        return normalise_logs(logs + self.size_model_.scores(sizes))
 
     def _check_training(
-        self, X: Any, y: Any, weights: Any, shape: Shape | None, groups: Any = None
+        self, X: Any, y: Any, weights: Any, groups: Any, record: InputRecord | None
     ) -> TrainingSet:
-        images = as_one_size(X, self.image_shape, shape)
-        return check_training(images, y, weights, shape, self.background, groups)
+        """Without the `record` of an earlier fit, the images set the size and the coding."""
+        shape = None if record is None else record.shape
+        stacks = (
+            None if record and shape is None else sizing.as_stacks(X, self.image_shape or shape)
+        )
+        images, sizes = X, None
+        if stacks is not None:
+            sizes, count = own_sizes(X, shape), sum(map(len, stacks))
+            shape = shape or sizing.input_shape(
+                sizing.usual_shape(stacks), count, bool(self.pretrained)
+            )
+            images = sizing.as_one_size(stacks, shape, record)
+        training = check_training(images, y, weights, shape, self.background, groups)
+        files = getattr(X, "coords", {}).get("file")
+        return dataclasses.replace(
+            training,
+            names=None if files is None or files.ndim != 1 else np.asarray(files, str),
+            bits=input_depth(X),
+            sizes=sizes,
+            group_names=None if groups is None else np.asarray(groups, object).astype(str),
+        )
 
     def _check_like_training(self, X: Any) -> np.ndarray:
-        """A stack of images stays at its own size here, to be resized a chunk at a time."""
+        """Images stay at their own sizes here, to be resized a chunk at a time."""
         check_is_fitted(self)
         if self.image_shape_ is None:
             return super()._check_like_training(X)
-        if getattr(X, "ndim", None) == 3:
-            return as_samples(X)[0]
-        return super()._check_like_training(as_one_size(X, self.image_shape, self.image_shape_))
+        if sizing.is_list_of_images(X):
+            return np.fromiter(sizing.as_stacks(X, None) or (), object)
+        samples = as_samples(X)[0]
+        if samples.ndim > 2:
+            refuse_lone_colour_image(samples, self.image_shape_)
+            return samples
+        if self.image_shape is None:
+            return super()._check_like_training(X)
+        return as_samples(samples, self.image_shape)[0].reshape(-1, *self.image_shape)
 
-    def _streamed(self, function: Callable[[Any, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
-        samples = self._check_like_training(X)
-        return super()._streamed(partial(_on_resized, function, samples.shape[1:]), samples)
-
-    def _resized(self, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """Checked `rows` of samples of `shape`, as rows at the size of the training images."""
-        if self.image_shape_ is None or len(shape) == 1 or shape == self.image_shape_:
-            return rows
-        return resize(rows.reshape(-1, *shape), self.image_shape_).reshape(len(rows), -1)
+    def _to_rows(self, samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
+        if self.image_shape_ is None or samples.ndim == 2:
+            return super()._to_rows(samples, name, first)
+        stacks = samples if samples.ndim == 1 else [samples]
+        images = sizing.as_one_size(stacks, self.image_shape_, self.input_, name, first)
+        return images.reshape(len(images), -1)
 
     def _working(self, rows: np.ndarray) -> np.ndarray:
         """Checked rows as images at the working size. Plain features make images of one row."""
         if self.image_shape_ is None or self.working_shape_ is None:
             return rows[:, None]
-        return resize(rows.reshape(-1, *self.image_shape_), self.working_shape_)
+        return sizing.at_size(rows.reshape(-1, *self.image_shape_), self.working_shape_)
 
-    def _at_working_size(self, training: TrainingSet) -> TrainingSet:
-        rows, shape = training.rows[:], training.image_shape
-        if shape is not None and self.working_shape_ not in (None, shape):
-            rows = resize(rows.reshape(-1, *shape), self.working_shape_).reshape(len(rows), -1)
+    def _kept(self, training: TrainingSet) -> TrainingSet:
+        """`training` at the working size."""
+        images = _images(training)
+        if self.working_shape_ is not None:
+            images = sizing.at_size(images, self.working_shape_)
+        rows = images.reshape(len(images), -1)
         return dataclasses.replace(training, rows=rows, image_shape=self.working_shape_)
 
 
-def _on_resized(
-    function: Callable[[Any, np.ndarray], np.ndarray],
-    shape: tuple[int, ...],
-    classifier: InvariantClassifier,
-    rows: np.ndarray,
-) -> np.ndarray:
-    return function(classifier, classifier._resized(rows, shape))
+def _images(training: TrainingSet) -> np.ndarray:
+    return training.rows[:].reshape(len(training.labels), *(training.image_shape or (1, -1)))
 
 
 def _typicality(classifier: InvariantClassifier, rows: np.ndarray) -> np.ndarray:
     return classifier.ensemble_.typicality(classifier._working(rows))
+
+
+def _scores_and_typicality(classifier: InvariantClassifier, rows: np.ndarray) -> np.ndarray:
+    references = _images(classifier.training_)
+    return classifier.ensemble_.scores(classifier._working(rows), references, with_typicality=True)

@@ -1,4 +1,7 @@
-"""The quick members: a fitted kernel for each view, and one for all views together."""
+"""The quick members: a Gaussian kernel for each view, and one for all views together.
+
+They are kernel densities (§4.3) whose weights are fitted by ridge regression.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,15 +10,19 @@ from typing import Self
 
 import numpy as np
 
+from gmdbook.compute.budgets import KEPT_BYTES
 from gmdbook.compute.matrices import squared_lengths
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.threads import map_threads
-from gmdbook.invariant.ridge import fit_ridge, lower_distances
-from gmdbook.invariant.stacking import stack
+from gmdbook.invariant.ridge import kernel_factor, lower_distances, solve_ridge
+from gmdbook.invariant.stacking import EVIDENCE, stack, weighted
+from gmdbook.invariant.targets import Targets
 from gmdbook.values import Record
 
 #: The cost of a fit grows with the cube of its rows.
 MOST_ROWS = 3072
+# Sharpness and ridge: the usual ones first, then smoother, more local, and for noisy labels.
+_KERNELS = ((0.4, 0.01), (0.15, 0.002), (1.2, 0.02), (0.4, 0.1))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,8 +30,15 @@ class RidgeSettings(Record):
     """The kernel exp(−sharpness · distance), its ridge, and the views' shares of a distance."""
 
     shares: np.ndarray
-    sharpness: float = 0.4
-    ridge: float = 0.01
+    sharpness: float = _KERNELS[0][0]
+    ridge: float = _KERNELS[0][1]
+
+    @classmethod
+    def validated(cls, shares: np.ndarray, distances: np.ndarray, targets: Targets) -> Self:
+        """The settings that do best on images at these joint `distances`."""
+        tried = [cls(shares, *pair) for pair in _KERNELS]
+        losses = np.array(map_threads(lambda each: each.loss(distances, targets), tried))
+        return tried[int(np.argmin(losses + EVIDENCE * (np.arange(len(tried)) > 0)))]
 
     def joint(self, distances: Sequence[np.ndarray]) -> np.ndarray:
         """The distances of all views together, from those of each."""
@@ -33,16 +47,20 @@ class RidgeSettings(Record):
             total += np.float32(share) * part
         return total
 
-    def held_out(
-        self, distances: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`fit_ridge` to images' `labels`: the coefficients, and the leave-one-out scores."""
-        targets = (labels[:, None] == np.arange(n_classes)).astype(np.float32)
-        return fit_ridge(distances, self.sharpness, self.ridges(weights), targets)
-
     def ridges(self, weights: np.ndarray) -> np.ndarray:
         """The ridge of each image. A light one is fitted loosely; float32 limits how tightly."""
         return np.clip(self.ridge / weights, 1e-3, 1e6).astype(np.float32)
+
+    def held_out(self, distances: np.ndarray, targets: Targets) -> np.ndarray:
+        """Each image's scores (n, classes) from a fit without its group."""
+        ridges = self.ridges(targets.weights).repeat(len(distances) // len(targets))
+        return _solve(kernel_factor(distances, self.sharpness, ridges), targets)[1]
+
+    def loss(self, distances: np.ndarray, targets: Targets) -> float:
+        """The labels' negative log likelihood under the `held_out` scores, once calibrated."""
+        known = targets.testable()
+        scores = self.held_out(distances, targets)[None, known]
+        return stack(scores, targets.labels[known], np.ones(1))[1]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,13 +69,14 @@ class KernelRidge(Record):
 
     Attributes
     ----------
-    references : the features (rows, d) in each view.
-    coefficients : (members, rows, classes). The last member sees all views together.
+    references : the features (rows, d) in each view: each image, followed by its virtual copies.
+    coefficients : (members, rows, classes). If there are several views, a last member sees all.
     weights : (members,).
     """
 
     settings: RidgeSettings
     references: tuple[np.ndarray, ...]
+    targets: Targets
     coefficients: np.ndarray
     weights: np.ndarray
 
@@ -66,38 +85,60 @@ class KernelRidge(Record):
         cls,
         settings: RidgeSettings,
         features: Sequence[np.ndarray],
-        labels: np.ndarray,
-        weights: np.ndarray,
-        n_classes: int,
+        targets: Targets,
+        earlier: Self | None = None,
     ) -> tuple[Self, np.ndarray]:
-        """Fit to the `features` of images with their copies. Also return leave-one-out scores."""
-        distances = map_threads(lower_distances, features)
-        shares = settings.shares
-        if len(distances) > 1:
-            distances.append(settings.joint(distances))
-            shares = np.append(shares, 1.0)
-        fits = map_threads(lambda d: settings.held_out(d, labels, weights, n_classes), distances)
+        """Fit to the `features` in each view. Also return each member's held-out scores.
+
+        The scores are (members, images, classes). With an `earlier` fit, `features` are those of
+        further rows, and `targets` those of all images. That costs only the square of the rows.
+        """
+        if earlier is not None:
+            pairs = zip(earlier.references, features, strict=True)
+            features = [np.concatenate(pair) for pair in pairs]
+        factors = _factors(settings, features, targets, earlier)
+        fits = map_threads(lambda factor: _solve(factor, targets), factors)
         coefficients, scores = (np.stack(parts) for parts in zip(*fits, strict=True))
-        known = has_classmates(labels)
-        trust = stack(scores[:, known], labels[known], shares)[0]
-        committee = cls(settings, tuple(features), coefficients, trust)
-        return committee, np.einsum("m,mnk->nk", trust, scores)
+        known, shares = targets.testable(), np.append(settings.shares, 1.0)[: len(factors)]
+        weights = stack(scores[:, known], targets.labels[known], shares)[0]
+        ridge = cls(settings, tuple(features), targets, coefficients, weights)
+        if sum(factor.nbytes for factor in factors) <= KEPT_BYTES // 2:
+            vars(ridge)["factors"] = factors
+        return ridge, scores
 
     def scores(self, features: Sequence[np.ndarray]) -> np.ndarray:
         """Log probabilities up to a constant, (n, classes), on the calling thread."""
-        count, n_classes = self.coefficients.shape[1:]
-        sharpness = np.float32(self.settings.sharpness)
-        exponents = []
+        return weighted(self.weights, self.member_scores(features))
+
+    def member_scores(self, features: Sequence[np.ndarray]) -> np.ndarray:
+        """Each member's scores before its weight, (members, n, classes)."""
+        members = zip(self._kernels(features), self._packed_coefficients, strict=True)
+        return np.stack([product(*pair)[:, : self.targets.n_classes] for pair in members])
+
+    def votes(self, features: Sequence[np.ndarray]) -> np.ndarray:
+        """How much each member leans on each image's label, for one new image: (members, images).
+
+        A class's score is the sum of its images' votes, since a ridge is linear in the labels.
+        """
+        members = zip(self._kernels(features), self.factors, strict=True)
+        rows = np.array([factor @ kernel[0] @ factor for kernel, factor in members])
+        return rows.reshape(len(rows), len(self.targets), -1).sum(axis=2)
+
+    @cached_property
+    def factors(self) -> list[np.ndarray]:
+        """Each member's `kernel_factor`."""
+        return _factors(self.settings, self.references, self.targets)
+
+    def _kernels(self, features: Sequence[np.ndarray]) -> list[np.ndarray]:
+        sharpness, exponents = np.float32(self.settings.sharpness), []
         for rows, (panels, lengths) in zip(features, self._packed_references, strict=True):
-            exponent = product(rows * (2 * sharpness), panels)[:, :count] - sharpness * lengths
+            exponent = product(rows * (2 * sharpness), panels)[:, : len(lengths)]
+            exponent = exponent - sharpness * lengths
             exponent -= sharpness * squared_lengths(rows)[:, None]
             exponents.append(exponent)
         if len(exponents) > 1:
             exponents.append(self.settings.joint(exponents))
-        total = np.zeros((len(features[0]), n_classes))
-        for exponent, panels in zip(exponents, self._packed_coefficients, strict=True):
-            total += product(np.exp(exponent, out=exponent), panels)[:, :n_classes]
-        return total
+        return [np.exp(exponent, out=exponent) for exponent in exponents]
 
     @cached_property
     def _packed_references(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -105,10 +146,27 @@ class KernelRidge(Record):
 
     @cached_property
     def _packed_coefficients(self) -> list[np.ndarray]:
-        members = zip(self.weights, self.coefficients, strict=True)
-        return [pack(np.float32(weight) * coefficients.T) for weight, coefficients in members]
+        return [pack(coefficients.T) for coefficients in self.coefficients]
 
 
-def has_classmates(labels: np.ndarray) -> np.ndarray:
-    """Which images can be validated: leaving one out must not take its whole class away."""
-    return np.bincount(labels)[labels] > 1
+def _factors(
+    settings: RidgeSettings,
+    features: Sequence[np.ndarray],
+    targets: Targets,
+    earlier: KernelRidge | None = None,
+) -> list[np.ndarray]:
+    first = 0 if earlier is None else len(earlier.references[0])
+    distances = map_threads(lambda rows: lower_distances(rows, first), features)
+    if len(distances) > 1:
+        distances.append(settings.joint(distances))
+    ridges = settings.ridges(targets.weights).repeat(len(features[0]) // len(targets))[first:]
+    known = [None] * len(distances) if earlier is None else earlier.factors
+    return map_threads(
+        lambda n: kernel_factor(distances[n], settings.sharpness, ridges, known[n]),
+        range(len(distances)),
+    )
+
+
+def _solve(factor: np.ndarray, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+    one_hot = (targets.labels[:, None] == np.arange(targets.n_classes)).astype(np.float32)
+    return solve_ridge(factor, one_hot, targets.groups)

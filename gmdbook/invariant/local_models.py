@@ -12,63 +12,89 @@ from gmdbook.compute import simd
 from gmdbook.compute.jit import compiled
 from gmdbook.compute.products import COLUMNS, multiply
 from gmdbook.compute.simd import LANES
+from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
+from gmdbook.invariant.kernel_ridge import RidgeSettings
+from gmdbook.invariant.targets import Targets
 from gmdbook.search.blocked import Search
 from gmdbook.values import Record
 
-_SUBSPACE_NEIGHBOURS = 32
-_SUBSPACE_RIDGE = 0.1
+#: Images per block of local fits.
+BLOCK = 48
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LocalModels(Record):
-    """All references in the embedding: `points` (n, axes + 1), with `labels` and `ridges` (n,)."""
+    """All references in the embedding: their `points` (n, dimensions + 1) and `targets`.
+
+    Attributes
+    ----------
+    kernel : the settings of a local kernel ridge.
+    subspace_size : how many of a class's nearest references span its subspace.
+    subspace_ridge : the price of moving far along that subspace, as γ in (7.6).
+    """
 
     points: np.ndarray
-    labels: np.ndarray
-    ridges: np.ndarray
+    targets: Targets
+    kernel: RidgeSettings
+    subspace_size: int = 32
+    subspace_ridge: float = 0.1
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """Squared distances (n, references). What the axes miss counts as unrelated."""
         return self._search.distances(_on_axes(points)) + points[:, -1:] ** 2
 
-    def nearest(self, points: np.ndarray, count: int, own: np.ndarray | None = None) -> np.ndarray:
-        """The positions (n, count) of the nearest references, nearest first.
+    def nearest(
+        self, points: np.ndarray, count: int, groups: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The numbers (n, count) of the nearest references, nearest first.
 
-        If the `points` are references themselves, `own` holds their positions, to be left out.
+        If the `points` are references themselves, their `groups` are left out.
         """
-        count = min(count, len(self.points) - (own is not None))
-        return self._search.nearest(_on_axes(points), count, own)[1]
+        hidden = 0 if groups is None else np.bincount(self.targets.groups).max()
+        count = min(count, len(self.points) - int(hidden))
+        return self._search.nearest(_on_axes(points), count, groups)[1]
 
-    def scores(
-        self, points: np.ndarray, neighbours: np.ndarray, sharpness: float, n_classes: int
+    def fit_to(
+        self, points: np.ndarray, neighbours: np.ndarray, labels: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Two opinions (n, classes) from the `neighbours` (n, k) of each of `points`.
+        """Two models of the `neighbours` (n, k) of each of `points`, on the calling thread.
 
-        The first is the score of a kernel fitted to them. The second is the squared distance to
-        the subspace of each class's nearest ones (estimated tangents, §7.1.3), or infinity.
+        The first gives each neighbour's vote (n, k) in a kernel ridge. The second gives the squared
+        distance (n, classes) to the subspace of each class's nearest (estimated tangents, §7.1.3),
+        or infinity. `labels` may replace the references' own.
         """
         size, depth = simd.padded(neighbours.shape[1] + 1, COLUMNS), points.shape[1] - 1
         offsets = simd.aligned_empty((neighbours.shape[1], depth))
         panels = simd.aligned_zeros(size // LANES, depth, LANES)
         gram, system = simd.aligned_zeros(size, size), simd.aligned_zeros(size, size)
-        votes = np.zeros((len(points), n_classes))
-        residuals = np.full((len(points), n_classes), np.inf)
-        references = self.points, self.labels, self.ridges
-        arguments = points, neighbours, references, float(sharpness)
+        votes = np.zeros(neighbours.shape)
+        residuals = np.full((len(points), self.targets.n_classes), np.inf)
+        references = self.points, self.targets.labels if labels is None else labels, self._ridges
+        settings = float(self.kernel.sharpness), int(self.subspace_size), float(self.subspace_ridge)
+        arguments = points, np.ascontiguousarray(neighbours), references, settings
         _fit_locally(*arguments, offsets, panels, gram, system, votes, residuals)
         return votes, residuals
 
-    def strangeness(self, points: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
+    def strangeness(self, points: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
         """The squared distance (n,) of `points` to the subspace of their nearest references."""
-        neighbours = self.nearest(points, _SUBSPACE_NEIGHBOURS, own)
-        one_class = dataclasses.replace(self, labels=np.zeros_like(self.labels))
-        return one_class.scores(points, neighbours, 1.0, 1)[1][:, 0] + points[:, -1] ** 2
+        neighbours = self.nearest(points, self.subspace_size, groups)
+        one_class = np.zeros_like(self.targets.labels)
+        found = map_threads(
+            lambda part: self.fit_to(points[part], neighbours[part], one_class)[1][:, 0],
+            blocks(len(points), 4 * BLOCK),
+        )
+        return np.concatenate(found) + points[:, -1] ** 2
+
+    @cached_property
+    def _ridges(self) -> np.ndarray:
+        return self.kernel.ridges(self.targets.weights)
 
     @cached_property
     def _search(self) -> Search:
-        return Search(Euclidean(), self.points, Space(np.zeros(self.points.shape[1], np.float32)))
+        space = Space(np.zeros(self.points.shape[1], np.float32))
+        return Search(Euclidean(), self.points, space, groups=self.targets.groups)
 
 
 def _on_axes(points: np.ndarray) -> np.ndarray:
@@ -80,7 +106,7 @@ def _fit_locally(
     points: np.ndarray,
     neighbours: np.ndarray,
     references: tuple[np.ndarray, np.ndarray, np.ndarray],
-    sharpness: float,
+    settings: tuple[float, int, float],
     offsets: np.ndarray,
     panels: np.ndarray,
     gram: np.ndarray,
@@ -88,10 +114,10 @@ def _fit_locally(
     votes: np.ndarray,
     residuals: np.ndarray,
 ) -> None:
-    places, labels, ridges = references
+    (places, labels, ridges), (sharpness, subspace_size, subspace_ridge) = references, settings
     (count, depth), size = offsets.shape, len(gram)
     lengths, solution = np.zeros(size, np.float32), np.zeros(size, np.float32)
-    members = np.empty(_SUBSPACE_NEIGHBOURS, np.int64)
+    members = np.empty(subspace_size, np.int64)
     for n in range(len(points)):
         near = neighbours[n]
         for i in range(count):
@@ -111,7 +137,7 @@ def _fit_locally(
             system[i, count] = np.exp(-sharpness * lengths[i])
         _solve(system, count, solution)
         for i in range(count):
-            votes[n, labels[near[i]]] += solution[i]
+            votes[n, i] = solution[i]
 
         for first in range(count):
             label, found = labels[near[first]], np.int64(0)
@@ -125,7 +151,7 @@ def _fit_locally(
             for i in range(found):
                 for j in range(found):
                     system[i, j] = gram[members[i], members[j]]
-                system[i, i] += _SUBSPACE_RIDGE + 1e-4 * system[i, i]
+                system[i, i] += subspace_ridge + 1e-4 * system[i, i]
                 system[i, found] = 1
             _solve(system, found, solution)
             residuals[n, label] = 1 / solution[:found].sum()

@@ -1,5 +1,8 @@
 """The costly members: distances that fit a shortlist of references to the image's pixels."""
 
+import dataclasses
+from typing import Self
+
 import numpy as np
 
 from gmdbook.distances.base import Distance
@@ -7,13 +10,16 @@ from gmdbook.distances.distortion import Distortion
 from gmdbook.distances.space import Space
 from gmdbook.distances.tangent import Tangent
 from gmdbook.features.base import ImageCoding
-from gmdbook.images.resizing import resize
 from gmdbook.images.transformations import Variant, VirtualRows
 from gmdbook.inputs.arrays import Shape
-from gmdbook.invariant.views import at_most
+from gmdbook.invariant.sizing import at_most
+from gmdbook.invariant.views import Source, grey_coding
+from gmdbook.search.blocked import Search
+from gmdbook.values import Record
 
+#: Tangents hold for about a pixel, so they reach further in small images.
 _SIDE = 24
-_SHIFTS = np.array([Variant(*step) for step in ((0, 0), (-1, 0), (1, 0), (0, -1), (0, 1))], float)
+_STEPS = (0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)
 
 
 def distortion_for(shape: Shape) -> Distance:
@@ -23,25 +29,37 @@ def distortion_for(shape: Shape) -> Distance:
     return Distortion(reach, context=2 * reach - 3, gradients=True, normalize=True)
 
 
-def match(
-    images: np.ndarray, references: np.ndarray, shortlists: np.ndarray, coding: ImageCoding
-) -> tuple[np.ndarray, np.ndarray]:
-    """Measure `images` (n, height, width) against their `shortlists` (n, k) of `references`.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Matcher(Record):
+    """The distortion model, and two-sided tangents averaged over the virtual test `shifts`."""
 
-    Returns (n, k) distances by distortion, and by two-sided tangents averaged over virtual test
-    samples. It runs on the calling thread.
-    """
-    shape = at_most(images.shape[1:], _SIDE)
-    listed, j = np.unique(shortlists.ravel(), return_inverse=True)
-    stored = coding.ink(resize(references[listed], shape)).reshape(len(listed), -1)
-    space = Space(np.zeros(stored.shape[1], np.float32), shape)
+    source: Source
+    coding: ImageCoding
+    distortion: Distance
+    tangent: Distance
+    shifts: np.ndarray
 
-    def measure(distance: Distance, rows: np.ndarray) -> np.ndarray:
-        metric, copies = distance.bind(space), len(rows) // len(images)
-        i = np.arange(len(rows)).repeat(shortlists.shape[1])
-        prepared = metric.observations(rows), metric.references(stored)
-        found = metric.pairs(*prepared, i, np.tile(j, copies), np.full(len(rows), np.inf, "f4"))
-        return found.reshape(copies, *shortlists.shape).mean(axis=0)
+    @classmethod
+    def of(cls, images: np.ndarray, coding: ImageCoding) -> Self:
+        """The matcher for small grey versions of `images`, whose `coding` is known."""
+        shape, shifts = at_most(images.shape[1:3], _SIDE), [Variant(*step) for step in _STEPS]
+        distances = distortion_for(shape), Tangent("both")
+        return cls(
+            Source(shape, True), grey_coding(images, coding), *distances, np.array(shifts, float)
+        )
 
-    shifted = VirtualRows(coding.ink(resize(images, shape)), _SHIFTS, 0, 0.0)[:]
-    return measure(distortion_for(shape), shifted[: len(images)]), measure(Tangent("both"), shifted)
+    def distances(
+        self, images: np.ndarray, references: np.ndarray, shortlists: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Both distances (n, k) of `images` to their `shortlists` (n, k) of `references`."""
+        listed, j = np.unique(shortlists.ravel(), return_inverse=True)
+        stored = self.coding.ink(self.source.read(references[listed])).reshape(len(listed), -1)
+        space = Space(np.zeros(stored.shape[1], np.float32), self.source.shape)
+
+        def measure(distance: Distance, rows: np.ndarray) -> np.ndarray:
+            i, copies = np.arange(len(rows)).repeat(shortlists.shape[1]), len(rows) // len(images)
+            found = Search(distance, stored, space).pairs(rows, i, np.tile(j, copies))
+            return found.reshape(copies, *shortlists.shape).mean(axis=0)
+
+        shifted = VirtualRows(self.coding.ink(self.source.read(images)), self.shifts, 0, 0.0)[:]
+        return measure(self.distortion, shifted[: len(images)]), measure(self.tangent, shifted)

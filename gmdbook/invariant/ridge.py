@@ -1,62 +1,89 @@
-"""Gaussian kernels whose weights are fitted by ridge regression, with exact leave-one-out."""
+"""The algebra of kernel ridge regression, with exact leave-one-group-out.
+
+Rows are images, each followed by its virtual copies. All of it runs on the calling thread.
+"""
 
 import numpy as np
 
 from gmdbook.compute.cholesky import inverse_factor
-from gmdbook.compute.matrices import squared_lengths, times
+from gmdbook.compute.matrices import dots, squared_lengths, times
 from gmdbook.compute.products import COLUMNS, pack, product
 from gmdbook.compute.simd import LANES, padded
 from gmdbook.compute.threads import blocks, checkpoint
 
-_BAND = 6 * COLUMNS
+#: Narrow bands waste little work above the diagonal.
+_BAND = 3 * COLUMNS
 #: Between rows of a larger squared length, float32's rounding would outweigh the ridge.
 _FAR = 100.0
 
 
-def lower_distances(rows: np.ndarray) -> np.ndarray:
-    """Squared distances between `rows`, (n, n). Only the lower triangle is meaningful."""
-    result = np.zeros((len(rows), len(rows)), np.float32)
+def lower_distances(rows: np.ndarray, first: int = 0) -> np.ndarray:
+    """Squared distances (n − first, n) of the `rows` from `first` on to all earlier ones.
+
+    What lies right of a row's own column is not meaningful.
+    """
+    result = np.zeros((len(rows) - first, len(rows)), np.float32)
     panels, lengths = pack(rows), squared_lengths(rows)
-    for band in blocks(len(rows), _BAND):
+    for band in blocks(len(result), _BAND):
         checkpoint()
-        needed = panels[: padded(band.stop) // LANES]
-        target = result[band, : band.stop]
-        np.multiply(product(rows[band], needed)[:, : band.stop], -2, out=target)
-        target += lengths[: band.stop]
-        target += lengths[band, None]
+        own = slice(first + band.start, first + band.stop)
+        target = result[band, : own.stop]
+        found = product(rows[own], panels[: padded(own.stop) // LANES])
+        np.multiply(found[:, : own.stop], -2, out=target)
+        target += lengths[: own.stop]
+        target += lengths[own, None]
     # The virtual copies of nearly equal images lie far out, and close together.
     far = np.flatnonzero(lengths > _FAR)
     precise = rows[far].astype(np.float64)
-    squares = squared_lengths(precise)
-    for band in blocks(len(far), _BAND):
+    squares, later = squared_lengths(precise), np.flatnonzero(far >= first)
+    for band in blocks(len(later), _BAND):
         checkpoint()
-        result[np.ix_(far[band], far)] = (
-            squares[band, None] + squares - 2 * precise[band] @ precise.T
-        )
-    np.fill_diagonal(result, 0)
+        own_rows = later[band]
+        exact = squares[own_rows, None] + squares - 2 * precise[own_rows] @ precise.T
+        result[np.ix_(far[own_rows] - first, far)] = exact
+    np.fill_diagonal(result[:, first:], 0)
     return result
 
 
-def fit_ridge(
-    distances: np.ndarray, sharpness: float, ridges: np.ndarray, targets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fit the kernel exp(−sharpness · distance) to `targets` (images, classes).
+def kernel_factor(
+    distances: np.ndarray, sharpness: float, ridges: np.ndarray, earlier: np.ndarray | None = None
+) -> np.ndarray:
+    """A lower triangle F with FᵀF = (exp(−sharpness · distances) + ridges)⁻¹.
 
-    `distances` is the lower triangle for all rows: each image, followed by its virtual copies.
-    `ridges` has one value an image. Returns the rows' coefficients (rows, classes), and each
-    image's scores (images, classes) from a fit without it and its copies.
+    If F is known for the `earlier` rows, `distances` and `ridges` are those of the later ones.
     """
-    count, copies = len(targets), len(distances) // len(targets)
-    factor = np.multiply(distances, np.float32(-sharpness))
-    np.exp(factor, out=factor)
-    factor.flat[:: len(factor) + 1] += np.repeat(ridges, copies)
-    factor = inverse_factor(factor)
-    # The kernel matrix has the inverse factor.T @ factor.
-    columns = np.ascontiguousarray(factor.T)
+    kernel = np.multiply(distances, np.float32(-sharpness))
+    np.exp(kernel, out=kernel)
+    first = kernel.shape[1] - len(kernel)
+    kernel.flat[first :: kernel.shape[1] + 1] += ridges
+    if earlier is None:
+        return inverse_factor(kernel)
+    # One step of the blocked Cholesky inverse: the new rows, given the earlier ones.
+    below = dots(earlier, kernel[:, :first]).T
+    corner = inverse_factor(kernel[:, first:] - dots(below, below))
+    factor = np.pad(earlier, (0, len(kernel)))
+    factor[first:] = np.hstack([-times(times(corner, below), earlier), corner])
+    return factor
+
+
+def solve_ridge(
+    factor: np.ndarray, targets: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the kernel with this `factor` to the images' `targets` (images, classes).
+
+    Returns the rows' coefficients (rows, classes), and each image's scores (images, classes) from
+    a fit without its group and their copies.
+    """
+    copies, columns = len(factor) // len(targets), np.ascontiguousarray(factor.T)
     coefficients = times(columns, times(factor, np.repeat(targets, copies, axis=0)))
+    scores, order = targets.astype(np.float64), np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)[groups[order]]
     # Leaving rows out changes their scores by their coefficients over their block of the inverse.
-    grouped = columns.reshape(count, copies, -1)
-    inverse_blocks = (grouped @ grouped.transpose(0, 2, 1)).astype(np.float64)
-    first_rows = np.linalg.solve(inverse_blocks, np.eye(copies)[0])
-    changes = np.einsum("nc,nck->nk", first_rows, coefficients.reshape(count, copies, -1))
-    return np.ascontiguousarray(coefficients), targets - changes
+    for size in np.unique(sizes):
+        checkpoint()
+        members = order[sizes == size].reshape(-1, size)
+        rows = (members[..., None] * copies + np.arange(copies)).reshape(len(members), -1)
+        grouped = columns[rows]
+        inverses = (grouped @ grouped.transpose(0, 2, 1)).astype(np.float64)
+        scores[members] -= np.linalg.solve(inverses, coefficients[rows])[:, ::copies]
+    return np.ascontiguousarray(coefficients), scores

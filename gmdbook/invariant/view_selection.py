@@ -1,94 +1,176 @@
-"""Choosing the views, the kernel and mirroring, by leave-one-out on some of the images."""
+"""Choosing views, a kernel and the changes that keep a class, on held-out groups of images."""
 
 import dataclasses
-from math import prod
+import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from gmdbook.compute.threads import map_threads
 from gmdbook.features.base import ImageCoding
-from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape
-from gmdbook.inputs.sampling import stratified_sample
-from gmdbook.invariant.augmentation import describe_copies, rows_per_image
-from gmdbook.invariant.kernel_ridge import RidgeSettings, has_classmates
+from gmdbook.inputs.sampling import deal_groups, stratified_sample
+from gmdbook.invariant.augmentation import CHANGES, Augmentation
+from gmdbook.invariant.candidates import grey_views, patch_views, users_views
+from gmdbook.invariant.embedding import joined
+from gmdbook.invariant.kernel_ridge import KernelRidge, RidgeSettings
 from gmdbook.invariant.ridge import lower_distances
-from gmdbook.invariant.stacking import stack
-from gmdbook.invariant.views import USUAL_SIDE, View, at_most, candidate_views
+from gmdbook.invariant.sizing import USUAL_SIDE, at_most, at_size
+from gmdbook.invariant.stacking import log_losses, stack, weighted
+from gmdbook.invariant.targets import Targets
+from gmdbook.invariant.views import Source, View, describe_all, learn_views
 from gmdbook.values import Record
 
-# The audition sees an eighth of the images, within these limits.
-_PROBE_IMAGES = 768, 2048
-_LEAST_SHARE = 0.06
-# Sharpness and ridge: the usual ones first, then smoother, more local, and for noisy labels.
-_KERNELS = ((0.4, 0.01), (0.15, 0.002), (1.2, 0.02), (0.4, 0.1))
-# A choice other than the usual one must raise the log likelihood of the labels by this much.
-_EVIDENCE = 1.0
-_CLEAR_GAIN = 0.92
+#: Views are tried on an eighth of the images, within these limits.
+_TRIAL_IMAGES = 768, 2048
+#: A view with less of the weight costs more time than it gains.
+_LEAST_SHARE = 0.05
+#: Below this mean loss, about one error in 200, further views have nothing to gain.
+_SURE = 0.02
+#: Grey images on a plain background need this side to have any texture.
+_TEXTURED_SIDE = 32
+#: Each change is tried on this many held-out images.
+_CHANGED_IMAGES = 48
+#: It keeps the class if it costs less than this share of the lead over guessing.
+_TOLERATED_LOSS = 0.15
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Selection(Record):
-    """What validation chose: fitted views, their kernel, and whether copies are mirrored."""
+    """What validation chose: fitted `views` and their `kernel`, for images kept at `shape`."""
 
     views: tuple[View, ...]
     kernel: RidgeSettings
-    mirror: bool
+    shape: Shape
 
-    def working_shape(self, shape: Shape) -> Shape:
-        """The size at which images of `shape` must be kept for these views, and to be shown."""
-        return max((view.source_shape(shape) for view in self.views), key=prod)
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """The images that a `selection` was made on, with what need not be computed again."""
+
+    selection: Selection
+    numbers: np.ndarray
+    features: list[np.ndarray]
+    predicted: np.ndarray
+
+    def features_of(self, numbers: np.ndarray, images: np.ndarray) -> list[np.ndarray]:
+        """The features of `images`, which have these rising `numbers` in the training set."""
+        known, wanted = np.isin(numbers, self.numbers), np.isin(self.numbers, numbers)
+        if known.all():
+            return [own[wanted] for own in self.features]
+        features = [np.empty((len(numbers), own.shape[1]), np.float32) for own in self.features]
+        new = describe_all(self.selection.views, images[~known])
+        for rows, own, others in zip(features, self.features, new, strict=True):
+            rows[known], rows[~known] = own[wanted], others
+        return features
 
 
 def select_views(
-    images: np.ndarray, labels: np.ndarray, coding: ImageCoding, pixels: bool
-) -> Selection:
-    """Try every view on some of `images` (n, height, width), and keep those that earn a weight."""
-    copied = pixels and rows_per_image(len(labels)) > 1
-    shape = images.shape[1:]
-    candidates = candidate_views(shape, len(labels), pixels)
-    probe = stratified_sample(labels, np.clip(len(labels) // 8, *_PROBE_IMAGES), least=3)
-    images, (classes, labels) = images[probe], np.unique(labels[probe], return_inverse=True)
-    usual = at_most(shape, USUAL_SIDE)
-    sized = {usual: resize(images, usual), shape: images}
-    known, ones = has_classmates(labels), np.ones(len(labels))
+    images: np.ndarray, targets: Targets, pixels: bool, background: Any, transformers: Any
+) -> Trial:
+    """Try every view on some of `images`, and keep those that earn a weight.
 
-    def held_out(kernel: RidgeSettings, distances: np.ndarray) -> np.ndarray:
-        return kernel.held_out(distances, labels, ones, len(classes))[1][known]
+    Without `pixels`, the images are single rows of features. `transformers` are the user's.
+    """
+    count, shape = len(images), images.shape[1:3]
+    numbers = stratified_sample(targets.labels, np.clip(count // 8, *_TRIAL_IMAGES), least=3)
+    images, targets = images[numbers], targets[numbers]
+    classes, labels = np.unique(targets.labels, return_inverse=True)
+    targets = Targets(labels, np.ones(len(labels)), targets.groups, len(classes))
+    known, usual = targets.testable(), RidgeSettings(np.ones(1))
+    sized = {size: at_size(images, size) for size in {shape, _kept_shape(shape, [], pixels)}}
+    tried: list[tuple[View, np.ndarray, np.ndarray, np.ndarray]] = []
 
-    def loss(kernel: RidgeSettings, distances: np.ndarray) -> float:
-        return stack(held_out(kernel, distances)[None], labels[known], np.ones(1))[1]
+    def validate(pair: tuple[View, np.ndarray]) -> tuple[View, np.ndarray, np.ndarray, np.ndarray]:
+        distances = lower_distances(pair[1])
+        return *pair, distances, usual.held_out(distances, targets)
 
-    def try_view(fresh: View) -> tuple[View, np.ndarray, np.ndarray, np.ndarray]:
-        view, features = fresh.learn(sized[fresh.source_shape(shape)], coding)
-        distances = lower_distances(features)
-        return view, features, distances, held_out(RidgeSettings(np.ones(1)), distances)
+    def weigh(views: list[View]) -> tuple[np.ndarray, np.ndarray]:
+        for size, own in sized.items():
+            if fresh := [view for view in views if _kept_shape(shape, [view], pixels) == size]:
+                learned = zip(*learn_views(fresh, own, background), strict=True)
+                tried.extend(map_threads(validate, list(learned)))
+        shares, scores = np.array([t[0].share for t in tried]), np.stack([t[3] for t in tried])
+        weights = stack(scores[:, known], labels[known], shares)[0]
+        return weights if weights.any() else shares, weighted(weights, scores)
 
-    tried = map_threads(try_view, candidates)
-    expected = np.array([view.share for view, *_ in tried])
-    weights = stack(np.stack([scores for *_, scores in tried]), labels[known], expected)[0]
-    weights = weights if weights.any() else expected
-    kept = np.flatnonzero(weights >= _LEAST_SHARE * weights.sum())
-    views, features, distances, _ = zip(*(tried[index] for index in kept), strict=True)
+    values = [View("grey values", 1.0, Source(shape, False))]
+    own_views = users_views(transformers, images, pixels)
+    weights, scores = weigh((grey_views(shape, count) if pixels else values) + own_views)
+    losses = log_losses(scores[known], labels[known])
+    if pixels and _worth_patches(images, background, losses):
+        weights, scores = weigh(patch_views(shape))
 
-    kernels = [RidgeSettings(weights[kept] / weights[kept].sum(), *pair) for pair in _KERNELS]
-    joint = kernels[0].joint(distances)
-    losses = np.array(map_threads(lambda kernel: loss(kernel, joint), kernels))
-    best = int(np.argmin(losses + _EVIDENCE * (np.arange(len(losses)) > 0)))
-    kernel = kernels[best]
-    selection = Selection(views, kernel, False)
-    if not (copied and known.any()):
-        return selection
+    kept = np.flatnonzero(weights >= min(_LEAST_SHARE * weights.sum(), weights.max()))
+    views, features, distances, _ = zip(*(tried[n] for n in kept), strict=True)
+    shares = weights[kept] / weights[kept].sum()
+    kernel = RidgeSettings.validated(shares, RidgeSettings(shares).joint(distances), targets)
+    selection = Selection(views, kernel, _kept_shape(shape, views, pixels))
+    return Trial(selection, numbers, list(features), classes[scores.argmax(axis=1)])
 
-    def loss_with_a_copy(mirror: bool) -> float:
-        working = sized[selection.working_shape(shape)]
-        copies = describe_copies(views, working, 2, mirror, coding, kept=slice(1, 2))
-        sides = zip(features, copies, strict=True)
-        pairs = [np.stack(both, axis=1).reshape(2 * len(images), -1) for both in sides]
-        return loss(kernel, kernel.joint(map_threads(lower_distances, pairs)))
 
-    # Any copy helps a little, so a slight gain must also beat that of a copy that is only moved.
-    mirrored = loss_with_a_copy(True) + _EVIDENCE
-    clear = mirrored < _CLEAR_GAIN * losses[best]
-    slight = not clear and mirrored < losses[best] and mirrored < loss_with_a_copy(False)
-    return dataclasses.replace(selection, mirror=bool(clear or slight))
+def _kept_shape(shape: Shape, views: Sequence[View], pixels: bool) -> Shape:
+    """The size at which `views` need images of `shape`: the usual one, or whole."""
+    usual = at_most(shape, USUAL_SIDE) if pixels else shape
+    # Rounding the sides may give a view a few more pixels than the usual size has.
+    larger = any(math.prod(view.source.shape) > 1.1 * math.prod(usual) for view in views)
+    return shape if larger else usual
+
+
+def _worth_patches(images: np.ndarray, background: Any, losses: np.ndarray) -> bool:
+    """Whether patches could add to the grey views, whose held-out `losses` are known."""
+    if images.ndim == 4:
+        return True
+    plain = ImageCoding.of(images, background).plain
+    if not len(losses):
+        return not plain
+    return losses.mean() > _SURE and not (plain and images[0].size < _TEXTURED_SIDE**2)
+
+
+def harmless_changes(
+    trial: Trial, images: np.ndarray, targets: Targets, augmentation: Augmentation
+) -> tuple[str, ...]:
+    """Those of `CHANGES` after which held-out images are still recognised about as well.
+
+    `images` and `targets` are those of the `trial`.
+    """
+    views, kernel = trial.selection.views, trial.selection.kernel
+    held = _held_images(targets)
+    if not len(held):
+        return ()
+    rest = np.flatnonzero(~np.isin(targets.groups, targets.groups[held]))
+    rows, labels = joined(kernel.shares, trial.features), targets.labels[held]
+    together = dataclasses.replace(kernel, shares=np.ones(1))
+    ridge = KernelRidge.fit(together, [rows[rest]], targets[rest])[0]
+    usual = log_losses(ridge.scores([rows[held]]), labels).mean()
+    limit = usual + _TOLERATED_LOSS * max(np.log(targets.n_classes) - usual, 0)
+
+    def harmless(change: str) -> bool:
+        features = describe_all(views, augmentation.changed(images[held], change))
+        return log_losses(ridge.scores([joined(kernel.shares, features)]), labels).mean() < limit
+
+    # Turning stretches an oblong image.
+    square = max(images.shape[1:3]) < 1.2 * min(images.shape[1:3])
+    exact = CHANGES[: 1 + square]
+    found = [
+        change for change, kept in zip(exact, map_threads(harmless, exact), strict=True) if kept
+    ]
+    # The others need random copies, for which there may be no room.
+    n_symmetries = 2 ** ("mirroring" in found) * 4 ** ("quarter turns" in found)
+    possible = {"rotation": "quarter turns" in found, "exposure": True, "stain": images.ndim == 4}
+    others = [
+        change for change in possible if possible[change] and augmentation.rows > n_symmetries
+    ]
+    found += [c for c, kept in zip(others, map_threads(harmless, others), strict=True) if kept]
+    return tuple(found)
+
+
+def _held_images(targets: Targets) -> np.ndarray:
+    """Some images, from at most a third of each class's groups, whose classes remain."""
+    part = deal_groups(targets.labels, targets.groups, np.array([2, 1]) / 3) == 1
+    part &= np.isin(targets.labels, targets.labels[~part])
+    numbers = np.flatnonzero(part)
+    if not len(numbers):
+        return numbers
+    return numbers[stratified_sample(targets.labels[numbers], _CHANGED_IMAGES, equal=True)]

@@ -3,129 +3,174 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from gmdbook.compute.matrices import squared_lengths
-from gmdbook.compute.threads import blocks
+from gmdbook.compute.matrices import dots, squared_lengths
+from gmdbook.compute.products import pack, product
+from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.distances.principal_axes import principal_axes
 from gmdbook.features.base import ImageCoding, ImageTransformer
-from gmdbook.features.normalisation import MomentNormalizer
-from gmdbook.features.orientations import MOST_CELLS, GradientOrientations
-from gmdbook.features.patterns import OrientationPatterns
-from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape, even_sample
+from gmdbook.inputs.record import to_grey
+from gmdbook.invariant.sizing import at_size
 from gmdbook.values import Record
 
-#: No view reads more pixels than a square of this side has.
-LARGEST_SIDE = 128
-#: Most views read this many, or fewer if the images have fewer.
-USUAL_SIDE = 64
-#: Images are described in blocks of this many.
-BLOCK = 96
-_SMALLEST_SIDE = 24
+#: Patterns are learned from this many images. More changed no validation error.
 _LEARNING_IMAGES = 48
-_MANY_IMAGES = 16384
+#: Pixels per block of images, whose feature maps then stay in cache.
+_BLOCK_PIXELS = 1 << 17
+#: Only a few axes are strong enough to be damped.
+_DAMPED_AXES = 24
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Source(Record):
+    """What one or more views are made from: the images at a size, after some `steps`.
+
+    Attributes
+    ----------
+    shape : the (height, width) at which images are read.
+    grey : whether their channels are first made one.
+    steps : each has `apply`. The last gives a feature map, or the features themselves.
+    symmetric : whether its views stay the same when an image is mirrored or turned by a quarter.
+    """
+
+    shape: Shape
+    grey: bool
+    steps: tuple[Any, ...] = ()
+    symmetric: bool = False
+
+    def read(self, images: np.ndarray) -> np.ndarray:
+        """`images` at this size, and grey if need be."""
+        return at_size(to_grey(images) if self.grey and images.ndim == 4 else images, self.shape)
+
+    def apply(self, images: np.ndarray) -> np.ndarray:
+        """The output for a block of `images`, on the calling thread."""
+        images = self.read(images)
+        for step in self.steps:
+            images = step.apply(images)
+        return images
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scaling(Record):
+    """Brings features to a mean of 0 and a mean squared distance of 1.
+
+    Along each of `axes` (count, features), the share `damping` (count,) is first taken away. A few
+    strong axes, such as the light, would otherwise hide the many weak ones.
+    """
+
+    centre: np.ndarray
+    scale: float
+    axes: np.ndarray
+    damping: np.ndarray
+
+    @classmethod
+    def fit(cls, features: np.ndarray, damped: bool = False) -> Self:
+        """Learn from `features` (n, d)."""
+        centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+        centred = features - centre
+        total = float(squared_lengths(centred).mean(dtype=np.float64))
+        axes, damping = centred[:0].copy(), centre[:0].copy()
+        if damped and total > 0:
+            axes = principal_axes(centred, _DAMPED_AXES, steps=2)
+            variances = np.square(dots(centred, axes)).mean(axis=0)
+            # With few images, each would get an axis of its own, so the floor rises.
+            floor = total * max(1 / 60, 10 / len(features))
+            kept = (1 + variances / floor) ** -0.5
+            total, damping = total - float(variances @ (1 - kept**2)), np.float32(1 - kept)
+        # This keeps rounding noise between equal descriptions from being magnified.
+        total = max(total, 1e-8 * float(np.square(centre, dtype=np.float64).sum()))
+        return cls(centre, (2 * total or 1.0) ** -0.5, axes, damping)
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        """Scaled `features` (n, d)."""
+        scaled = features - self.centre
+        if len(self.axes):
+            along = product(scaled, self._panels[0])[:, : len(self.axes)]
+            scaled -= product(along * self.damping, self._panels[1])[:, : len(self.centre)]
+        scaled *= np.float32(self.scale)
+        return scaled
+
+    @cached_property
+    def _panels(self) -> tuple[np.ndarray, np.ndarray]:
+        return pack(self.axes), pack(self.axes.T)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class View(Record):
-    """One description of an image.
+    """One description of an image: a `source`, pooled if it is a feature map, and scaled.
 
-    Attributes
-    ----------
-    name : what it attends to.
-    share : its weight before any validation.
-    shape : the size at which it reads images.
-    steps : the transformers that it applies. Without any, it gives the grey values.
-    centre, scale : make the mean squared distance between two descriptions 1.
+    `share` is its weight before any validation.
     """
 
     name: str
     share: float
-    shape: Shape
-    steps: tuple[ImageTransformer, ...]
-    centre: np.ndarray | float = 0.0
-    scale: float = 1.0
-
-    def source_shape(self, shape: Shape) -> Shape:
-        """The size at which images of `shape` are kept for this view: the usual one, or whole."""
-        usual = at_most(shape, USUAL_SIDE)
-        return shape if math.prod(self.shape) > math.prod(usual) else usual
-
-    def describe(self, images: np.ndarray) -> np.ndarray:
-        """Features (n, d) of a block of `images` (n, height, width), on the calling thread."""
-        if images.shape[1:] != self.shape:
-            images = resize(images, self.shape)
-        for step in self.steps:
-            images = step.apply(images)
-        features = images.reshape(len(images), -1) - self.centre
-        features *= np.float32(self.scale)
-        return features
-
-    def learn(self, images: np.ndarray, coding: ImageCoding) -> tuple[Self, np.ndarray]:
-        """Fit this fresh view to `images`. Return it with their features."""
-        sample = resize(images[even_sample(len(images), _LEARNING_IMAGES)], self.shape)
-        for step in self.steps:
-            step.fit_checked(sample, coding)
-            sample = sample if step is self.steps[-1] else step.apply(sample)
-        parts = blocks(len(images), BLOCK)
-        features = np.concatenate([self.describe(images[part]) for part in parts])
-        centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
-        features -= centre
-        # The floor keeps rounding noise between equal descriptions from being magnified.
-        floor = 1e-8 * float(np.square(centre, dtype=np.float64).sum())
-        variance = max(float(squared_lengths(features).mean(dtype=np.float64)), floor)
-        scale = (2 * variance or 1.0) ** -0.5
-        features *= np.float32(scale)
-        return dataclasses.replace(self, centre=centre, scale=scale), features
+    source: Source
+    pooling: Any = None
+    scaling: Scaling | None = None
 
 
 def describe(views: Sequence[View], images: np.ndarray) -> list[np.ndarray]:
-    """The features of a block of `images` in each of `views`, on the calling thread."""
-    return [view.describe(images) for view in views]
+    """The features (n, d) of a block of `images` in each of `views`, on the calling thread."""
+    grey = to_grey(images) if images.ndim == 4 and any(v.source.grey for v in views) else images
+    features, source, output = [], None, images
+    for view in views:
+        # Views of one source follow each other, so each feature map is made once.
+        if view.source is not source:
+            source = view.source
+            output = source.apply(grey if source.grey else images)
+        rows = view.pooling.apply(output) if view.pooling else output.reshape(len(images), -1)
+        features.append(view.scaling.apply(rows) if view.scaling else rows)
+    return features
 
 
-def with_area(shape: Shape, side: float) -> Shape:
-    """A shape in the proportions of `shape`, with about as many cells as a square of `side`."""
-    ratio = float(np.clip(np.sqrt(shape[0] / shape[1]), 1 / side, side))
-    return max(1, round(side * ratio)), max(1, round(side / ratio))
+def image_blocks(images: np.ndarray, count: int | None = None) -> list[slice]:
+    """Blocks in which to describe `images`, or `count` like them. Sixteen fill a vector."""
+    size = np.clip(_BLOCK_PIXELS // math.prod(images.shape[1:3]) // 16, 1, 6) * 16
+    return blocks(len(images) if count is None else count, int(size))
 
 
-def at_most(shape: Shape, side: int) -> Shape:
-    """`shape`, shrunk if it has more pixels than a square of `side`."""
-    return shape if shape[0] * shape[1] <= side * side else with_area(shape, side)
+def describe_all(views: Sequence[View], images: np.ndarray) -> list[np.ndarray]:
+    """`describe` for any number of `images`, on all threads."""
+    found = map_threads(lambda at: describe(views, images[at]), image_blocks(images), "Describing")
+    return [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
 
-def candidate_views(shape: Shape, count: int, pixels: bool) -> list[View]:
-    """Fresh views for `count` images of `shape`. Without `pixels` there are only the values."""
-    if not pixels:
-        return [View("grey values", 1.0, shape, ())]
-    side = float(np.sqrt(shape[0] * shape[1]))
-    read = with_area(shape, _SMALLEST_SIDE) if side < _SMALLEST_SIDE else at_most(shape, USUAL_SIDE)
-    n_patterns = 128 if count > _MANY_IMAGES else 64
-    large = side > USUAL_SIDE * 3 / 4
+def learn_views(
+    views: Sequence[View], images: np.ndarray, background: Any = None
+) -> tuple[list[View], list[np.ndarray]]:
+    """Fit fresh `views` to `images`, without labels. Return them with the images' features."""
+    sample = images[even_sample(len(images), _LEARNING_IMAGES)]
+    coding = ImageCoding.of(images, background)
+    codings = {False: coding, True: grey_coding(images, coding)}
 
-    def patterns(number: int, grid: int, fine: int, magnitude: str) -> OrientationPatterns:
-        rows, cols = (min(cells, MOST_CELLS) for cells in with_area(shape, fine))
-        return OrientationPatterns(number, with_area(shape, grid), (rows, cols), magnitude)
+    def learn(source: Source) -> list[View]:
+        own, output = [view for view in views if view.source is source], source.read(sample)
+        for step in source.steps:
+            if isinstance(step, ImageTransformer):
+                step.fit_checked(output, codings[source.grey])
+            if step is not source.steps[-1] or any(view.pooling for view in own):
+                output = step.apply(output)
+        return [dataclasses.replace(v, pooling=v.pooling and v.pooling.fit(output)) for v in own]
 
-    def rings(number: int, fine: Shape) -> OrientationPatterns:
-        return OrientationPatterns(number, (4, 1), fine, "linear", polar=True)
+    def scale(pair: tuple[View, np.ndarray]) -> tuple[View, np.ndarray]:
+        scaling = Scaling.fit(pair[1], damped=pair[0].pooling is not None)
+        return dataclasses.replace(pair[0], scaling=scaling), scaling.apply(pair[1])
 
-    upright = MomentNormalizer("slant", 4.0, 40 if large else 28)
-    centred = MomentNormalizer(None, 5.0, 40 if large else 28)
-    edges = GradientOrientations(12, with_area(shape, 7), normalize=False)
-    views = [
-        View("shape", 0.3, read, (patterns(n_patterns, 4, 16 if large else 14, "root"),)),
-        View("normalised shape", 0.3, read, (upright, OrientationPatterns(n_patterns))),
-        View("texture", 0.1, read, (patterns(128, 1, 20 if large else 12, "linear"),)),
-        View("rings", 0.1, read, (rings(128, (8, 24)),)),
-        View("normalised rings", 0.04, read, (centred, rings(64, (6, 20)))),
-        View("edges", 0.15, read, (edges,)),
-        View("grey values", 0.05, at_most(shape, 12), ()),
-    ]
-    if side > USUAL_SIDE * 3 / 2:
-        detail = patterns(64, 2, 32, "linear")
-        views.append(View("fine detail", 0.05, at_most(shape, LARGEST_SIDE), (detail,)))
-    return views
+    sources = list({id(view.source): view.source for view in views}.values())
+    pooled = [view for own in map_threads(learn, sources) for view in own]
+    scaled = map_threads(scale, list(zip(pooled, describe_all(pooled, images), strict=True)))
+    return [view for view, _ in scaled], [features for _, features in scaled]
+
+
+def grey_coding(images: np.ndarray, coding: ImageCoding) -> ImageCoding:
+    """The coding of `images`, whose own is `coding`, once they are grey."""
+    if images.ndim == 3:
+        return coding
+    sample = to_grey(images[even_sample(len(images), _LEARNING_IMAGES)])
+    grey = ImageCoding.of(sample, float(to_grey(coding.background[None])[0]))
+    return dataclasses.replace(grey, plain=coding.plain)

@@ -10,7 +10,7 @@ from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.quick import Descriptions
 from gmdbook.images.resizing import shrunk_shape
 from gmdbook.inputs.arrays import even_sample
-from gmdbook.invariant.views import USUAL_SIDE, at_most
+from gmdbook.invariant.sizing import USUAL_SIDE, at_most
 from gmdbook.io.folders import read_stack, usual_shape
 from gmdbook.io.reading import read_image
 from gmdbook.io.writing import reads_back

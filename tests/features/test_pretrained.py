@@ -48,7 +48,7 @@ def test_tokens_and_summary_are_those_of_transformers(tokens, tiny_network):
     images = pictures()
     plain = plain_run(tiny_network, images)
     last = plain.last_hidden_state.numpy()
-    whole, mean = tokens.summary(images)
+    whole, mean, *_ = tokens.summary(images)
     np.testing.assert_allclose(whole, last[:, 0], atol=1e-4)
     np.testing.assert_allclose(mean, last[:, 1:].mean(axis=1), atol=1e-4)
     maps = tokens.apply(images)
@@ -65,7 +65,7 @@ def test_a_convolutional_network_gives_its_stages(tmp_path):
     maps = features.apply(images)
     assert maps.shape == (5, 16, 16, 8 + 12)
     np.testing.assert_allclose(maps[..., :8], states[1].transpose(0, 2, 3, 1), atol=1e-3)
-    for half, state in zip(features.summary(images), (states[3], states[2]), strict=True):
+    for half, state in zip(features.summary(images)[:2], (states[3], states[2]), strict=True):
         np.testing.assert_allclose(half, state.mean(axis=(2, 3)), atol=1e-3)
 
 
@@ -201,5 +201,5 @@ def test_the_real_network_is_pinned_and_tells_photographs_apart():
     features = PretrainedFeatures(size=112).prepare(0, 255)
     assert len(features.revision_) == 40 and features.layers_ == (4, 8, 12)
     cat = data.chelsea()
-    whole, _ = features.summary([cat, cat[20:, :30:-1], data.coffee()])
+    whole, *_ = features.summary([cat, cat[20:, :30:-1], data.coffee()])
     assert np.linalg.norm(whole[0] - whole[1]) < 0.6 * np.linalg.norm(whole[0] - whole[2])

@@ -77,7 +77,8 @@ def test_texture_is_chosen_for_textures():
     X, y = np.stack(tiles, axis=1).reshape(-1, 48, 48), np.tile([0, 1, 2], 100)
     fitted = gb.InvariantClassifier().fit(X[:60], y[:60])
     assert fitted.score(X[150:], y[150:]) > 0.93
-    assert fitted.summary().view_share.sel(view="texture") > 0.3
+    shares = fitted.summary().view_share.to_series()
+    assert shares.filter(regex="texture|patches").sum() > 0.5
 
 
 def test_classes_that_differ_only_in_brightness():
@@ -86,13 +87,13 @@ def test_classes_that_differ_only_in_brightness():
     assert gb.InvariantClassifier().fit(X[:30], y[:30]).score(X[30:], y[30:]) == 1
 
 
-def test_the_review_carries_a_set_that_outgrows_the_committee(monkeypatch):
+def test_the_reranker_carries_a_set_that_outgrows_the_kernel_ridge(monkeypatch):
     monkeypatch.setattr(ensemble, "MOST_ROWS", 30)
     monkeypatch.setattr(ensemble, "rows_per_image", lambda count: 1)
     data = load_digits()
     fitted = gb.InvariantClassifier(image_shape=(8, 8)).fit(data.data[:900:2], data.target[:900:2])
     assert fitted.score(data.data[1:900:2], data.target[1:900:2]) > 0.98
-    assert fitted.summary().member_share.sel(member="committee") < 0.3
+    assert fitted.summary().member_share.sel(member="kernel ridge") < 0.3
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 50), (3, 2), (200, 9), (150, 170)])
@@ -120,13 +121,12 @@ def test_images_of_other_and_of_mixed_sizes(model, digits):
 
 
 def test_images_of_another_size_are_resized_a_chunk_at_a_time(model, digits, monkeypatch):
-    monkeypatch.setattr("gmdbook.classifiers.base._CHUNK_SAMPLES", 16)
+    monkeypatch.setattr("gmdbook.inputs.chunks._CHUNK_SAMPLES", 16)
     counts = []
-    for module in ("classifier", "sizing"):
-        spy = lambda images, size: counts.append(len(images)) or resize(images, size)  # noqa: E731
-        monkeypatch.setattr(f"gmdbook.invariant.{module}.resize", spy)
+    spy = lambda images, *size: counts.append(len(images)) or resize(images, *size)  # noqa: E731
+    monkeypatch.setattr("gmdbook.invariant.sizing.resize", spy)
     model.predict(resize(digits[2][:40], 30))
-    assert max(counts) == 16
+    assert counts.count(16) >= 2 and 40 not in counts
 
 
 def test_partial_fit_takes_new_classes_as_if_they_had_been_there(digits):
@@ -173,7 +173,7 @@ def test_explain_has_the_form_of_the_other_classifiers(model, digits):
     assert best.file == f"{best.origin.item()}.png"
     np.testing.assert_array_equal(best.reference, X[best.origin.item()])
     assert (best.residual**2).sum() < ((best.image - best.reference) ** 2).sum()
-    assert (shown.distance.isel(rank=slice(6)).diff("rank") >= 0).all()
+    assert (shown.contribution.isel(rank=slice(6)).diff("rank") <= 0).all()
     assert (shown.origin.sel(rank=6) == -1).all()
 
 
@@ -192,9 +192,9 @@ def test_saving_pickling_and_threads_change_nothing(model, digits, tmp_path, mon
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        ([np.zeros((4, 4)), np.zeros((5, 5, 3))], "grey images"),
+        ([np.zeros((4, 4)), np.zeros((5, 5, 2))], "channels"),
         ([np.zeros((4, 4)), np.full((5, 5), np.nan)], "NaN, first in sample 1"),
-        (np.zeros((2, 4, 4, 3)), "grey images"),
+        (np.zeros((2, 4, 4, 3, 2)), "must be images"),
     ],
 )
 def test_bad_images_are_refused(model, X, message):
