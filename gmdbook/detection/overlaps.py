@@ -2,11 +2,9 @@
 
 import numpy as np
 
+from gmdbook.compute.budgets import SMALL_BLOCK
 from gmdbook.compute.threads import blocks
 from gmdbook.detection.objects import shared_areas
-
-#: The most pairs of boxes that are compared at once.
-_PAIRS = 1 << 18
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -21,7 +19,7 @@ def best_overlaps(boxes: np.ndarray, goals: np.ndarray) -> tuple[np.ndarray, np.
     best, which = np.zeros(len(boxes)), np.zeros(len(boxes), np.intp)
     order = np.argsort(boxes[:, 0])
     # A few boxes at the same height meet only the goals at that height.
-    for part in blocks(len(boxes), min(256, _PAIRS // max(1, len(goals)))):
+    for part in blocks(len(boxes), min(256, SMALL_BLOCK // max(1, len(goals)))):
         at = order[part]
         top, bottom = boxes[at[0], 0], (boxes[at, 0] + boxes[at, 2]).max()
         near = np.flatnonzero((goals[:, 0] < bottom) & (goals[:, 0] + goals[:, 2] > top))

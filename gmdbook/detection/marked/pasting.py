@@ -1,0 +1,50 @@
+"""Virtual scenes (§6.1), in which the objects of rare classes also lie in other surroundings."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gmdbook.detection.objects import shared_areas
+
+#: A class is rare if another has this many times its marks.
+_RARE = 3
+#: Places tried for each of its marks, and for the whole class.
+_TRIES, _MOST_TRIES = 8, 400
+#: A copy may lie on another object with this share of its box, and hide this share of that one's.
+_ON_OTHERS, _HIDDEN = 0.6, 0.25
+
+
+def pasted_scenes(
+    images: Sequence[np.ndarray],
+    boxes: Sequence[np.ndarray],
+    labels: Sequence[np.ndarray],
+    rng: np.random.Generator,
+) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+    """For each scene with rare objects: its number, a copy with more of them, and that one's marks.
+
+    Twenty platelets on plain ground do not show what one looks like beside a cell. Objects stay in
+    their own scene, so that leaving the scene out leaves them out too.
+    """
+    counts = np.bincount(np.concatenate(labels))
+    tries = np.where(_RARE * counts <= counts.max(), np.minimum(_TRIES, _MOST_TRIES // counts), 0)
+    for number, (image, own, names) in enumerate(zip(images, boxes, labels, strict=True)):
+        scene, every, sources = image, own, list(range(len(own)))
+        for source in np.repeat(sources, tries[names]).astype(int):
+            start, stop = own[source, :2].astype(int), np.ceil(own[source, :2] + own[source, 2:])
+            patch = image[start[0] : int(stop[0]), start[1] : int(stop[1])]
+            corner = rng.integers(np.subtract(image.shape[:2], patch.shape[:2]) + 1)
+            box = own[source] + [*(corner - start), 0, 0]
+            room = np.minimum(_ON_OTHERS * box[2:].prod(), _HIDDEN * every[:, 2:].prod(axis=1))
+            if (shared_areas(box[None], every)[0] <= room).all():
+                scene = scene.astype(np.float32) if scene is image else scene
+                scene[corner[0] :, corner[1] :][: len(patch), : patch.shape[1]] += _lifted(patch)
+                every, sources = np.vstack([every, box]), [*sources, source]
+        if scene is not image:
+            yield number, scene, every, names[sources]
+
+
+def _lifted(patch: np.ndarray) -> np.ndarray:
+    """What an object adds to the ground in the corners of its box, fading out towards them."""
+    radii = np.hypot(*np.ix_(*(np.linspace(-1, 1, side) for side in patch.shape[:2])))
+    ground = np.median(patch[radii > 0.9], axis=0)
+    return ((1 - radii) / 0.3).clip(0, 1)[..., None] * (patch - ground)
