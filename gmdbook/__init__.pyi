@@ -36,6 +36,7 @@ from .images.transformations import Thickness as Thickness
 from .images.wavelets import wavelet_reduce as wavelet_reduce
 from .invariant.classifier import InvariantClassifier as InvariantClassifier
 from .io.folders import read_folder as read_folder
+from .io.marks import read_scenes as read_scenes
 from .io.reading import read_image as read_image
 from .labelling.bench import LabellingBench as LabellingBench
 from .plots.report import report as report

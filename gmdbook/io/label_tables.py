@@ -40,7 +40,7 @@ def table_columns(
     others = [index for index in free if index not in splits]
     if "label" not in columns and others:
         columns["label"] = _unnamed_labels(table, others)
-    return {name: _by_file(table, entries) for name, entries in columns.items()}
+    return {name: by_file(table, entries) for name, entries in columns.items()}
 
 
 def _headed_as_labels(table: Table, taken: set[int]) -> int | None:
@@ -126,7 +126,8 @@ def _refuse_marks(table: Table, label_column: str | None) -> None:
             )
 
 
-def _by_file(table: Table, entries: list[str]) -> dict[str, str]:
+def by_file(table: Table, entries: list[str]) -> dict[str, str]:
+    """The one of `entries` that all rows of a file agree on, for each file."""
     first: dict[str, tuple[int, str]] = {}
     for row, entry in zip(table.rows, entries, strict=True):
         line, earlier = first.setdefault(row.file, (row.line, entry))

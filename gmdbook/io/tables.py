@@ -82,7 +82,7 @@ def read_table(path: PathLike, folder: PathLike, files: Sequence[str]) -> Table:
     Titles, empty rows and repeated headers are skipped, and so are rows for the images of a
     neighbouring folder. Any other row must name exactly one of `files`.
     """
-    location, finder = check_path("The table", path), _FileFinder(files)
+    location, finder = check_path("The table", path), FileFinder(files)
     sheets = read_sheets(location)
     sheet, column = _file_column(location, sheets, finder)
     width = max(len(cells) for _, cells in sheets[sheet])
@@ -120,7 +120,7 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
 
-class _FileFinder:
+class FileFinder:
     """Finds the files that a cell may mean: by the end of their path, with or without ending."""
 
     def __init__(self, files: Sequence[str]) -> None:
@@ -173,7 +173,7 @@ class _FileFinder:
 
 
 def _check_quotes(
-    path: PathLike, row: Row, last_heading: int, separator: str, finder: _FileFinder
+    path: PathLike, row: Row, last_heading: int, separator: str, finder: FileFinder
 ) -> None:
     """Refuse a row that a lacking quote has split, or has run together with the next ones."""
     for cell in row.cells:
@@ -215,7 +215,7 @@ class _Reading(NamedTuple):
     files: list[list[str]]
 
 
-def _readings(sheet: str, lines: list[Line], finder: _FileFinder) -> list[_Reading]:
+def _readings(sheet: str, lines: list[Line], finder: FileFinder) -> list[_Reading]:
     # The rows of this folder may come after many for another.
     start = next((n for n, line in enumerate(lines) if any(map(finder.find, line.cells))), 0)
     rows = [cells for _, cells in lines[: start + _ROWS_TO_JUDGE]]
@@ -235,7 +235,7 @@ def _readings(sheet: str, lines: list[Line], finder: _FileFinder) -> list[_Readi
     return readings
 
 
-def _file_column(path: Path, sheets: dict[str, list[Line]], finder: _FileFinder) -> tuple[str, int]:
+def _file_column(path: Path, sheets: dict[str, list[Line]], finder: FileFinder) -> tuple[str, int]:
     """The separator or sheet, and the column, that name the files."""
     readings: list[_Reading] = []
     for sheet, lines in sheets.items():
