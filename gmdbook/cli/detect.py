@@ -18,16 +18,20 @@ def detect(
         Path | None,
         typer.Option("--pictures", "-o", metavar="FOLDER", help="Draw the objects on each scene."),
     ] = None,
+    counts: Annotated[
+        bool, typer.Option("--counts", help="Print the count of each class in each scene instead.")
+    ] = False,
     sizes: Annotated[
         tuple[float, float] | None,
         typer.Option(metavar="MIN MAX", help="Heights that a training image would have there."),
     ] = None,
     scales: Annotated[int | None, typer.Option(metavar="N", help="How many sizes to try.")] = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="0..1", help="The least confidence; 0.3 by default.")
+        float | None,
+        typer.Option(metavar="0..1", help="The least confidence; by default the model's own."),
     ] = None,
     max_objects: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="The most objects a scene.")
+        int | None, typer.Option(min=0, metavar="N", help="The most objects per scene.")
     ] = None,
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
@@ -43,5 +47,9 @@ def detect(
         gb.load(model), sizes=sizes, n_scales=scales, threshold=threshold
     )
     with cluster(scheduler):
-        rows = searching.object_rows(detector, files, max_objects, targets)
-        write_table(sys.stdout, searching.HEADINGS, rows)
+        found = searching.search(detector, files, max_objects, targets)
+        if counts:
+            rows = searching.count_rows(found, searching.classes_of(detector))
+            write_table(sys.stdout, searching.COUNT_HEADINGS, rows)
+        else:
+            write_table(sys.stdout, searching.HEADINGS, searching.object_rows(found))

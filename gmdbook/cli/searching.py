@@ -1,5 +1,6 @@
 """The work of ``detect``."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,21 +8,32 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gmdbook import book
 from gmdbook.classifiers.files import input_record
 from gmdbook.cli.output import save_figure
 from gmdbook.compute.workers import spread
 from gmdbook.detection.detector import Detector
+from gmdbook.detection.marked.detector import MarkedDetector
 from gmdbook.errors import GmdbookError
 from gmdbook.io.reading import read_for, read_image
 
 HEADINGS = ("file", "label", "top", "left", "height", "width", "confidence")
+COUNT_HEADINGS = ("file", "label", "count")
+
+Finder = Detector | MarkedDetector
+Found = Iterator[tuple[str, xr.Dataset]]
 
 
-def as_detector(model: Any, **options: Any) -> Detector:
+def as_detector(model: Any, **options: Any) -> Finder:
     """A saved detector, or one for a saved classifier, with those `options` that are not None."""
-    detector = model if isinstance(model, Detector) else Detector(model)
-    return detector.replace(**{name: value for name, value in options.items() if value is not None})
+    given = {name: value for name, value in options.items() if value is not None}
+    if not isinstance(model, MarkedDetector):
+        return (model if isinstance(model, Detector) else Detector(model)).replace(**given)
+    if given.keys() - {"threshold"}:
+        raise GmdbookError(
+            "This model has learned its objects' sizes and surroundings from marks. Of the "
+            "settings of the search, only --threshold applies to it."
+        )
+    return model.set_params(**given)
 
 
 def picture_files(scenes: list[str], folder: Path) -> dict[str, Path]:
@@ -32,29 +44,54 @@ def picture_files(scenes: list[str], folder: Path) -> dict[str, Path]:
     return {scene: folder / f"{name}-found.png" for scene, name in zip(scenes, names, strict=True)}
 
 
-def object_rows(
-    detector: Detector, scenes: list[str], max_objects: int | None, pictures: dict[str, Path]
-) -> Iterator[tuple[Any, ...]]:
-    """Yield a row for each object, and draw the scenes that `pictures` has a file for."""
-    # A background model brings any coding of grey to the classifier's by itself.
-    plain = detector.background is None
-    record = input_record(detector.classifier)
-    grey = record.channels == 1
-    images = (
-        (scene, read_for(record, scene) if plain else read_image(scene, grey=grey))
-        for scene in scenes
-    )
+def search(
+    detector: Finder, scenes: list[str], max_objects: int | None, pictures: dict[str, Path]
+) -> Found:
+    """Yield each scene with its objects, and draw those that `pictures` has a file for."""
+    images = ((scene, _read(detector, scene)) for scene in scenes)
     results = spread(_search, (detector, max_objects), images, len(scenes), "Detecting")
     for scene, found in zip(scenes, results, strict=True):
         if scene in pictures:
-            figure = book.scenes.plot_detections(read_image(scene), found, title=Path(scene).name)
+            # Matplotlib takes longer to import than a scene takes to search.
+            from gmdbook.plots.scenes import plot_detections
+
+            name, classes = Path(scene).name, classes_of(detector)
+            figure = plot_detections(read_image(scene), found, title=name, classes=classes)
             save_figure(figure, pictures[scene])
+        yield scene, found
+
+
+def object_rows(results: Found) -> Iterator[tuple[Any, ...]]:
+    """A row of `HEADINGS` for each object."""
+    for scene, found in results:
         columns = (found[name].values.tolist() for name in HEADINGS[1:])
         for *cells, confidence in zip(*columns, strict=True):
             yield scene, *cells, f"{confidence:.4f}"
 
 
-def _search(task: tuple[Detector, int | None], scene: tuple[str, np.ndarray]) -> xr.Dataset:
+def count_rows(results: Found, classes: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    """A row of `COUNT_HEADINGS` for each scene and class, also where the count is 0."""
+    for scene, found in results:
+        counts = Counter(found.label.values.tolist())
+        yield from ((scene, label, counts[label]) for label in classes.tolist())
+
+
+def classes_of(detector: Finder) -> np.ndarray:
+    """The labels that `detector` can give."""
+    return (detector.classifier if isinstance(detector, Detector) else detector).classes_
+
+
+def _read(detector: Finder, scene: str) -> np.ndarray:
+    if isinstance(detector, MarkedDetector):
+        return read_for(detector.input_, scene)
+    record = input_record(detector.classifier)
+    if detector.background is None:
+        return read_for(record, scene)
+    # A background model brings any coding of grey to the classifier's by itself.
+    return read_image(scene, grey=record.channels == 1)
+
+
+def _search(task: tuple[Finder, int | None], scene: tuple[str, np.ndarray]) -> xr.Dataset:
     (detector, max_objects), (file, image) = task, scene
     try:
         return detector.detect(image, max_objects)
