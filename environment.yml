@@ -6,11 +6,11 @@ channels:
 dependencies:
   - python>=3.11
   - anywidget>=0.9
-  - contourpy>=1.2
+  - contourpy>=1.2.1
   - furo>=2024.8.6
   - filelock>=3.13
   - h5netcdf>=1.3
-  - h5py>=3.10
+  - h5py>=3.11
   - imagecodecs>=2024.9.22
   - ipywidgets>=8.1
   - jinja2>=3.1
@@ -18,23 +18,24 @@ dependencies:
   - jupyterlab>=4.2
   - lazy-loader>=0.4
   - llvmlite>=0.44
+  - markupsafe>=2.1
   - matplotlib-base>=3.9
   - myst-nb>=1.2
   - nbformat>=5.10
   - numba>=0.61
   - numpy>=2.0
   - openpyxl>=3.1
-  - pandas>=2.2
-  - pillow>=11.0
+  - pandas>=2.2.2
+  - pillow>=11.3
   - pooch>=1.8
   - scikit-image>=0.24
-  - scikit-learn>=1.6
+  - scikit-learn>=1.6.1
   - scipy>=1.13
   - sphinx>=8.1
   - threadpoolctl>=3.5
   - tifffile>=2024.9.20
   - tqdm>=4.66
-  - typer>=0.15
+  - typer>=0.16
   - xarray>=2024.10
   - mlxtend>=0.23
   - pip

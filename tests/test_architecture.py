@@ -6,6 +6,7 @@ import graphlib
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -141,3 +142,10 @@ def test_importing_loads_no_heavy_library():
 def test_every_public_name_exists_and_is_documented(name):
     assert getattr(gb, name).__doc__
     assert f"gb.{name}" in (PACKAGE.parent / "docs" / "api.md").read_text(encoding="utf-8")
+
+
+def test_pip_and_conda_install_the_same_versions():
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))["project"]
+    conda = (PACKAGE.parent / "environment.yml").read_text("utf-8").replace("-base>", ">")
+    bounds = set(re.findall(r"- (\S+>=\S+)", conda)) - {f"python{project['requires-python']}"}
+    assert bounds == {each for each in project["dependencies"] if ">=" in each}

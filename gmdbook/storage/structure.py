@@ -170,7 +170,7 @@ class Builder:
 
     def _build_array(self, node: dict[str, Any]) -> np.ndarray:
         dtype = np.dtype(node["dtype"])
-        if "items" in node and dtype.itemsize <= 1 << 20:
+        if "items" in node and 0 <= dtype.itemsize <= 1 << 20:
             flat = np.fromiter(self.build(node["items"]), dtype)
         elif dtype.kind in _RAW_KINDS:
             flat = self._read_flat(node["variable"], dtype, node.get("divisor"))
