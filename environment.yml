@@ -29,7 +29,7 @@ dependencies:
   - pillow>=11.3
   - pooch>=1.8
   - scikit-image>=0.24
-  - scikit-learn>=1.6.1
+  - scikit-learn>=1.7
   - scipy>=1.13
   - sphinx>=8.1
   - threadpoolctl>=3.5
