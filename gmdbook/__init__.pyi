@@ -19,6 +19,7 @@ from .densities.mixtures.tangents import LocalTangents as LocalTangents
 from .densities.svdd.description import SVDD as SVDD
 from .densities.svdd.gradient_system import GradientSystem as GradientSystem
 from .detection.detector import Detector as Detector
+from .detection.marked.detector import MarkedDetector as MarkedDetector
 from .distances.distortion import Distortion as Distortion
 from .distances.euclidean import Cosine as Cosine
 from .distances.euclidean import Euclidean as Euclidean

@@ -17,6 +17,7 @@ from gmdbook.cli.options import (
     Pretrained,
 )
 from gmdbook.cli.output import check_free, remark
+from gmdbook.errors import GmdbookError
 
 
 def fit(
@@ -27,13 +28,33 @@ def fit(
     group_column: GroupColumn = None,
     class_level: ClassLevel = None,
     pretrained: Pretrained = None,
+    marks: Annotated[
+        Path | None,
+        typer.Option(metavar="TABLE", help="Boxes or points in the images: CSV, COCO or VOC."),
+    ] = None,
+    size: Annotated[
+        float | None, typer.Option(metavar="PIXELS", help="The objects' diameter, for points.")
+    ] = None,
+    complete: Annotated[
+        bool | None, typer.Option("--complete/--incomplete", help="Whether all objects are marked.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn from a folder of labelled images, and save the model.
 
-    If the folders or the table set a test part aside, it is left out.
+    If the folders or the table set a test part aside, it is left out. With --marks the images are
+    scenes, and the model is for `detect`.
     """
     check_free([output], overwrite)
+    if marks is not None:
+        if labels is not None or class_level is not None:
+            raise GmdbookError("--marks gives the labels: leave out --labels and --class-level.")
+        from gmdbook.cli.marked import fit_marked
+
+        settings = {"size": size, "complete": complete, "pretrained": pretrained}
+        return fit_marked(folder, marks, output, label_column, group_column, **settings)
+    if size is not None or complete is not None:
+        raise GmdbookError("--size, --complete and --incomplete go with --marks.")
     from gmdbook.cli.examples import read_examples
 
     data = read_examples(

@@ -71,6 +71,8 @@ def fitted_models():
         count = 6 if name == "invariant" else len(kept)
         yield name.lower(), estimator.fit(X[kept[:count]], labels[:count]), images
     yield "detector", gb.Detector(gb.NeighborsClassifier().fit(X[kept], labels), (12, 14)), images
+    scene, marks = next(gb.detection.make_scenes(X[kept], labels, 1, (30, 60), 4))
+    yield "marked-detector", gb.MarkedDetector(0.01, complete=True).fit(scene, marks), images
     mixture = gb.MixtureClassifier(2).fit(X[kept], labels)
     yield "joint-search", gb.detection.JointSearch(mixture), images
     tangents = gb.LocalTangents(X[kept], labels, n_tangents=3, n_neighbors=6)
