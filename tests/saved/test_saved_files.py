@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from saved.make import NEED_A_NETWORK, answer, estimators
+from saved.make import NEED_A_NETWORK, answer
 
 import gmdbook as gb
 from gmdbook.estimator import Estimator
@@ -74,9 +74,9 @@ def test_every_estimator_answers_exactly_as_before_it_was_saved(tmp_path, fitted
             assert not lacking, f"earlier files of {name} need an upgrade"
 
 
-def test_no_public_estimator_is_left_out():
+def test_no_public_estimator_is_left_out(fitted):
     public = [getattr(package, name) for package in (gb, gb.features) for name in package.__all__]
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, Estimator)}
-    left_out = kinds - set(map(type, estimators().values()))
+    left_out = kinds - {type(model) for model, _ in fitted.values()}
     assert {kind.__name__ for kind in left_out} <= NEED_A_NETWORK
     assert [kind for kind in kinds if tag_of(kind) is None] == []

@@ -87,8 +87,12 @@ class Octaves:
             for colour, plane in enumerate(planes):
                 crops[chosen, colour] = resample(plane, scaled, shape)
         if rng is not None:
-            draws = rng.standard_normal((2, *crops.shape[:2], 1, 1), np.float32)
-            crops *= np.exp(_GAIN * draws[0])
-            crops += _TINT * draws[1]
+            _recolour(crops, rng)
         crops += self.median[:, None, None]
         return crops
+
+
+def _recolour(crops: np.ndarray, rng: np.random.Generator) -> None:
+    draws = rng.standard_normal((2, *crops.shape[:2], 1, 1), np.float32)
+    crops *= np.exp(_GAIN * draws[0])
+    crops += _TINT * draws[1]
