@@ -9,7 +9,7 @@ import pkgutil
 from typing import Any
 
 _HOMES = {
-    "book.corpora": ["Corpus", "corpus", "load_corpus"],
+    "book.corpora": ["Corpus", "corpus", "example_folder", "hold_out", "load_corpus"],
     "book.exercises": ["check_against_library", "check_answer"],
     "book.panel": ["Panel", "choice", "log_slider", "slider", "toggle"],
     "book.photographs": ["photo_tiles"],

@@ -1,18 +1,24 @@
 """The corpus that a chapter runs on."""
 
+import atexit
 import dataclasses
 import os
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import xarray as xr
 from PIL import Image
 
 import gmdbook as gb
 from gmdbook.book.photographs import photo_tiles
 from gmdbook.errors import GmdbookError, check_path
+from gmdbook.search.duplicates import duplicate_groups
 
-_HELD_OUT = 0.25
+#: One part in so many is held out, where the images bring no split of their own.
+_PARTS = 4
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -20,6 +26,7 @@ class Corpus:
     """Training and test images, (n, height, width[, channels]) from 0 to 1, and their labels.
 
     Both parts are shuffled so that the classes take turns: any first few are a fair sample.
+    `about_train` and `about_test` hold each image's ``file`` and ``group``, where it has them.
     """
 
     name: str
@@ -27,6 +34,15 @@ class Corpus:
     y_train: np.ndarray
     X_test: np.ndarray
     y_test: np.ndarray
+    about_train: xr.Dataset = dataclasses.field(default_factory=xr.Dataset)
+    about_test: xr.Dataset = dataclasses.field(default_factory=xr.Dataset)
+
+    @classmethod
+    def of(cls, train: xr.Dataset, test: xr.Dataset, name: str = "your images") -> Self:
+        """A corpus from the two parts that `hold_out` gives."""
+        about = [part.drop_vars(["image", "label"]) for part in (train, test)]
+        arrays = train.image.values, train.label.values, test.image.values, test.label.values
+        return cls(name, *arrays, *about)
 
     @property
     def classes(self) -> np.ndarray:
@@ -43,27 +59,33 @@ class Corpus:
         """Whether this is one of the digit corpora, for which the chapters' claims are made."""
         return self.name in ("sample", "usps", "mnist")
 
+    @property
+    def named_images(self) -> xr.DataArray:
+        """`X_train` with its files, so that a classifier fitted on it can name them."""
+        dims = ("sample", "row", "col", "channel")[: self.X_train.ndim]
+        return xr.DataArray(self.X_train, self.about_train.coords, dims)
+
     def subset(self, train: int | None = None, test: int | None = None) -> Self:
         """At most so many training and test images."""
-        parts = self.X_train[:train], self.y_train[:train], self.X_test[:test], self.y_test[:test]
-        return type(self)(self.name, *parts)
+        return self._with_parts(self._train(slice(train)), self._test(slice(test)))
 
     def per_class(self, count: int) -> Self:
         """At most `count` training images of each class."""
         kept = np.concatenate([np.flatnonzero(self.y_train == k)[:count] for k in self.classes])
-        kept.sort()
-        return dataclasses.replace(self, X_train=self.X_train[kept], y_train=self.y_train[kept])
+        return self._with_parts(self._train(np.sort(kept)), self._test(slice(None)))
 
     def validation(self, count: int) -> Self:
         """A corpus for choosing settings, which tests on up to `count` of the training images."""
-        count = min(count, max(1, round(_HELD_OUT * len(self.y_train))))
-        held = np.zeros(len(self.y_train), bool)
-        held[-count:] = True
-        parts = self.X_train[~held], self.y_train[~held], self.X_train[held], self.y_train[held]
-        return type(self)(self.name, *parts)
+        total = len(self.y_train)
+        held = np.arange(total) >= total - min(count, max(1, round(total / _PARTS)))
+        if "group" in self.about_train:
+            held = _whole_groups(self.y_train, self.about_train.group.values)
+        return self._with_parts(self._train(~held), self._train(np.flatnonzero(held)[:count]))
 
     def examples(self, label: Any, count: int = 1) -> np.ndarray:
         """The first `count` training images of a class: (count, height, width)."""
+        if label not in self.classes.tolist():
+            raise GmdbookError(f"{self.name} has no class {label!r}; see data.classes.")
         return self.X_train[np.flatnonzero(self.y_train == label)[:count]]
 
     def error(self, classifier: Any) -> float:
@@ -85,6 +107,17 @@ class Corpus:
             _write_classes(root / "test", self.X_test, self.y_test)
         return root
 
+    def _train(self, chosen: Any) -> tuple[Any, ...]:
+        about = self.about_train.isel(sample=chosen, missing_dims="ignore")
+        return self.X_train[chosen], self.y_train[chosen], about
+
+    def _test(self, chosen: Any) -> tuple[Any, ...]:
+        about = self.about_test.isel(sample=chosen, missing_dims="ignore")
+        return self.X_test[chosen], self.y_test[chosen], about
+
+    def _with_parts(self, train: tuple[Any, ...], test: tuple[Any, ...]) -> Self:
+        return type(self)(self.name, train[0], train[1], test[0], test[1], train[2], test[2])
+
     def __repr__(self) -> str:
         return (
             f"Corpus {self.name!r}: {len(self.y_train):,} training and {len(self.y_test):,} test "
@@ -99,6 +132,10 @@ def _write_classes(root: Path, images: np.ndarray, labels: np.ndarray) -> None:
             Image.fromarray(np.rint(255 * image).astype(np.uint8)).save(file, "png")
 
 
+def _corpus_names() -> list[str]:
+    return [*gb.datasets.names(), "photo-tiles"]
+
+
 def corpus(default: str = "sample", train: int | None = None, test: int | None = None) -> Corpus:
     """Load the corpus that ``GMDBOOK_CORPUS`` names, or else `default`, and say which it is.
 
@@ -107,40 +144,73 @@ def corpus(default: str = "sample", train: int | None = None, test: int | None =
     chosen = os.environ.get("GMDBOOK_CORPUS") or default
     data = load_corpus(chosen).subset(train, test)
     print(f"{data}{'' if chosen == default else ' (chosen by GMDBOOK_CORPUS)'}")
+    if chosen in _corpus_names() and Path(chosen).is_dir():
+        print(f'That is the book\'s own. For your folder of that name, write "./{chosen}".')
     return data
 
 
-def load_corpus(name: str, size: Any = None) -> Corpus:
-    """A corpus of `gmdbook.datasets`, or a folder with one subfolder a class, read at `size`.
+def example_folder(default: str = "sample", train: int = 300, test: int = 500) -> Path:
+    """A folder of image files to practise on, which is removed when Python ends.
 
-    "photo-tiles" is `photo_tiles`, at its own size. Where there is no test set,
-    a quarter of each class is held out.
+    It holds so many images of the corpus that ``GMDBOOK_CORPUS`` names, or else of `default`. If
+    that names a folder, it is that folder.
     """
-    if name == "photo-tiles":
-        data = photo_tiles()
-    elif name in gb.datasets.names():
-        data = gb.datasets.load(name, size)
-    elif check_path("name", name).is_dir():
-        data = gb.read_folder(name, size)
+    chosen = os.environ.get("GMDBOOK_CORPUS") or default
+    if chosen not in _corpus_names():
+        return check_path("GMDBOOK_CORPUS", chosen)
+    data, folder = load_corpus(chosen).subset(train, test), tempfile.mkdtemp(prefix="gmdbook-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return data.write_folder(folder, with_test=True)
+
+
+def load_corpus(name: str | os.PathLike[str], size: Any = None) -> Corpus:
+    """A corpus of `gmdbook.datasets`, or a folder with one subfolder per class, read at `size`.
+
+    "photo-tiles" is `photo_tiles`, at its own size. A `Path` is always a folder. The images are
+    divided by `hold_out`.
+    """
+    if name in _corpus_names():
+        data = photo_tiles() if name == "photo-tiles" else gb.datasets.load(str(name), size)
+        return Corpus.of(*hold_out(data), str(name))
+    if not (folder := check_path("name", name)).is_dir():
+        raise GmdbookError(
+            f"{str(name)!r} is neither a folder nor a corpus ({', '.join(_corpus_names())}). "
+            f"It was looked for at {folder.absolute()}."
+        )
+    return Corpus.of(*hold_out(gb.read_folder(folder, size)), str(folder.absolute()))
+
+
+def hold_out(data: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    """Divide what `gmdbook.read_folder` gives into images to train on and images to test on.
+
+    It follows the ``split`` if there is one. Otherwise a quarter of each class is held out, and
+    groups and duplicates stay on one side. In both parts the classes take turns.
+    """
+    labels = data.label.values
+    if len(np.unique(labels)) < 2:
+        raise GmdbookError("All images are of one class: put each class in a subfolder of its own.")
+    parts = set(data.split.values) if "split" in data else set()
+    if len(parts) > 1:
+        tested = data.split.values == min(parts - {"train"})
+    elif np.unique(labels, return_counts=True)[1].max() < 3:
+        raise GmdbookError(
+            "There are too few images to hold any out: give three or more per class."
+        )
     else:
-        known = ", ".join([*gb.datasets.names(), "photo-tiles"])
-        raise GmdbookError(
-            f"{name!r} is neither a folder nor a corpus ({known}). "
-            f"It was looked for at {check_path('name', name).absolute()}."
-        )
-    images, labels = data.image.values, data.label.values
-    tested = data.split.values == "test" if "split" in data else np.zeros(len(labels), bool)
-    if not tested.any():
-        tested = _progress_through_class(labels) > 1 - _HELD_OUT
-    if not tested.any():
-        raise GmdbookError(
-            f"{name} has too few images to hold any out: give three or more a class."
-        )
+        groups = duplicate_groups(data.image.values, data.group.values if "group" in data else None)
+        tested = _progress_through_class(labels) > 1 - 1 / _PARTS
+        if len(np.unique(groups)) < len(labels):
+            data, tested = data.assign(group=("sample", groups)), _whole_groups(labels, groups)
     train, test = (
         part[np.argsort(_progress_through_class(labels[part]), kind="stable")]
         for part in (np.flatnonzero(~tested), np.flatnonzero(tested))
     )
-    return Corpus(name, images[train], labels[train], images[test], labels[test])
+    return data.isel(sample=train), data.isel(sample=test)
+
+
+def _whole_groups(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Which images to hold out, so that no group is on both sides."""
+    return np.asarray(gb.evaluation.assign_folds(labels, _PARTS, groups)) == 0
 
 
 def _progress_through_class(labels: np.ndarray) -> np.ndarray:

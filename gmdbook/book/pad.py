@@ -38,13 +38,15 @@ class Pad(anywidget.AnyWidget):
 
 
 def render_strokes(strokes: Strokes, like: np.ndarray) -> np.ndarray:
-    """Draw `strokes` with the size, place, pen and grey values of the images `like` (n, h, w).
+    """Draw `strokes` with the size, place, pen and grey values of the images `like`.
 
     >>> like = np.zeros((1, 12, 12)); like[0, 2:10, 5:7] = 1
     >>> drawn = render_strokes([[[0.1, 0.1], [0.1, 0.3]]], like)
     >>> np.flatnonzero(drawn.max(axis=1) > 0.5).tolist()
     [2, 3, 4, 5, 6, 7, 8, 9]
     """
+    if like.ndim == 4:
+        return np.repeat(render_strokes(strokes, like.mean(axis=3))[..., None], like.shape[3], 2)
     background = estimate_background(like)
     contrast = like - background
     ink_value = contrast.flat[np.abs(contrast).argmax()] or 1.0

@@ -93,6 +93,7 @@ class Panel(ipywidgets.VBox):
         for name, control in self.controls.items():
             control.description = control.description or name.replace("_", " ")
             control.observe(self._on_change, "value")
+            control.on_msg(self._on_message)
         self._first_values = self.values
         knobs = ipywidgets.Box(
             [with_readout(control) for control in self.controls.values()],
@@ -167,6 +168,14 @@ class Panel(ipywidgets.VBox):
         if not change.owner._property_lock:
             self.refresh()
             return
+        self._update_soon()
+
+    def _on_message(self, _control: Any, content: Any, _buffers: Any) -> None:
+        # Enter in a line of text counts even if the text is the same: a folder may have changed.
+        if content == {"event": "submit"}:
+            self._update_soon()
+
+    def _update_soon(self) -> None:
         self._requests += 1
         self.status.value = _BUSY
         self._pending = _worker.submit(self._update, self._requests, self.values)

@@ -2,13 +2,14 @@
 
 import dataclasses
 import html
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gmdbook.book.results import misses, select
+from gmdbook.book.results import cell_names, misses, select
 from gmdbook.errors import check_choice
 from gmdbook.experiments.declaration import ERROR
 
@@ -27,7 +28,7 @@ class ResultTable:
     def _repr_html_(self) -> str:
         table = self.frame.to_html(index=False, border=0, justify="left")
         table = table.replace("<td>", '<td style="text-align: left">')
-        table = table.replace(" miss", ' <b style="color: #D55E00">miss</b>')
+        table = re.sub(r"\bmiss\b", '<b style="color: #D55E00">miss</b>', table)
         notes = "".join(f"<p><small>{html.escape(note)}</small></p>" for note in self.notes)
         return f"<div><p><b>{html.escape(self.title)}</b></p>{table}{notes}</div>"
 
@@ -55,7 +56,9 @@ def show_results(
     frame = pd.DataFrame({dim: list(map(_named, cells[dim])) for dim in rows}, range(len(cells)))
     units = ", ".join("error in %" if unit == ERROR else unit for unit in cells["unit"].unique())
     if columns:
-        frame["column"] = [", ".join(map(_named, each)) for each in cells[columns].to_numpy()]
+        frame["column"] = cell_names(cells, columns)
+        # The note under the table says that all its cells are on a stand-in.
+        marks = [mark.replace(" stand-in", "") for mark in marks]
         frame["text"] = [
             f"{value}{f' ({theirs})' * bool(theirs)}{mark}"
             for value, theirs, mark in zip(ours, published, marks, strict=True)

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import ipywidgets
@@ -12,10 +13,13 @@ from matplotlib.artist import Artist
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus, load_corpus
 from gmdbook.book.panel import Panel, choice, log_slider, slider, text
+from gmdbook.errors import check_path
 from gmdbook.experiments import Cell
+from gmdbook.io.listing import find_images
 from gmdbook.plots.charts import ConfusionMatrix
 from gmdbook.plots.explanations import ExplanationView
-from gmdbook.plots.style import RED, Picture, shortened
+from gmdbook.plots.lettering import ClassKey
+from gmdbook.plots.style import RED, Picture
 from gmdbook.plots.tiles import Tiles
 
 CLASSIFIERS = ("nearest neighbour", "kernel densities", "Gaussian mixtures")
@@ -23,6 +27,8 @@ DISTANCES = ("Euclidean", "tangent", "two-sided tangent", "distortion", "distort
 _TRAINING, _VALIDATION, _CANDIDATES = 1000, 200, 20
 _DENSITIES = (1, 2, 4, 8, 16, 32)
 _SHEET = (3, 6)
+#: Longer class names have no room above a mistake, and are numbered.
+_LETTERS = 3
 
 
 class Trial(NamedTuple):
@@ -53,16 +59,33 @@ def make_model(
     return gb.MixtureClassifier(densities, distance=measure, candidates=candidates)
 
 
-def _code(source: str, size: int, model: Any) -> str:
+def _code(source: str | Path, size: int, model: Any) -> str:
     built = re.sub(r"\b([A-Z]\w+\()", r"gb.\1", " ".join(repr(model).split()))
     return (
         "import gmdbook as gb\n\n"
-        f"data = gb.book.load_corpus({source!r}, size={size})\n"
+        f"data = gb.book.load_corpus({str(source)!r}, size={size})\n"
         f"data = data.validation({_VALIDATION}).subset(train={_TRAINING})\n"
         f"model = {built}\n"
-        "model.fit(data.X_train, data.y_train)\n"
+        "model.fit(data.named_images, data.y_train)\n"
         "print(data.error(model))"
     )
+
+
+def _fingerprint(source: str | Path) -> int:
+    """A number that changes when the images of a folder do."""
+    if not isinstance(source, Path) or not source.is_dir():
+        return 0
+    states = ((file, (source / file).stat()) for file in find_images(source))
+    return hash(tuple((file, state.st_size, state.st_mtime_ns) for file, state in states))
+
+
+def _footer(result: tuple[Trial, int, xr.Dataset]) -> str:
+    """The code of the trial, after comments that name the image shown and the numbered classes."""
+    (data, _, _, code), chosen, _ = result
+    notes = [ClassKey(np.union1d(data.y_train, data.y_test), _LETTERS).legend]
+    if "file" in data.about_test.coords:
+        notes.append(f"Explained above: {data.about_test.file.values[chosen]}")
+    return "".join(f"# {' '.join(note.split())}\n" for note in notes if note) + code
 
 
 class _View:
@@ -77,7 +100,7 @@ class _View:
         fig.clear()
         self.headline = fig.text(0.5, 0.975, "", ha="center", va="center", weight="bold")
         self.matrix = ConfusionMatrix(
-            fig.place(0.95, 4.7, 2.3, 2.3), np.union1d(data.y_train, data.y_test), 7
+            fig.place(0.95, 4.7, 2.3, 2.3), np.union1d(data.y_train, data.y_test), _LETTERS
         )
         self.matrix.add_colorbar(cax=fig.place(3.33, 4.7, 0.08, 2.3))
         self.sheet = Tiles(fig.place(4.2, 4.3, 3.9, 2.75), *_SHEET, data.shape)
@@ -95,13 +118,14 @@ class _View:
         wrong = np.flatnonzero(predicted != data.y_test)
         page = np.prod(_SHEET)
         wrong = wrong[np.searchsorted(wrong, chosen) // page * page :][:page]
-        captions = [f"{shortened(data.y_test[i], 4)}→{shortened(predicted[i], 4)}" for i in wrong]
+        key = self.matrix.key
+        captions = [f"{key[data.y_test[i]]}→{key[predicted[i]]}" for i in wrong]
         colours = [RED if index == chosen else "black" for index in wrong]
         return [
             self.headline,
             *self.matrix.show(data.y_test, predicted),
             *self.sheet.show(data.X_test[wrong], captions, colours),
-            *self.explanation.show(explanation, f"true class: {shortened(data.y_test[chosen], 9)}"),
+            *self.explanation.show(explanation, f"true class: {data.y_test[chosen]}"),
         ]
 
 
@@ -114,7 +138,7 @@ def workbench_panel(data: Corpus) -> Panel:
     present = [n for n in gb.datasets.names() if gb.datasets.available(n) and "scenes" not in n]
     controls = {
         "corpus": choice(dict.fromkeys([data.name, *present]).keys()),
-        "folder": text("one subfolder a class", "or a folder"),
+        "folder": text("one subfolder per class", "or a folder"),
         "classifier": choice(CLASSIFIERS, "kernel densities"),
         "distance": choice(DISTANCES, "distortion with context"),
         "r": slider(1.0, 0, 3, 0.25),
@@ -122,43 +146,51 @@ def workbench_panel(data: Corpus) -> Panel:
         "alpha": log_slider(10, 0.1, 1000),
         "densities": choice(_DENSITIES, 8, slide=True),
         "size": choice([12, 16, 24, 32], 16, "image size"),
-        "mistake": slider(1, 1, 36),
+        "mistake": slider(1, 1, 2),
     }
     _enable_what_matters(controls)
 
     @functools.lru_cache(4)
-    def load(source: str, size: int) -> Corpus:
+    def load(source: str | Path, size: int, _contents: int) -> Corpus:
         return load_corpus(source, size).validation(_VALIDATION).subset(_TRAINING)
 
     @functools.lru_cache(4)
-    def mixtures(source: str, size: int) -> Any:
-        held = load(source, size)
-        return gb.MixtureClassifier(_DENSITIES[-1]).fit(held.X_train, held.y_train)
+    def mixtures(source: str | Path, size: int, contents: int) -> Any:
+        held = load(source, size, contents)
+        return gb.MixtureClassifier(_DENSITIES[-1]).fit(held.named_images, held.y_train)
 
     @functools.lru_cache(8)
-    def trial(source: str, size: int, **settings: Any) -> Trial:
-        held, model = load(source, size), make_model(**settings)
+    def trial(source: str | Path, size: int, contents: int, **settings: Any) -> Trial:
+        held, model = load(source, size, contents), make_model(**settings)
         code = _code(source, size, model)
         if isinstance(model, gb.MixtureClassifier):
             # One run of splitting holds every density count, and training ignores the distance.
-            grown = mixtures(source, size)
+            grown = mixtures(source, size, contents)
             count = min(model.n_densities, grown.stage_sizes_[-1])
             model = grown.with_settings(
                 n_densities=count, distance=model.distance, candidates=model.candidates
             )
         else:
-            model.fit(held.X_train, held.y_train)
+            model.fit(held.named_images, held.y_train)
         return Trial(held, model, model.predict(held.X_test), code)
 
     def compute(corpus: str, folder: str, size: int, mistake: int, **settings: Any) -> Any:
         # File managers copy a path in quotation marks.
-        done = trial(folder.strip().strip("\"'") or corpus, size, **settings)
+        typed = folder.strip().strip("\"'")
+        source = check_path("folder", typed).absolute() if typed else corpus
+        done = trial(source, size, _fingerprint(source), **settings)
         wrong = np.flatnonzero(done.predicted != done.data.y_test)
-        chosen = wrong[(mistake - 1) % len(wrong)] if len(wrong) else 0
+        chosen = wrong[min(mistake, len(wrong)) - 1] if len(wrong) else 0
         return done, chosen, done.model.explain(done.data.X_test[chosen])
 
+    def draw(result: tuple[Trial, int, xr.Dataset]) -> list[Artist]:
+        count = int(np.sum(result[0].predicted != result[0].data.y_test))
+        # A range that ended below the slider's place would move it, and start another update.
+        controls["mistake"].max = max(count, controls["mistake"].value)
+        return view.show(result)
+
     view = _View()
-    return Panel(view.figure, controls, compute, view.show, lambda result: result[0].code)
+    return Panel(view.figure, controls, compute, draw, _footer)
 
 
 def _enable_what_matters(controls: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import gmdbook as gb
 from gmdbook import GmdbookError, book
 
 
@@ -41,6 +42,27 @@ def test_an_absent_corpus_is_not_swapped_for_the_sample(tmp_path, monkeypatch):
 def test_a_folder_too_small_to_test_on_is_refused(sample, tmp_path):
     with pytest.raises(GmdbookError, match="too few images"):
         book.load_corpus(str(sample.subset(20).write_folder(tmp_path)))
+
+
+def test_a_folders_own_test_part_stays_apart_and_its_files_keep_their_names(sample, tmp_path):
+    data = book.load_corpus(sample.subset(40, 20).write_folder(tmp_path, with_test=True))
+    held = data.validation(10)
+    files = [*held.named_images.file.values, *held.about_test.file.values]
+    assert len(files) == 40 and all(file.startswith("train/") for file in files)
+    assert np.array_equal(gb.read_image(tmp_path / files[-1]), held.X_test[-1])
+
+
+def test_copies_of_an_image_stay_on_one_side(sample, tmp_path):
+    few = sample.subset(40, 1)
+    twice = book.Corpus("twice", np.tile(few.X_train, (2, 1, 1)), np.tile(few.y_train, 2), [], [])
+    data = book.load_corpus(twice.write_folder(tmp_path))
+    for each in (data, data.validation(20)):
+        assert gb.pairwise_distances(each.X_test, each.X_train).min() > 1
+
+
+def test_a_missing_class_is_named(sample):
+    with pytest.raises(GmdbookError, match="no class 'car'"):
+        sample.examples("car")
 
 
 def test_the_colour_corpus_keeps_each_group_on_one_side_and_is_written_whole(tmp_path):

@@ -114,7 +114,7 @@ def test_picking_cells_that_do_not_exist_is_refused():
 
 
 def test_the_results_panel_filters_and_sorts():
-    panel = book.comparisons.results_panel().set(corpus="sample", kind="all")
+    panel = book.comparisons.results_panel().set(corpus="sample")
     assert len(panel.result) == 4
     assert panel.result["value"].is_monotonic_increasing
     assert "exact search" in panel.text.value

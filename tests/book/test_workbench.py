@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -42,3 +44,23 @@ def test_a_wrong_folder_is_named_and_the_panel_recovers(data):
         panel.set(folder="no such <folder>")
     assert "no such &lt;folder&gt;" in panel.status.value
     assert panel.set(folder="").status.value == ""
+
+
+def test_a_folder_is_read_again_and_is_never_taken_for_a_corpus(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tiles = book.load_corpus("photo-tiles").subset(120, 1)
+    tiles.write_folder("sample")
+    Path("sample/grass").rename("grass")
+    panel = workbench_panel(data).set(folder="sample", distance="Euclidean")
+    assert len(panel.result[0].data.classes) == 9
+    Path("grass").rename("sample/grass")
+    panel.controls["folder"]._handle_custom_msg({"event": "submit"}, [])
+    panel.wait()
+    trial, chosen, explanation = panel.result
+    assert trial.data.classes.tolist() == tiles.classes.tolist()
+    assert "#8 rocket on its launch pad" in panel.text.value
+    assert Path(trial.data.about_test.file.values[chosen]).name in panel.text.value
+    assert all(Path("sample", file).exists() for file in explanation.file.values.flat if file)
+    assert panel.controls["mistake"].max == np.sum(trial.predicted != trial.data.y_test)
+    with pytest.raises(GmdbookError, match="subfolder"):
+        panel.set(folder="sample/grass")
