@@ -142,7 +142,7 @@ class VariableWidthClassifier(ReferenceClassifier):
         usual = usual_distance(references.nearest(rows[few], 1, training.groups[few])[0]) or 1.0
         references = dataclasses.replace(references, column_cost=penalty * usual / width)
         chosen = originals[even_sample(len(originals), LEFT_OUT)]
-        count = min(candidates or NEIGHBOURS, len(rows))
+        count = candidates or NEIGHBOURS
         distances, numbers = references.nearest(rows[chosen], count, training.groups[chosen])
         # A class's only group has no match in its class, and cannot be recognised without itself.
         known = training.has_other_group()[chosen] & (numbers[:, 0] >= 0)

@@ -96,8 +96,8 @@ def _frame(source: Any, layout: Layout, outside: float, target: np.ndarray, star
 
 
 @inner
-def _stretch(pixels: np.ndarray, count: int, outside: np.ndarray) -> None:
-    """Spread the values over 0 to 1, and bring each channel's `outside` to that scale, in place."""
+def _stretch(pixels: np.ndarray, count: int, background: np.ndarray, outside: np.ndarray) -> None:
+    """Spread the values over 0 to 1, in place. `outside` gets the `background` on that scale."""
     store(pixels, count, splat(pixels[0]))
     lows = highs = load(pixels, 0)
     for at in range(0, count, LANES):
@@ -108,7 +108,7 @@ def _stretch(pixels: np.ndarray, count: int, outside: np.ndarray) -> None:
     for at in range(0, count, LANES):
         store(pixels, at, (load(pixels, at) - low) * gain + base)
     for channel in range(len(outside)):
-        outside[channel] = min(max((outside[channel] - low) * gain + base, 0.0), 1.0)
+        outside[channel] = min(max((background[channel] - low) * gain + base, 0.0), 1.0)
 
 
 @inner
@@ -137,14 +137,16 @@ def describe(
     pixels, outside = np.zeros(channels * count + LANES, np.float32), background.copy()
     framed, slopes = np.zeros(plane, np.float32), np.zeros(2 * plane, np.float32)
     for n in range(len(rows)):
-        for channel in range(channels):
-            outside[channel] = background[channel]
-            # Unsigned indices spare numba's test for negative ones.
+        # Grey has a loop of its own, which the compiler makes a plain copy.
+        if channels == 1:
             for at in range(count):
-                value = rows[n, np.uint64(at * channels + channel)]
-                pixels[np.uint64(channel * count + at)] = value
+                pixels[at] = rows[n, at]
+        else:
+            for channel in range(channels):
+                for at in range(count):
+                    pixels[channel * count + at] = rows[n, at * channels + channel]
         if normalize:
-            _stretch(pixels, channels * count, outside)
+            _stretch(pixels, channels * count, background, outside)
         for channel in range(channels):
             values = pixels, channel * count, layout.width
             start = n * out.shape[1] + channel * layout.depth * plane
@@ -211,12 +213,23 @@ def _match_pixels(images: Any, moves: Moves, start: int, stop: int, best: np.nda
 
 
 @inner
+def _squared_gap(seeker: np.ndarray, x: int, sought: np.ndarray, mu: int, layout: Layout) -> Any:
+    """The squared differences of one channel's values, or of its two gradients."""
+    gap = load(seeker, x) - load(sought, mu)
+    total = gap * gap
+    if layout.depth == 2:
+        gap = load(seeker, x + layout.plane) - load(sought, mu + layout.plane)
+        total += gap * gap
+    return total
+
+
+@inner
 def _match_patches(
     images: Any, layout: Layout, moves: Moves, start: int, stop: int, work: np.ndarray
 ) -> None:
     """The least cost of each patch from `start` to `stop`, at the start of `work`."""
     seeker, x, sought, mu = images
-    context, stride, plane, depth = layout.context, layout.stride, layout.plane, layout.depth
+    context, stride, weights = layout.context, layout.stride, moves.weights
     halo = (context * (stride + 1) + LANES - 1) // LANES * LANES
     low, high = max(start - halo, 0), min(stop + halo, layout.span)
     # The pixels' costs and their column sums, each with zeros around it.
@@ -227,16 +240,17 @@ def _match_patches(
     for move in range(len(moves.offsets)):
         place, cost = mu + moves.offsets[move], splat(moves.costs[move])
         cap = cost + moves.threshold  # (5.19)
-        for channel in range(layout.channels):
-            own, other = x + channel * depth * plane, place + channel * depth * plane
+        for at in range(low, high, LANES):
+            total = _squared_gap(seeker, x + at, sought, place + at, layout) + cost
+            store(work, single + at, minimum(total, cap) * load(weights, at))
+        for channel in range(1, layout.channels):
+            skip = channel * layout.depth * layout.plane
             for at in range(low, high, LANES):
-                gap = load(seeker, own + at) - load(sought, other + at)
-                total = gap * gap + cost
-                if depth == 2:
-                    gap = load(seeker, own + plane + at) - load(sought, other + plane + at)
-                    total += gap * gap
-                total = minimum(total, cap) * load(moves.weights, channel * layout.span + at)
-                store(work, single + at, total + load(work, single + at) if channel else total)
+                total = (
+                    _squared_gap(seeker, x + skip + at, sought, place + skip + at, layout) + cost
+                )
+                total = minimum(total, cap) * load(weights, channel * layout.span + at)
+                store(work, single + at, total + load(work, single + at))
         # Constants let the compiler unroll the usual contexts.
         if context == 1:
             _keep_small_patches(work, single, start, stop, stride, 1)

@@ -79,10 +79,9 @@ class Smoothing(ImageTransformer):
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         outside = np.float32(self.coding_.background)
-        blurred = ndimage.gaussian_filter(
-            images - outside, self.sigma, mode="constant", axes=(1, 2)
-        )
-        return blurred + outside
+        ink = images - outside
+        ndimage.gaussian_filter(ink, self.sigma, output=ink, mode="constant", axes=(1, 2))
+        return np.add(ink, outside, out=ink)
 
 
 class UnitLength(ImageTransformer):

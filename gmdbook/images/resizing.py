@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gmdbook.compute.budgets import BLOCK
-from gmdbook.compute.jit import as_float32, compiled
+from gmdbook.compute.jit import as_float32, compiled, inner
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.errors import GmdbookError, check_count
 from gmdbook.inputs.arrays import Shape, as_array
@@ -119,10 +119,19 @@ def _resample(
                 other, weight = images[n, row_starts[row] + np.uint64(tap)], row_weights[row, tap]
                 for col in range(width):
                     line[col] += weight * (other[col] - first[col])
-            for col in range(len(col_starts)):
-                start, change = col_starts[col], np.float32(0)
-                for tap in range(1, col_weights.shape[1]):
-                    change += col_weights[col, tap] * (
-                        line[start + np.uint64(tap * step)] - line[start]
-                    )
-                result[n, row, col] = line[start] + change
+            # A constant step lets the compiler read a grey pixel's taps as one run.
+            if step == 1:
+                _resample_line(line, col_starts, col_weights, 1, result[n, row])
+            else:
+                _resample_line(line, col_starts, col_weights, step, result[n, row])
+
+
+@inner
+def _resample_line(
+    line: np.ndarray, starts: np.ndarray, weights: np.ndarray, step: int, out: np.ndarray
+) -> None:
+    for col in range(len(starts)):
+        start, change = starts[col], np.float32(0)
+        for tap in range(1, weights.shape[1]):
+            change += weights[col, tap] * (line[start + np.uint64(tap * step)] - line[start])
+        out[col] = line[start] + change

@@ -80,24 +80,19 @@ class SlidingSearch:
     def nearest(
         self, rows: np.ndarray, count: int, exclude: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Rising distances and their references, (n, count); infinity and -1 where too few."""
-        distances = np.full((len(rows), count), np.inf, np.float32)
-        numbers, kept = np.empty(distances.shape, np.intp), min(count, len(self.widths))
-        for part in blocks(len(rows), 2 * LARGE_BLOCK // len(self.widths)):
-            hidden = None if exclude is None else exclude[part, None] == self.groups
-            found = self.distances(self._images(rows[part]), hidden)
-            numbers[part, :kept] = order = np.argsort(found)[:, :kept]
-            distances[part, :kept] = np.take_along_axis(found, order, axis=1)
-        return distances, np.where(distances < np.inf, numbers, -1)
+        """Rising distances and their references, (n, ≤ count); infinity and -1 where hidden."""
+        distances, numbers = map(
+            np.concatenate, zip(*self._lists(rows, count, exclude), strict=True)
+        )
+        order = np.argsort(distances)
+        return np.take_along_axis(distances, order, 1), np.take_along_axis(numbers, order, 1)
 
     def class_scores(
         self, rows: np.ndarray, kernels: Kernels, n_classes: int, exclude: np.ndarray | None = None
     ) -> ClassScores:
         """Sum the `kernels` of each class at each observation."""
-        count, scores = self.candidates or len(self.widths), []
-        for part in blocks(len(rows), 2 * LARGE_BLOCK // count):
-            lists = self.nearest(rows[part], count, None if exclude is None else exclude[part])
-            scores.append(score_lists(*lists, kernels, n_classes))
+        lists = self._lists(rows, self.candidates or len(self.widths), exclude)
+        scores = (score_lists(*listed, kernels, n_classes) for listed in lists)
         return ClassScores(*map(np.concatenate, zip(*scores, strict=True)))
 
     def rough_distances(self, row: np.ndarray) -> np.ndarray:
@@ -137,6 +132,18 @@ class SlidingSearch:
         moves = placed(displacement, (2 * shape[0], width), 0).reshape(2, -1)
         fit = Alignment(placed(aligned, shape, self.background), moves)
         return float(found[best]), offset, placed(reference, shape, self.background), fit
+
+    def _lists(
+        self, rows: np.ndarray, count: int, exclude: np.ndarray | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`nearest` in any order, for a block of `rows` at a time."""
+        count = min(count, len(self.widths))
+        for part in blocks(len(rows), 2 * LARGE_BLOCK // len(self.widths)):
+            hidden = None if exclude is None else exclude[part, None] == self.groups
+            found = self.distances(self._images(rows[part]), hidden)
+            numbers = np.argpartition(found, count - 1)[:, :count]
+            distances = np.take_along_axis(found, numbers, axis=1)
+            yield distances, np.where(distances < np.inf, numbers, -1)
 
     def _blocks(self, widths: np.ndarray, column: int) -> Iterator[np.ndarray]:
         """Observations of one width, few enough to give every thread work."""
