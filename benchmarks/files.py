@@ -91,7 +91,7 @@ def readers():
 FITS = {
     "`gmdbook fit`": "from gmdbook.cli import main; assert not main(['fit', F, '-o', F + '.nc'])",
     "`fit` in Python": "d = gb.read_folder(F); gb.InvariantClassifier().fit(d.image, d.label)",
-    "the workbench": "gb.book.workbench_panel(gb.book.load_corpus(F))",
+    "the workbench": "gb.book.workbench.workbench_panel(gb.book.load_corpus(F))",
 }
 
 

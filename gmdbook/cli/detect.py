@@ -38,7 +38,7 @@ def detect(
 ) -> None:
     """Find objects in scenes, and print CSV with a row for each."""
     from gmdbook.cli import searching
-    from gmdbook.io.folders import expand_folders
+    from gmdbook.io.listing import expand_folders
 
     files = expand_folders(scenes)
     targets = {} if pictures is None else searching.picture_files(files, pictures)

@@ -15,7 +15,8 @@ from gmdbook.datasets.digit_files import read_idx, read_usps
 from gmdbook.datasets.sources import FOLDERS, MissingCorpusError, locate
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.images.resizing import Size, resize
-from gmdbook.io.folders import find_images, image_dataset, read_folder, read_images
+from gmdbook.io.folders import image_dataset, read_folder, read_images
+from gmdbook.io.listing import find_images
 from gmdbook.search.duplicates import duplicate_groups
 
 # COIL-20 numbers the objects of its scenes differently from those of its references.

@@ -121,6 +121,8 @@ class InputRecord(Record):
 
     def rows(self, samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
         """`samples` that `check_new` returned, conformed, as finite float32 (n, features)."""
+        if self._are_fractions(samples):
+            return to_float32(self.in_channels(samples, name), name).reshape(len(samples), -1)
         return to_rows(self.conform(samples, name, first), name, first)
 
     def settled(self) -> Self:
@@ -143,7 +145,7 @@ class InputRecord(Record):
             )
         else:
             black, white = self.coding
-        coded = image if (black, white) == FRACTIONS else image * (white - black) + black
+        coded = _mapped(image, FRACTIONS, (black, white))
         return self.in_channels(coded[None], name)[0]
 
     def in_channels(self, samples: np.ndarray, name: str = "X") -> np.ndarray:
@@ -165,6 +167,11 @@ class InputRecord(Record):
         black, white = self.coding or FRACTIONS
         dim_peak = (self.dim_peak - black) / (white - black)
         return not self._is_dim() and 0 < peak < min(_DIM, dim_peak / 2)
+
+    def _are_fractions(self, samples: np.ndarray) -> bool:
+        """Whether both sides run from 0 to 1. That is the usual case, and is quickly seen."""
+        usual = self.coding == FRACTIONS and samples.dtype.kind == "f"
+        return usual and samples.min() > -0.5 and samples.max() <= 1 + _FAR
 
     def _is_dim(self) -> bool:
         """Whether the images left most of their coding unused, as a camera's counts do."""
@@ -193,23 +200,21 @@ class InputRecord(Record):
             )
 
     def _recoded(self, samples: np.ndarray, name: str, first: int) -> np.ndarray:
-        if samples.dtype == np.uint8 and self.coding == BYTES:
+        if (samples.dtype == np.uint8 and self.coding == BYTES) or self._are_fractions(samples):
             return samples
         values = samples if samples.dtype.kind in "biuf" else to_float32(samples, name)
         axes = tuple(range(1, values.ndim))
-        # This is the usual case, and two quick passes settle it.
-        usual = self.coding == FRACTIONS and values.dtype.kind == "f"
-        if usual and values.min() > -0.5 and values.max() <= 1 + _FAR:
-            return samples
         lows, peaks = (each.reduce(values, axes).astype(float) for each in (np.fmin, np.fmax))
+        # Bytes need no closer look, unless they may be a mask or the model may refuse them.
+        if values.dtype == np.uint8 and self.coding and peaks.min() > 1 and not self._is_dim():
+            return _mapped(values, BYTES, self.coding)
         recoded = None
         for n in np.flatnonzero(self._in_doubt(values.dtype, lows, peaks)):
             which = name if first < 0 else f"Sample {first + n} of {name}"
             own = self._coding_of(values[n], lows[n], peaks[n], which)
             if own != self.coding and own is not None and self.coding is not None:
                 recoded = values.astype(np.float32) if recoded is None else recoded
-                span = (own[1] - own[0]) / (self.coding[1] - self.coding[0])
-                recoded[n] = (values[n].astype(float) - own[0]) / span + self.coding[0]
+                recoded[n] = _mapped(values[n], own, self.coding)
         return samples if recoded is None else recoded
 
     def _in_doubt(self, dtype: np.dtype, lows: np.ndarray, peaks: np.ndarray) -> np.ndarray:
@@ -266,6 +271,11 @@ class InputRecord(Record):
             f"{name} has values from {low:g} to {peak:g}, but the model was fitted on values from "
             f"{self.low:g} to {self.high:g}: code its grey values as theirs were."
         )
+
+
+def _mapped(values: np.ndarray, old: Coding, new: Coding) -> np.ndarray:
+    unit = np.subtract(values, old[0], dtype=np.float32) / (old[1] - old[0])
+    return unit if new == FRACTIONS else unit * (new[1] - new[0]) + new[0]
 
 
 def _is_whole(values: np.ndarray) -> bool:

@@ -131,8 +131,8 @@ def _windowed(values: np.ndarray, dataset: Any) -> np.ndarray | None:
         return None
     # pydicom maps the window onto the range of the stored type, which real values do not have.
     window = Dataset()
-    window.update({"PhotometricInterpretation": "MONOCHROME2", "BitsStored": 1})
-    window.PixelRepresentation = 0
+    window.PhotometricInterpretation = "MONOCHROME2"
+    window.BitsStored, window.PixelRepresentation = 1, 0
     for name in ("WindowCenter", "WindowWidth", "VOILUTFunction"):
         if name in dataset:
             window.add(dataset[name])

@@ -17,8 +17,6 @@ from gmdbook.images.resizing import Size, check_size, resized_shape, shrunk_shap
 from gmdbook.inputs.arrays import Shape, even_sample
 from gmdbook.inputs.record import InputRecord
 from gmdbook.io.labels import labelled_files
-from gmdbook.io.listing import expand_folders as expand_folders
-from gmdbook.io.listing import find_images as find_images
 from gmdbook.io.reading import FileImage, PathLike, read_file, read_header
 
 if TYPE_CHECKING:
@@ -169,7 +167,7 @@ def read_stack(
                 earlier, images = images, np.zeros((*images.shape, image.shape[2]), np.float32)
                 for done in np.flatnonzero(counts == 1):
                     images[done] = earlier[done, ..., None]
-            if image.ndim == 2 or image.shape[2] == images.shape[3]:
+            if image.shape[2:] in ((), images.shape[3:]):
                 images[n, :, : image.shape[1]] = image.reshape((*image.shape, 1)[: images.ndim - 1])
                 if image.shape[1] < width:
                     images[n, :, image.shape[1] :] = np.nan
@@ -246,7 +244,7 @@ def _check_channels(paths: Sequence[PathLike], counts: np.ndarray) -> None:
     """Grey goes with colour. Other numbers of channels cannot be matched to each other."""
     found = set(counts.tolist()) - {0}
     if len(found) > 1 and found != {1, 3}:
-        few, many = (paths[np.argmax(counts == count)] for count in (min(found), max(found)))
+        few, many = (paths[counts.tolist().index(count)] for count in (min(found), max(found)))
         raise GmdbookError(
             f"{many} has {max(found)} channels, but {few} has {min(found)}: save all images with "
             "the same channels."

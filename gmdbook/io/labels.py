@@ -52,6 +52,9 @@ def labelled_files(
         columns["split"] = splits
     if table is not None:
         files, columns = _joined(table, files, columns, listed)
+        # The images that the table left out may have hidden a split of the others.
+        if "split" not in columns and "label" in listed and (splits := folder_splits(files)):
+            columns["split"] = splits
     columns["label"] = tidy_labels(columns["label"], apart)
     if "group" in columns:
         columns["group"] = _one_spelling(_plain(columns["group"]), str.casefold)
@@ -150,9 +153,10 @@ def _joined(
         covered, classes = {splits[file] for file in rows}, {labels[file] for file in rows}
         rest = [file for file in files if splits[file] not in covered]
         if rest and all(_parent_name(file) in classes for file in rest):
-            further = {"label": _parent_name, "group": str, "split": splits.__getitem__}
-            for name, entries in listed.items():
-                entries.update({file: further[name](file) for file in rest})
+            for file in rest:
+                further = {"label": _parent_name(file), "group": file, "split": splits[file]}
+                for name, entries in listed.items():
+                    entries[file] = further[name]
             rows.update(rest)
     if unlisted := [file for file in files if file not in rows]:
         warnings.warn(

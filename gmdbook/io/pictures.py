@@ -78,10 +78,10 @@ def open_picture(file: BufferedReader) -> Source:
         if grey and least != shape:
             picture.draft("L", (_GREY_MARGIN * max(least),) * 2)
         elif 2 * least[0] <= shape[0] and picture.mode in ("L", "RGB"):
-            drafted = picture.draft(None, least[::-1])
+            drafted = picture.draft(None, size := (least[1], least[0]))
             if drafted:
                 # Its last row and column may reach past the edge, which the box leaves out.
-                small = picture.resize(least[::-1], Image.Resampling.BILINEAR, drafted[1])
+                small = picture.resize(size, Image.Resampling.BILINEAR, drafted[1])
                 return picture_samples(small)._replace(lossy=True)
         return _deep_colour(file, picture) or picture_samples(picture)
 

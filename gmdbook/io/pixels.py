@@ -158,5 +158,7 @@ def _resized_channels(values: np.ndarray, shape: Shape) -> np.ndarray:
     height, width, channels = values.shape
     if values.dtype == np.uint8 and channels == 3 and height * width >= _LARGE_PIXELS:
         picture, bilinear = Image.fromarray(values), Image.Resampling.BILINEAR
-        return np.asarray(picture.resize(shape[::-1], bilinear, reducing_gap=3), np.float32)
+        return np.asarray(
+            picture.resize((shape[1], shape[0]), bilinear, reducing_gap=3), np.float32
+        )
     return resize(values, shape, channels=True)

@@ -90,7 +90,8 @@ def read_header(path: PathLike) -> tuple[int, int, int]:
     """The height, the width and the most channels of the image in a file, without decoding it."""
     with _opened(path) as file:
         source = _source(file)
-        return *source.turned(source.shape), source.channels
+        height, width = source.turned(source.shape)
+        return height, width, source.channels
 
 
 def read_shape(path: PathLike) -> Shape:

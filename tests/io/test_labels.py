@@ -186,3 +186,11 @@ def test_a_workbook(tmp_path):
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(gb.GmdbookError, match=r"labels\.xlsx is damaged"):
         labelled_files(tmp_path, path)
+
+
+def test_a_split_of_flat_folders_goes_with_a_table(tmp_path):
+    make(tmp_path, "train/1.png", "test/2.png", "preview.png")
+    (tmp_path / "table.csv").write_text("1.png,a\n2.png,b\n")
+    with pytest.warns(UserWarning, match="preview"):
+        found = labelled_files(tmp_path, tmp_path / "table.csv")[1]
+    assert found == {"label": ["b", "a"], "split": ["test", "train"]}
