@@ -13,6 +13,7 @@ from gmdbook.cli.options import (
     LabelColumn,
     Labels,
     Overwrite,
+    Pretrained,
     Scheduler,
     cluster,
 )
@@ -29,6 +30,7 @@ def evaluate(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     class_level: ClassLevel = None,
+    pretrained: Pretrained = None,
     folds: Annotated[
         int | None,
         typer.Option(
@@ -48,8 +50,11 @@ def evaluate(
     files = report_files(folder, output)
     check_free(files, overwrite)
     with cluster(scheduler):
-        data = read_examples(folder, labels, label_column, group_column, class_level)
-        result = gb.evaluation.evaluate_folder(gb.InvariantClassifier(), data, folds)
+        data = read_examples(
+            folder, labels, label_column, group_column, class_level, pretrained=bool(pretrained)
+        )
+        model = gb.InvariantClassifier(pretrained=pretrained)
+        result = gb.evaluation.evaluate_folder(model, data, folds)
     how = f"in the {result.tested} split" if "tested" in result.attrs else f"in {result.fits} folds"
     print(
         f"{result.error.item():.2f}% error, 95% interval {result.low.item():.2f}% to "

@@ -4,15 +4,16 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from gmdbook.compute.blas import serial_blas
-from gmdbook.compute.matrices import dots, squared_lengths
 from gmdbook.evaluation.quick import Descriptions
 from gmdbook.inputs.arrays import even_sample
 from gmdbook.invariant.embedding import joined
+from gmdbook.invariant.ridge import lower_distances
 
-#: A batch is chosen among this many of the least sure images, and given as many known ones.
-_CANDIDATES = 800
-#: The Gaussian process's kernel and noise, and the power to which doubts are raised.
-_SHARPNESS, _NOISE, _POWER = 1.0, 0.05, 2
+#: A batch is chosen among this many of the least sure images, given up to twice as many known ones.
+_CANDIDATES = 400
+#: The Gaussian process's kernel and noise, and the power to which doubts are raised. These did best
+#: in cross-validation on the training images of four folders, and better than the doubt alone.
+_SHARPNESS, _NOISE, _POWER = np.float32(1), np.float32(0.05), 6
 
 
 def most_instructive(
@@ -32,30 +33,30 @@ def most_instructive(
     doubts = np.ones(len(pool))
     if logs is not None:
         second, best = np.sort(np.exp(logs), axis=1)[:, -2:].T
-        doubts = (1 - best + second) ** _POWER + 1e-6
+        doubts = 1 - best + second + 1e-12
     shuffled = np.random.default_rng(0).permutation(len(pool))
     listed = shuffled[np.argsort(-doubts[shuffled], kind="stable")[:_CANDIDATES]]
-    pool, doubts = pool[listed], doubts[listed].astype(np.float32)
-    known = known[even_sample(len(known), _CANDIDATES)]
-    points = joined(
-        described.settings.shares, [each[np.append(known, pool)] for each in described.points]
-    )
-    lengths = squared_lengths(points)
-    kernel = np.exp(
-        np.float32(_SHARPNESS) * (2 * dots(points, points) - lengths - lengths[:, None])
-    )
-    covariance, n, picks = kernel[len(known) :, len(known) :].copy(), len(known), []
+    weights = ((doubts[listed] / doubts.max()) ** _POWER + 1e-9).astype(np.float32)
+    pool, known, picks = pool[listed], known[even_sample(len(known), 2 * _CANDIDATES)], list[int]()
     with serial_blas():
-        if n:
-            factor = cholesky(
-                kernel[:n, :n] + np.float32(_NOISE) * np.eye(n, dtype="f4"), lower=True
-            )
-            explained = solve_triangular(factor, kernel[:n, n:], lower=True)
-            covariance -= explained.T @ explained
+        covariance = _unexplained(described, known, pool)
         for _ in range(min(count, len(pool))):
-            variances = covariance.diagonal() + np.float32(_NOISE)
-            gains = np.square(covariance) @ doubts / variances
+            variances = covariance.diagonal() + _NOISE
+            gains = np.square(covariance) @ weights / variances
             gains[picks] = -1
             picks.append(pick := int(gains.argmax()))
             covariance -= np.outer(covariance[pick], covariance[pick] / variances[pick])
     return pool[picks]
+
+
+def _unexplained(described: Descriptions, known: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """The covariance among the `pool` that is left once the `known` have labels."""
+    n, both = len(known), np.append(known, pool)
+    points = joined(described.settings.shares, [each[both] for each in described.points])
+    lower = np.tril(np.exp(-_SHARPNESS * lower_distances(points)))
+    kernel = lower + np.tril(lower, -1).T
+    if not n:
+        return kernel
+    factor = cholesky(kernel[:n, :n] + _NOISE * np.eye(n, dtype=np.float32), lower=True)
+    explained = solve_triangular(factor, kernel[:n, n:], lower=True)
+    return kernel[n:, n:] - explained.T @ explained

@@ -23,7 +23,7 @@ def learning_curve(X: Any, y: Any, groups: Any = None, seed: int = 0) -> xr.Data
     """The cross-validated error of a quick `InvariantClassifier` that gets fewer and fewer labels.
 
     `X` is (n, height, width[, channels]). Five folds keep `groups` and duplicates whole. The quick
-    form describes each image once, and has no virtual copies, so it errs somewhat more.
+    form describes each image once, roughly, and has no virtual copies, so it errs more.
 
     Returns
     -------
@@ -47,7 +47,7 @@ def learning_curve(X: Any, y: Any, groups: Any = None, seed: int = 0) -> xr.Data
     chosen = even_sample(len(labels), _MOST_IMAGES)
     classes, labels = np.unique(labels[chosen], return_inverse=True)
     folds = assign_folds(labels, 5, None if units is None else units[chosen], seed)
-    described = Descriptions.of(to_rows(images[chosen]).reshape(-1, *shape))
+    described = Descriptions.of(to_rows(images[chosen]).reshape(-1, *shape), rough=True)
     # A share counts if it leaves about two images per class.
     shares = [share for share in _SHARES if share == 1 or share * len(labels) > 2 * len(classes)]
     sizes, errors = np.zeros((2, len(shares)))

@@ -20,6 +20,8 @@ from gmdbook.invariant.views import describe, image_blocks, learn_views
 
 #: The views learn their patterns and axes from this many images.
 _LEARNED_FROM = 768
+#: A rough description is of images of this side, in the views that have at least this share.
+_ROUGH_SIDE, _ROUGH_SHARE = 32, 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,12 +32,13 @@ class Descriptions:
     settings: RidgeSettings
 
     @classmethod
-    def of(cls, images: np.ndarray) -> Self:
-        """Describe `images` (n, height, width[, channels])."""
-        images = at_size(images, at_most(images.shape[1:3], USUAL_SIDE))
+    def of(cls, images: np.ndarray, rough: bool = False) -> Self:
+        """Describe `images` (n, height, width[, channels]). `rough` takes a third of the time."""
+        images = at_size(images, at_most(images.shape[1:3], _ROUGH_SIDE if rough else USUAL_SIDE))
         shape, chosen = images.shape[1:3], even_sample(len(images), _LEARNED_FROM)
         textured = images.ndim == 4 or not ImageCoding.of(images).plain
         fresh = grey_views(shape, len(images)) + (patch_views(shape) if textured else [])
+        fresh = [view for view in fresh if not rough or view.share >= _ROUGH_SHARE]
         views, features = learn_views(fresh, images[chosen])
         embeddings = map_threads(lambda rows: Embedding.fit(np.ones(1), [rows]), features)
         points = [np.empty((len(images), len(each.axes) + 1), np.float32) for each in embeddings]

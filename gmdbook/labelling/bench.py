@@ -19,6 +19,7 @@ from gmdbook.io.listing import find_images
 from gmdbook.io.reading import PathLike
 from gmdbook.io.tables import read_table
 from gmdbook.labelling.collection import Collection
+from gmdbook.labelling.estimate import Estimate
 from gmdbook.labelling.label_file import LabelFile
 from gmdbook.labelling.session import Card, Session
 from gmdbook.plots.pages import percent, render_body
@@ -109,6 +110,13 @@ class LabellingBench(anywidget.AnyWidget):
         """The files of the present batch that wait for a label, each with its suggestion or ""."""
         cards = self._session.cards["label"]
         return {card.file: card.suggestion for card in cards if not self._session.is_done(card)}
+
+    @property
+    def suggested(self) -> dict[str, str]:
+        """The likeliest label of each unlabelled file, or of one among copies."""
+        session = self._session
+        estimate = Estimate(session.images, session.labels, session.skipped, session.images.files)
+        return {file: label for file, (label, _) in estimate.suggestions().items()}
 
     @property
     def doubted(self) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """What the labels so far say: suggestions, the error, doubts, and what to label next."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import xarray as xr
 
@@ -9,11 +11,13 @@ from gmdbook.evaluation.suspects import suspect_labels
 from gmdbook.labelling.collection import Collection
 
 #: Of more unlabelled images, a new sample is scored each time, so that an answer stays quick.
-_MOST_SCORED = 5000
+_MOST_SCORED = 2000
 
 
 class Estimate:
     """The quick classifier for `labels`, by file, on the `images`. It never offers `skipped` files.
+
+    It scores a sample of the unlabelled files, and all of those that are `wanted`.
 
     Attributes
     ----------
@@ -21,18 +25,25 @@ class Estimate:
     expected_error : in per cent on the unlabelled images, by the classifier's confidence; or NaN.
     """
 
-    def __init__(self, images: Collection, labels: dict[str, str], skipped: set[str]) -> None:
+    def __init__(
+        self,
+        images: Collection,
+        labels: dict[str, str],
+        skipped: set[str],
+        wanted: Iterable[str] = (),
+    ) -> None:
         self._images, first = images, images.first
-        labelled = np.array([images.positions[file] for file in labels], int)
+        labelled = self._positions(labels)
         # One image stands for its copies, or leave-one-out would recognise it by them.
         leaders = np.unique(first[labelled], return_index=True)[1]
         self._known, given = labelled[leaders], np.array(list(labels.values()), str)[leaders]
         self._classes, numbers = np.unique(given, return_inverse=True)
-        closed = np.append(labelled, [images.positions[file] for file in skipped]).astype(int)
+        closed = np.append(labelled, self._positions(skipped))
         pool = np.setdiff1d(first, first[closed])
         # The copies of other images come last, when nothing else is left to label.
         pool = pool if len(pool) else np.setdiff1d(np.arange(len(first)), closed)
-        self._pool = np.random.default_rng(len(labels)).permutation(pool)[:_MOST_SCORED]
+        sample = np.random.default_rng(len(labels)).permutation(pool)[:_MOST_SCORED]
+        self._pool = np.union1d(sample, np.intersect1d(pool, self._positions(wanted)))
         self._logs: np.ndarray | None = None
         self.held_out: xr.Dataset | None = None
         self.expected_error = np.nan
@@ -63,7 +74,7 @@ class Estimate:
 
     def next_files(self, count: int, apart_from: set[str]) -> list[str]:
         """The `count` unlabelled files that would teach most, if possible `apart_from` these."""
-        fresh = ~np.isin(self._pool, [self._images.positions[file] for file in apart_from])
+        fresh = ~np.isin(self._pool, self._positions(apart_from))
         fresh |= not fresh.any()
         if not fresh.any():
             return []
@@ -81,3 +92,6 @@ class Estimate:
         wrong = (self.held_out.true != self.held_out.predicted).values[ranked["sample"].values]
         columns = (ranked[name].values[wrong].tolist() for name in ("file", "suggested", "doubt"))
         return list(zip(*columns, strict=True))
+
+    def _positions(self, files: Iterable[str]) -> np.ndarray:
+        return np.array([self._images.positions[file] for file in files], int)

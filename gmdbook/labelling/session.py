@@ -28,7 +28,7 @@ class Mark(NamedTuple):
 class Card:
     """An image on offer, with its `mark` at that time, and the label that the model suggests.
 
-    A suggestion stays while the card is shown, so that the user confirms what she has looked at.
+    A suggestion stays while the card is shown, so that the user confirms what was looked at.
     """
 
     file: str
@@ -165,7 +165,8 @@ class Session:
         self.classes = list(dict.fromkeys(named))
         self.skipped = (content.skipped & self.images.positions.keys()) - self.labels.keys()
         if self._fitted != (self.labels, self.skipped):
-            self.estimate = Estimate(self.images, self.labels, self.skipped)
+            shown = [card.file for card in self.cards["label"]]
+            self.estimate = Estimate(self.images, self.labels, self.skipped, shown)
             self._fitted = self.labels, self.skipped
 
     def _spelled(self, names: Iterable[object]) -> list[str]:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from gmdbook.errors import GmdbookError, check_count
 from gmdbook.plots.charts import plot_notice
 from gmdbook.plots.colours import value_range
+from gmdbook.plots.evidence import EvidenceView
 from gmdbook.plots.lettering import LINE_HEIGHT, fit_text, wrapped
 from gmdbook.plots.style import ORANGE, RED, Picture
 from gmdbook.plots.tiles import Tiles, plot_images
@@ -22,6 +23,9 @@ _ARROWS_A_SIDE = 10
 class ExplanationView:
     """An image beside `columns` references: each as stored, as fitted, and what is left over.
 
+    An explanation with ``evidence`` also shows that. Unless fitting a reference is what decided,
+    it shows each view's part in the decision in place of the fit.
+
     It suits explanations like `example`, and takes the lowest four inches of `fig` or of a new one.
     """
 
@@ -30,13 +34,20 @@ class ExplanationView:
             raise GmdbookError("Only images can be drawn: give the classifier an image_shape.")
         self.columns = columns = min(columns, int(example.distance.count()))
         shape, wide = example.image.shape[:2], _COLUMN * columns
+        by_views = "evidence" in example
         contrast = float(np.nanmax(example.reference) - np.nanmin(example.reference)) or 1.0
         longest = [max(map(str, example[key].values.flat), key=len) for key in ("label", "file")]
-        caption = wrapped("{}: 100%\nd\n{}".format(*longest).strip(), _CAPTION)
+        caption = wrapped("{}: 100%\nadds\n{}".format(*longest).strip(), _CAPTION)
         self._lines = 3 if fig else max(3, caption.count("\n") + 1)
         tall = _ROWS + 0.1 + self._lines * 9 * LINE_HEIGHT
-        self.figure = fig or Picture(figsize=(3.4 + wide, tall), layout="none")
-        self.image = Tiles(self.figure.place(0.1, 0.9, 1.7, 1.7), 1, 1, shape, lines=0)
+        across = 3.4 + max(wide, 3 * _COLUMN * by_views)
+        self.figure = fig or Picture(figsize=(across, tall), layout="none")
+        box = (0.1, 1.85, 1.7, 1.35) if by_views else (0.1, 0.9, 1.7, 1.7)
+        self.image = Tiles(self.figure.place(*box), 1, 1, shape, lines=0)
+        self.evidence = None
+        if by_views:
+            places = (0.1, 0.05, 1.7, 1.35), (3.7, 0.05, across - 3.9, 1.85)
+            self.evidence = EvidenceView(*(self.figure.place(*each) for each in places), shape)
         axes = [self.figure.place(2.65, bottom, wide, 1.05) for bottom in (2.35, 1.2, 0.05)]
 
         def row(ax: Any, label: str, **look: Any) -> Tiles:
@@ -51,6 +62,7 @@ class ExplanationView:
             self.residuals.image, self.figure.place(2.7 + wide, 0.1, 0.1, 0.9)
         )
         bar.set_label("grey value" if example.image.ndim == 2 else "strongest channel", size=9)
+        self._fit_axes = [*axes[1:], bar.ax]
         step = -(-max(shape) // _ARROWS_A_SIDE)
         self._spots = np.s_[step // 2 :: step, step // 2 :: step]
         rows, cols = (index[self._spots] for index in np.indices(shape))
@@ -67,6 +79,7 @@ class ExplanationView:
         distance, posterior = found["distance"], found["posterior"]
         # Classes that all show 0% are ranked by their distance.
         order = np.lexsort((distance[:, 0], -posterior * (posterior >= 0.005)))
+        order = np.argsort(-posterior, kind="stable") if self.evidence else order
         places = [(k, rank) for k in order for rank in np.flatnonzero(np.isfinite(distance[k]))]
         chosen = tuple(np.transpose(places[: self.columns]))
         limits = value_range([found["image"], found["reference"][chosen]])
@@ -74,13 +87,22 @@ class ExplanationView:
         changed += self.references.show(found["reference"][chosen], limits=limits)
         changed += self.aligned.show(found["aligned"][chosen], limits=limits)
         decision = f"{remark}\ndecision: {found['prediction']}"
-        fit_text(self.image.captions[0], decision, 1.7, lines=8)
+        fit_text(self.image.captions[0], decision.strip(), 1.7, lines=self._lines + 1)
         for text, (k, rank) in zip(self.references.captions, places, strict=False):
-            caption = f"{found['label'][k]}: {posterior[k]:.0%}\nd = {distance[k, rank]:.3g}"
+            figure = f"d = {distance[k, rank]:.3g}"
+            if "contribution" in found:
+                figure = f"adds {found['contribution'][k, rank]:.2f}"
+            caption = f"{found['label'][k]}: {posterior[k]:.0%}\n{figure}"
             fit_text(text, f"{caption}\n{found['file'][k, rank]}".strip(), _CAPTION, self._lines)
         changed += self.residuals.show(found["residual"][chosen])
         self._point_arrows(found["displacement"][chosen], found["aligned"][chosen])
-        return [*changed, self.arrows]
+        if self.evidence is None:
+            return [*changed, self.arrows]
+        for ax in self._fit_axes:
+            ax.set_visible(bool(found["aligned_decided"]))
+        changed = [artist for artist in changed if artist.axes not in self._fit_axes]
+        shown = self.evidence.show(explanation, bars=not found["aligned_decided"])
+        return [*changed, *self._fit_axes, *shown]
 
     def _point_arrows(self, displacement: np.ndarray, aligned: np.ndarray) -> None:
         """Show how the reference moved, where there is an edge to see the movement by."""
@@ -99,6 +121,8 @@ def plot_explanation(explanation: xr.Dataset, n_classes: int = 4) -> Figure:
 
     A column holds a reference with its class, posterior, distance and file; the reference as the
     distance fitted it to the image, with arrows for the movement; and the image minus that fit.
+    For `InvariantClassifier` the references are those that add most to their class. It also gets a
+    map of the evidence, and each view's part in the decision, unless the fit is what decided.
 
     >>> import gmdbook as gb
     >>> bars = np.stack([np.eye(8), np.eye(8)[::-1]])

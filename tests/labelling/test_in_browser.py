@@ -87,6 +87,7 @@ def test_mouse_and_keys_through_a_restart(page, truth, tmp_path):
         assert saved() == before
         assert not set(offered()) & before.keys()
 
+        page.evaluate("jupyterapp.shell.collapseLeft()")
         page.set_viewport_size({"width": 390, "height": 800})
         bench.get_by_role("tab", name="Doubts").click()
         cards.filter(has_text=slip).click()

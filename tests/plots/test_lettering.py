@@ -23,7 +23,8 @@ NAMES = np.array(
 
 def drawn(fig):
     fig.canvas.draw()
-    texts = [text for ax in fig.axes for text in (*ax.texts, *ax.get_yticklabels())]
+    axes = [ax for ax in fig.axes if ax.get_visible()]
+    texts = [text for ax in axes for text in (*ax.texts, *ax.get_yticklabels() * ax.axison)]
     return [text for text in texts if text.get_text() and text.get_visible()]
 
 
@@ -55,6 +56,26 @@ def check_whole_and_apart(fig, names):
 def test_long_labels_are_whole_inside_the_figure_and_apart(digits):
     for fig in plots(digits):
         check_whole_and_apart(fig, NAMES)
+
+
+def test_an_explanation_shows_the_views_or_the_fit_whichever_decided(digits):
+    shown = gb.NeighborsClassifier().fit(digits[0][:4], NAMES).explain(digits[0][1])
+    leads = {f"view {n}": n - 2.0 for n in range(9)}
+    shown = shown.assign(
+        evidence=shown.image - 0.3,
+        contribution=shown.distance,
+        runner_up=NAMES[2],
+        lead=xr.DataArray(list(leads.values()), {"member": list(leads)}),
+    )
+    by_views, by_fit = (
+        book.plot_explanation(shown.assign(aligned_decided=decided)) for decided in (False, True)
+    )
+    check_whole_and_apart(by_views, NAMES)
+    words = [text.get_text() for text in drawn(by_views)]
+    assert sum(float(word) for word in words if word[0] in "+-") == sum(leads.values())
+    assert ("view 8" in words, "residual" in words) == (True, False)
+    words = [text.get_text() for text in drawn(by_fit)]
+    assert ("view 8" in words, "residual" in words) == (False, True)
 
 
 def test_a_confusion_matrix_names_each_of_43_classes():
