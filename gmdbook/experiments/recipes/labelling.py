@@ -32,8 +32,8 @@ labelling = Recipe(
     corpora=CORPORA,
     note=f"The true labels stand in for the user, in batches of {_BATCH}, from no labels. Each of "
     f"{_REPEATS} repeats draws nine tenths of the training images as its pool. The error is that "
-    "of the bench's own model on the test images. The choice was designed on training images alone. "
-    "The target is to reach the error of 200 random labels with 140.",
+    "of the bench's own model on the test images. The choice was designed on training images "
+    "alone. The target is to reach the error of 200 random labels with 140.",
 )
 
 
