@@ -1,1 +1,1 @@
-"""What the kernels run on: vector instructions, threads, workers and progress bars."""
+"""What compiled loops run on: vector instructions, threads, workers and progress bars."""

@@ -1,6 +1,6 @@
 """One level of threads over blocks of work.
 
-Kernels release the GIL, so plain threads scale. They also survive ``fork`` and concurrent
+Compiled loops release the GIL, so plain threads scale. They also survive ``fork`` and concurrent
 callers, which numba's own thread pools do not.
 """
 

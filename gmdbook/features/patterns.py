@@ -7,7 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gmdbook.compute import simd
 from gmdbook.compute.jit import as_float32, compiled
-from gmdbook.compute.products import COLUMNS, multiply, pack, product
+from gmdbook.compute.matrices import dots
+from gmdbook.compute.products import COLUMNS, multiply
 from gmdbook.compute.simd import LANES
 from gmdbook.errors import check_choice, check_count
 from gmdbook.features.base import ImageTransformer, unit_rows
@@ -128,22 +129,18 @@ def _draw_patches(maps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _learn_filters(patches: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Cluster whitened `patches` by direction. A filter's last weight is for a patch's length."""
-
-    def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return product(left, pack(right))[:, : len(right)]
-
     mean = patches.mean(axis=0)
     centred = patches - mean
-    covariance = times(centred.T, centred.T).astype(np.float64) / len(centred)
+    covariance = dots(centred.T, centred.T).astype(np.float64) / len(centred)
     variances, axes = np.linalg.eigh(covariance)
     whitening = axes / np.sqrt(variances + _WHITENING_FLOOR * variances[-1] + 1e-6) @ axes.T
-    points = unit_rows(times(centred, whitening))
+    points = unit_rows(dots(centred, whitening))
     centres = points[rng.choice(len(points), count, replace=False)]
     for _ in range(_LEARNING_ROUNDS):
-        members = times(points, centres).argmax(axis=1) == np.arange(count)[:, None]
-        centres = unit_rows(times(members, points.T) + centres)
-    filters = times(centres, whitening)
-    filters /= np.sqrt((times(filters, covariance) * filters).sum(axis=1, keepdims=True) + 1e-6)
+        members = dots(points, centres).argmax(axis=1) == np.arange(count)[:, None]
+        centres = unit_rows(dots(members, points.T) + centres)
+    filters = dots(centres, whitening)
+    filters /= np.sqrt((dots(filters, covariance) * filters).sum(axis=1, keepdims=True) + 1e-6)
     return np.column_stack([filters, -(filters * mean).sum(axis=1)])
 
 

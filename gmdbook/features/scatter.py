@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 from scipy.linalg import cho_solve
 
+from gmdbook.compute.cholesky import cholesky
 from gmdbook.compute.threads import interruptible
 from gmdbook.densities.mixtures.covariances import check_matrices
-from gmdbook.densities.mixtures.matrices import cholesky
 from gmdbook.features.eigenvectors import Spectrum, class_offsets, gram
 from gmdbook.features.projection import class_means
 from gmdbook.inputs.training import TrainingSet

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from gmdbook.compute.cholesky import whitener
 from gmdbook.compute.threads import interruptible
-from gmdbook.densities.mixtures.matrices import whitener
 from gmdbook.distances.space import Space
 from gmdbook.values import Record
 

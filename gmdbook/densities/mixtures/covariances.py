@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
+from gmdbook.compute.cholesky import cholesky
 from gmdbook.densities.mixtures.components import Components
-from gmdbook.densities.mixtures.matrices import cholesky
 from gmdbook.densities.mixtures.moments import Sums
 from gmdbook.densities.mixtures.neighbourhoods import (
     NEIGHBOURHOODS,

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from gmdbook.compute.cholesky import cholesky, invert_lower
 from gmdbook.compute.jit import compiled
 from gmdbook.compute.threads import interruptible
-from gmdbook.densities.mixtures.matrices import cholesky, invert_lower
 from gmdbook.errors import check_choice
 from gmdbook.inputs.arrays import check_image_shape
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gmdbook.compute.budgets import SMALL_BLOCK
+from gmdbook.compute.cholesky import invert_lower
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.threads import blocks, interruptible, map_threads
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.covariances import check_matrices
-from gmdbook.densities.mixtures.matrices import invert_lower
 from gmdbook.densities.mixtures.moments import expect
 from gmdbook.densities.mixtures.samples import Samples
 from gmdbook.distances.tangent import Tangent
