@@ -27,8 +27,11 @@ _MANY_IMAGES = 16384
 _CENTRE = 0.3
 
 
-def grey_views(shape: Shape, count: int) -> list[View]:
-    """Fresh views of the gradients and values of `count` images of `shape`, made grey."""
+def grey_views(shape: Shape, count: int, plain: bool = False) -> list[View]:
+    """Fresh views of the gradients and values of `count` images of `shape`, made grey.
+
+    Only on a `plain` background do moments find the object, and then they do best.
+    """
     side = float(np.sqrt(shape[0] * shape[1]))
     read = with_area(shape, _SMALLEST_SIDE) if side < _SMALLEST_SIDE else at_most(shape, USUAL_SIDE)
     n_patterns = 128 if count > _MANY_IMAGES else 64
@@ -48,7 +51,7 @@ def grey_views(shape: Shape, count: int) -> list[View]:
     centred = MomentNormalizer(None, 5.0, 40 if large else 28)
     views = [
         view("shape", 0.3, patterns(n_patterns, 4, 16 if large else 14, "root")),
-        view("normalised shape", 0.3, upright, OrientationPatterns(n_patterns)),
+        view("normalised shape", 2.0 if plain else 0.1, upright, OrientationPatterns(n_patterns)),
         view("texture", 0.1, patterns(128, 1, 20 if large else 12, "linear")),
         view("rings", 0.1, rings(128, (8, 24))),
         view("normalised rings", 0.04, centred, rings(64, (6, 20))),

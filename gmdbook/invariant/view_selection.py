@@ -26,8 +26,6 @@ from gmdbook.values import Record
 _TRIAL_IMAGES = 768, 2048
 #: A view with less of the weight costs more time than it gains.
 _LEAST_SHARE = 0.05
-#: Below this mean loss, about one error in 200, further views have nothing to gain.
-_SURE = 0.02
 #: Grey images on a plain background need this side to have any texture.
 _TEXTURED_SIDE = 32
 #: Each change is tried on this many held-out images.
@@ -97,9 +95,10 @@ def select_views(
 
     values = [View("grey values", 1.0, Source(shape, False))]
     own_views = users_views(transformers, images, pixels)
-    weights, scores = weigh((grey_views(shape, count) if pixels else values) + own_views)
+    plain = ImageCoding.of(images, background).plain
+    weights, scores = weigh((grey_views(shape, count, plain) if pixels else values) + own_views)
     losses = log_losses(scores[known], labels[known])
-    if pixels and _worth_patches(images, background, losses):
+    if pixels and _worth_patches(images, plain, losses):
         weights, scores = weigh(patch_views(shape))
 
     kept = np.flatnonzero(weights >= min(_LEAST_SHARE * weights.sum(), weights.max()))
@@ -118,14 +117,14 @@ def _kept_shape(shape: Shape, views: Sequence[View], pixels: bool) -> Shape:
     return shape if larger else usual
 
 
-def _worth_patches(images: np.ndarray, background: Any, losses: np.ndarray) -> bool:
+def _worth_patches(images: np.ndarray, plain: bool, losses: np.ndarray) -> bool:
     """Whether patches could add to the grey views, whose held-out `losses` are known."""
     if images.ndim == 4:
         return True
-    plain = ImageCoding.of(images, background).plain
     if not len(losses):
         return not plain
-    return losses.mean() > _SURE and not (plain and images[0].size < _TEXTURED_SIDE**2)
+    # Below a loss of log 2, the right class has most of the probability.
+    return losses.max() > np.log(2) and not (plain and images[0].size < _TEXTURED_SIDE**2)
 
 
 def harmless_changes(

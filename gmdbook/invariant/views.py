@@ -158,7 +158,7 @@ def learn_views(
         return [dataclasses.replace(v, pooling=v.pooling and v.pooling.fit(output)) for v in own]
 
     def scale(pair: tuple[View, np.ndarray]) -> tuple[View, np.ndarray]:
-        scaling = Scaling.fit(pair[1], damped=pair[0].pooling is not None)
+        scaling = Scaling.fit(pair[1], damped=bool(pair[0].source.steps))
         return dataclasses.replace(pair[0], scaling=scaling), scaling.apply(pair[1])
 
     sources = list({id(view.source): view.source for view in views}.values())
