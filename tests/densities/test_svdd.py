@@ -44,7 +44,7 @@ def test_matches_the_one_class_svm(digits, q, C):
 )
 def test_kkt_conditions_hold_for_every_distance(digits, distance, C):
     X = digits[0][:150]
-    model = gb.SVDD(distance, C=C).fit(X)
+    model = gb.SVDD(distance, C=C, false_alarms=None).fit(X)
     beta, kernel = multipliers(model, 150), kernel_matrix(X, distance, model.q_)
     assert beta.sum() == pytest.approx(1) and beta.min() >= 0 and beta.max() <= C
     assert naive.sphere_violation(kernel, beta, C) < 2e-4
@@ -147,6 +147,7 @@ def test_a_single_place_is_a_sphere_of_no_radius(X):
         ({"q": -1.0}, "above 0"),
         ({"q": "scale"}, '"auto"'),
         ({"tol": 0}, "tol"),
+        ({"false_alarms": 5}, "share"),
         ({"distance": "rbf"}, "distance"),
     ],
 )
@@ -168,10 +169,7 @@ def test_threads_pickles_and_files_change_nothing(digits, tmp_path, monkeypatch)
 
 
 def test_scikit_learn_checks():
-    no_outliers = "with C = 1 no training sample is an outlier; run below with a smaller C"
     expected = {
-        "check_outliers_train": no_outliers,
-        "check_outliers_fit_predict": no_outliers,
         "check_sample_weight_equivalence_on_dense_data": "it holds to tol only, as tested above",
     }
     estimator_checks.check_estimator(gb.SVDD(), expected_failed_checks=expected, on_skip=None)
