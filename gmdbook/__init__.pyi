@@ -4,6 +4,7 @@ from . import detection as detection
 from . import evaluation as evaluation
 from . import experiments as experiments
 from . import features as features
+from .anomaly.detector import AnomalyDetector as AnomalyDetector
 from .classifiers.combination import Combination as Combination
 from .classifiers.files import classify_files as classify_files
 from .classifiers.kernel_density import KernelDensityClassifier as KernelDensityClassifier

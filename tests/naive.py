@@ -504,3 +504,27 @@ def moment_root(cells, weights):
     root = axes * np.sqrt(variances) @ axes.T
     root[np.diag_indices_from(root)] *= 0.5**0.5
     return root[np.triu_indices_from(root)]
+
+
+def oriented_energies(image, filters, pooling, grey_floor, floor):
+    """The first 32 features of an image (height, width, channels) that cells of 4 pixels tile."""
+    light, reach = image / image.mean(), len(filters) // 2
+    grey = np.pad(np.log(light.mean(axis=2) + grey_floor), reach, "edge")
+    rows, cols = image.shape[0] // 4, image.shape[1] // 4
+    squares = np.zeros((rows, cols, 32))
+    for y, x in np.ndindex(image.shape[:2]):
+        responses = np.tensordot(grey[y : y + len(filters), x : x + len(filters)], filters, 2)
+        squares[y // 4, x // 4] += np.r_[responses.clip(min=0), responses.clip(max=0)] ** 2 / 16
+    framed = np.pad(squares, [(len(pooling) // 2,) * 2] * 2 + [(0, 0)], "edge")
+    pooled = sum(
+        pooling[i] * pooling[j] * framed[i : i + rows, j : j + cols]
+        for i, j in np.ndindex(len(pooling), len(pooling))
+    )
+    return np.log(np.sqrt(pooled) + floor)
+
+
+def residual_of_lanes(cell, references, present, neighbours):
+    """The mean distance to the nearest reference of each of the nearest lanes, of 16."""
+    distances = np.linalg.norm(references - cell[: references.shape[1]], axis=1)
+    by_lane = [np.where(present, distances, np.inf)[lane::16].min() for lane in range(16)]
+    return np.mean(sorted(by_lane)[:neighbours])

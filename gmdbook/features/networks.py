@@ -49,6 +49,8 @@ class Network:
         accelerator = torch.accelerator.current_accelerator(check_available=True)
         self._device = accelerator or torch.device("cpu")
         self.on_cpu = accelerator is None
+        # Not every GPU's driver takes calls from several threads at once.
+        self._turn: Any = contextlib.nullcontext() if self.on_cpu else threading.Lock()
         try:
             self._open(folder)
             side = 2 * self.step
@@ -107,7 +109,7 @@ class Network:
 
         The result is (n, rows, columns, features), on the finest of the layers' grids.
         """
-        with _one_thread(), torch.inference_mode():
+        with self._turn, _one_thread(), torch.inference_mode():
             outputs, _ = self._run(pixels, layers, whole=False)
             if self.is_transformer:
                 grids = [self._grid(_standardised(tokens), pixels) for tokens in outputs]
@@ -121,7 +123,7 @@ class Network:
 
     def summaries(self, pixels: np.ndarray) -> list[np.ndarray]:
         """Descriptions (n, features) of each whole image. See `PretrainedFeatures.summary`."""
-        with _one_thread(), torch.inference_mode():
+        with self._turn, _one_thread(), torch.inference_mode():
             layer = 2 * self.depth // 3 if self.is_transformer else self.depth - 1
             (earlier,), last = self._run(pixels, [max(1, layer)], whole=True)
             if self.is_transformer:

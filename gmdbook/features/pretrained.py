@@ -41,7 +41,8 @@ class PretrainedFeatures(FeatureMap):
         patches. Time grows with the area.
     layers : those whose outputs make the map, counted from 1; later ones are not run. The default
         is a transformer's layers at one, two and three thirds of its depth, or a convolutional
-        network's two stages before the last.
+        network's two stages before the last. "middle" is four of a transformer's layers, from one
+        third to five sixths of its depth, which place small things best.
     value_range : the values of (black, white). The default is the range of the training images.
 
     Grey is shown to the network as grey. Two channels become red and green, and more than three
@@ -179,9 +180,10 @@ def _key(settings: str, image: np.ndarray) -> bytes:
 
 def _chosen_layers(layers: Any, network: "Network") -> tuple[int, ...]:
     depth = network.depth
-    if layers is None:
-        thirds = (depth // 3, 2 * depth // 3, depth)
-        usual = thirds if network.is_transformer else (depth - 2, depth - 1)
+    if layers is None or (isinstance(layers, str) and layers == "middle"):
+        sixths = (2, 4, 6) if layers is None else (2, 3, 4, 5)
+        spread = [depth * sixth // 6 for sixth in sixths]
+        usual = spread if network.is_transformer else [depth - 2, depth - 1]
         return tuple(sorted({max(1, layer) for layer in usual}))
     if np.size(layers) == 0:
         raise GmdbookError("layers must name at least one layer.")

@@ -15,6 +15,12 @@ from gmdbook.values import Record
 
 #: Each tag, and where its class is in the package. A module is imported when a file needs it.
 TAGS = {
+    "AnomalyDetector": "anomaly.detector:AnomalyDetector",
+    "ZoneReferences": "anomaly.matching:ZoneReferences",
+    "AnomalyBlend": "anomaly.scales:Blend",
+    "AnomalyDescription": "anomaly.scales:Description",
+    "AnomalyScale": "anomaly.scales:Scale",
+    "UsualMisfit": "anomaly.scales:Usual",
     "Combination": "classifiers.combination:Combination",
     "KernelDensityClassifier": "classifiers.kernel_density:KernelDensityClassifier",
     "AssociativeMemoryClassifier": "classifiers.memory:AssociativeMemoryClassifier",
@@ -53,6 +59,7 @@ TAGS = {
     "Tangent": "distances.tangent:Tangent",
     "ImageCoding": "features.base:ImageCoding",
     "EdgeMap": "features.edges:EdgeMap",
+    "OrientedEnergies": "features.energies:OrientedEnergies",
     "AngularSpectrum": "features.fourier:AngularSpectrum",
     "FourierMellin": "features.fourier:FourierMellin",
     "PowerSpectrum": "features.fourier:PowerSpectrum",

@@ -42,6 +42,7 @@ def estimators():
         "mixture-full": gb.MixtureClassifier(2, "full", "class", projection=gb.PCA(4)),
         "gaussian-mixture": gb.GaussianMixture(2),
         "svdd": gb.SVDD(),
+        "anomaly": gb.AnomalyDetector(radius=np.inf, size=32),
         "memory": gb.AssociativeMemoryClassifier(gb.Tangent(), n_components=12),
         "pipeline": make_pipeline(features.GradientOrientations(), gb.PCA(8), nearest()),
         **{

@@ -1,0 +1,1 @@
+"""Learning from good images alone: which new ones are unlike them, and where."""
