@@ -528,3 +528,18 @@ def residual_of_lanes(cell, references, present, neighbours):
     distances = np.linalg.norm(references - cell[: references.shape[1]], axis=1)
     by_lane = [np.where(present, distances, np.inf)[lane::16].min() for lane in range(16)]
     return np.mean(sorted(by_lane)[:neighbours])
+
+
+def box_winners(boxes, scores, overlap):
+    """For each box (top, left, height, width), the better one that suppresses it, or itself."""
+    taken = {}
+    for n in sorted(range(len(boxes)), key=lambda n: -scores[n]):
+        if taken.setdefault(n, n) != n:
+            continue
+        for m in range(len(boxes)):
+            (t, left, h, w), (u, k, g, v) = boxes[n], boxes[m]
+            down, across = min(t + h, u + g) - max(t, u), min(left + w, k + v) - max(left, k)
+            shared = max(down, 0) * max(across, 0)
+            if shared / (h * w + g * v - shared) > overlap:
+                taken.setdefault(m, n)
+    return [taken[n] for n in range(len(boxes))]

@@ -50,7 +50,8 @@ class Marker(ipywidgets.VBox):
     goes on from there. Suggestions are saved only once they are accepted. `classes` are offered
     as labels. `start` names other marks, in any format of `gmdbook.read_scenes`, to begin from.
 
-    The buttons are also methods: `draw`, `find`, `accept`, `remove`, `relabel` and `undo`.
+    The buttons are also methods: `draw`, `find`, `accept`, `remove`, `relabel`, `undo`
+    and `declare_empty`.
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class Marker(ipywidgets.VBox):
             "Remove": self.remove,
             "Give class": self.relabel,
             "Undo": self.undo,
-            "No objects here": self._declare_empty,
+            "No objects here": self.declare_empty,
         }
         buttons = [self._button(text, action) for text, action in actions.items()]
         ipywidgets.link((zoom, "value"), (self.canvas, "zoom"))
@@ -150,7 +151,8 @@ class Marker(ipywidgets.VBox):
         self.file.value = self.store.undo() or self.file.value
         self._show()
 
-    def _declare_empty(self) -> None:
+    def declare_empty(self) -> None:
+        """Record that this scene shows background alone."""
         if self.marks:
             raise GmdbookError("This scene has marks. Remove them first.")
         self._suggested = []

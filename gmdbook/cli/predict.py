@@ -45,6 +45,8 @@ def predict(
     with cluster(scheduler):
         with _starting_up():
             fitted, files = gb.load(model), _files(paths, sort_into)
+            if hasattr(fitted, "detect"):
+                raise GmdbookError(f"{model} finds objects in scenes: use `gmdbook detect`.")
             predictions = gb.classify_files(
                 fitted, files, target_error=target_error, min_confidence=min_confidence
             )

@@ -46,5 +46,5 @@ def pasted_scenes(
 def _lifted(patch: np.ndarray) -> np.ndarray:
     """What an object adds to the ground in the corners of its box, fading out towards them."""
     radii = np.hypot(*np.ix_(*(np.linspace(-1, 1, side) for side in patch.shape[:2])))
-    ground = np.median(patch[radii > 0.9], axis=0)
+    ground = np.median(patch[radii > 1.05], axis=0)
     return ((1 - radii) / 0.3).clip(0, 1)[..., None] * (patch - ground)

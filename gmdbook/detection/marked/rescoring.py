@@ -26,16 +26,16 @@ from gmdbook.detection.marked.scan import Candidates
 from gmdbook.detection.marked.symmetries import unturned_moves
 from gmdbook.values import Record
 
-#: Twice as many references, dimensions or examples validated no better.
-_REFERENCES, _DIMENSIONS = 1024, 128
+#: Half as many references and examples lose about a point of average precision.
+_REFERENCES, _DIMENSIONS = 1792, 160
 #: Examples: copies of the marks, and copies of the first stage's candidates.
-_COPIES, _CANDIDATES = 10_000, 20_000
+_COPIES, _CANDIDATES = 16_000, 32_000
 _MOST_CANDIDATE_COPIES = 8
 _MARK_JITTER, _CANDIDATE_JITTER = 0.16, 0.06
 #: The kernel is exp(−sharpness · distance), where two random crops lie at a distance of 2.
 _SHARPNESS = 0.5
 _RIDGE = 0.3
-_SAMPLE = 3000
+_EXAMPLES_PER_REFERENCE = 6
 #: Boxes per batch. Their crops and kernel values stay in the cache.
 _BATCH = 384
 #: A mark is compared with this many others of its class to see whether it may be turned.
@@ -54,8 +54,10 @@ class Kernels(Record):
     references: np.ndarray
 
     @classmethod
-    def of(cls, views: CropViews, sample: dict[str, np.ndarray], rng: np.random.Generator) -> Self:
-        """Weigh the views of a `sample` of boxes, and keep its main axes and some of its boxes."""
+    def of(
+        cls, views: CropViews, sample: dict[str, np.ndarray], count: int, rng: np.random.Generator
+    ) -> Self:
+        """Weigh the views of a `sample` of boxes. Keep its main axes, and `count` of its boxes."""
         total = sum(SHARES[name] for name in sample)
         gains = [
             np.full(rows.shape[1], SHARES[name] / total / (rows.var(axis=0).sum() + 1e-6))
@@ -66,7 +68,7 @@ class Kernels(Record):
         mean = rows.mean(axis=0)
         scaled = (rows - mean) * scales
         axes = np.linalg.eigh(scaled.T @ scaled)[1][:, : -_DIMENSIONS - 1 : -1]
-        chosen = rng.permutation(len(rows))[: min(_REFERENCES, len(rows) // 2)]
+        chosen = rng.permutation(len(rows))[:count]
         return cls(views, mean, scales[:, None] * axes, scaled[chosen] @ axes)
 
     def at(
@@ -190,7 +192,9 @@ def _kernels(
     examples: list[tuple[Marked, np.ndarray, np.ndarray]], rng: np.random.Generator
 ) -> Kernels:
     """Kernels around a sample of the `examples`: each scene's boxes, with their symmetries."""
-    share, sample = _SAMPLE / sum(len(boxes) for _, boxes, _ in examples), []
+    total = sum(len(boxes) for _, boxes, _ in examples)
+    count = min(_REFERENCES, total // _EXAMPLES_PER_REFERENCE)
+    share, sample = 2 * count / total, []
     for marked, boxes, turns in examples:
         if (chosen := rng.random(len(boxes)) < share).any():
             sample.append((marked.scene, boxes[chosen], turns[chosen], *rng.spawn(1)))
@@ -200,4 +204,6 @@ def _kernels(
     if len(scenes[0].median) > 1:
         views = views.with_patterns(scenes, [boxes[::4] for boxes in places])
     parts = map_threads(lambda each: views.describe(*each), sample, "Learning")
-    return Kernels.of(views, {name: np.vstack([p[name] for p in parts]) for name in parts[0]}, rng)
+    return Kernels.of(
+        views, {name: np.vstack([p[name] for p in parts]) for name in parts[0]}, count, rng
+    )

@@ -45,16 +45,17 @@ def fit_scan(
     copies = copies_per_mark(scenes, _COPIES)
     # A few marks need few windows of background.
     random = min(_RANDOM, 2 * (copies[all_marks(scenes)[1]]).sum())
-    windows = []
-    for marked in scenes:
+    areas = np.array([math.prod(marked.scene.shape) for marked in scenes])
+    shares, windows = areas / areas.sum(), []
+    for marked, share in zip(scenes, shares, strict=True):
         close = jittered(trainer.ideal(marked), copies[marked.labels], _JITTER, rng)
-        count = math.ceil(random / len(scenes))
+        count = math.ceil(random * share)
         points = np.vstack([centres(close), rng.random((count, 2)) * marked.scene.shape])
         sides = np.append(close[:, 2], rng.choice(trainer.sizes, count))
         windows.append(around(points, sides[:, None]))
     found = _search(trainer.learn(windows, rng), scenes)
-    most = math.ceil(_HARD / len(scenes))
-    scan = trainer.learn([each.windows[np.argsort(-each.scores)[:most]] for each in found], rng)
+    least = np.sort(np.concatenate([[0], *(each.scores for each in found)]))[-_HARD:][0]
+    scan = trainer.learn([each.windows[each.scores >= least] for each in found], rng)
     found = _search(scan, scenes)
     floors = np.array([_floor(scenes, found, label) for label in range(len(copies))])
     kept = [each.only(each.scores > floors[each.labels]) for each in found]
