@@ -7,6 +7,7 @@
 """
 
 from gmdbook.datasets.corpora import arrays, available, load, names
+from gmdbook.datasets.marked import scenes
 from gmdbook.datasets.sources import MissingCorpusError, fetch
 
-__all__ = ["MissingCorpusError", "arrays", "available", "fetch", "load", "names"]
+__all__ = ["MissingCorpusError", "arrays", "available", "fetch", "load", "names", "scenes"]

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from gmdbook.datasets.digit_files import read_idx, read_usps
-from gmdbook.datasets.sources import FOLDERS, MissingCorpusError, locate
+from gmdbook.datasets.sources import FOLDERS, MARKED, MissingCorpusError, locate
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.images.resizing import Size, resize
 from gmdbook.io.folders import image_dataset, read_folder, read_images
@@ -56,6 +56,8 @@ def load(name: str, size: Size | None = None) -> xr.Dataset:
     >>> dict(digits.sizes)
     {'sample': 5000, 'row': 16, 'col': 16}
     """
+    if isinstance(name, str) and name in MARKED:
+        raise GmdbookError(f"{locate(name)[0]} holds marked scenes: use gb.datasets.scenes.")
     check_choice("name", name, names())
     source = loaded_for(name)
     data = _own_folder(source, size) if isinstance(source, Path) else _LOADERS[source](size)
@@ -93,7 +95,7 @@ def names() -> list[str]:
 
 def available(name: str) -> bool:
     """Whether a corpus is on this computer."""
-    check_choice("name", name, names())
+    check_choice("name", name, [*names(), *MARKED])
     try:
         return name == "sample" or bool(locate(name.removesuffix("-scenes")))
     except MissingCorpusError:
