@@ -62,8 +62,12 @@ class Corpus:
     @property
     def named_images(self) -> xr.DataArray:
         """`X_train` with its files, so that a classifier fitted on it can name them."""
-        dims = ("sample", "row", "col", "channel")[: self.X_train.ndim]
-        return xr.DataArray(self.X_train, self.about_train.coords, dims)
+        return _named(self.X_train, self.about_train)
+
+    @property
+    def named_test_images(self) -> xr.DataArray:
+        """`X_test` with its files, and their own sizes, which a classifier may use."""
+        return _named(self.X_test, self.about_test)
 
     def subset(self, train: int | None = None, test: int | None = None) -> Self:
         """At most so many training and test images."""
@@ -123,6 +127,10 @@ class Corpus:
             f"Corpus {self.name!r}: {len(self.y_train):,} training and {len(self.y_test):,} test "
             f"images of {self.shape[0]}×{self.shape[1]} pixels, in {len(self.classes)} classes"
         )
+
+
+def _named(images: np.ndarray, about: xr.Dataset) -> xr.DataArray:
+    return xr.DataArray(images, about.coords, ("sample", "row", "col", "channel")[: images.ndim])
 
 
 def _write_classes(root: Path, images: np.ndarray, labels: np.ndarray) -> None:
