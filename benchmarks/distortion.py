@@ -22,8 +22,8 @@ def numpy_distortion(X, references, r, gradients):
         if not gradients:
             return images[None]
         smooth, slope = np.float32([1, 2, 1]) / 4, np.float32([-1, 0, 1]) / 2
-        kernels = np.outer(smooth, slope), np.outer(slope, smooth)
-        return np.stack([ndimage.correlate(images, k[None], mode="constant") for k in kernels])
+        masks = np.outer(smooth, slope), np.outer(slope, smooth)
+        return np.stack([ndimage.correlate(images, k[None], mode="constant") for k in masks])
 
     height, width = X.shape[1:]
     framed = np.pad(channels(references), ((0, 0), (0, 0), (r, r), (r, r)), "edge")

@@ -67,6 +67,7 @@ class VariableWidthClassifier(ReferenceClassifier):
 
     #: Files are read for it in their own proportions.
     takes_any_width = True
+    references_: SlidingReferences
 
     def __init__(
         self,

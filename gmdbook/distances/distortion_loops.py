@@ -213,6 +213,25 @@ def _match_pixels(images: Any, moves: Moves, start: int, stop: int, best: np.nda
 
 
 @inner
+def _match_colours(
+    images: Any, layout: Layout, moves: Moves, start: int, stop: int, best: np.ndarray
+) -> None:
+    """`_match_pixels` for three channels, whose costs are summed in registers."""
+    seeker, x, sought, mu = images
+    for at in range(start, stop, LANES):
+        least = splat(np.inf)
+        for move in range(len(moves.offsets)):
+            place, cost, total = mu + at + moves.offsets[move], splat(moves.costs[move]), splat(0.0)
+            for channel in range(3):
+                skip = channel * layout.plane
+                gap = load(seeker, x + at + skip) - load(sought, place + skip)
+                capped = minimum(gap * gap + cost, cost + moves.threshold)  # (5.19)
+                total += capped * load(moves.weights, channel * layout.span + at)
+            least = minimum(least, total)
+        store(best, at, least)
+
+
+@inner
 def _squared_gap(seeker: np.ndarray, x: int, sought: np.ndarray, mu: int, layout: Layout) -> Any:
     """The squared differences of one channel's values, or of its two gradients."""
     gap = load(seeker, x) - load(sought, mu)
@@ -312,7 +331,7 @@ def match(
     out = np.empty(len(i), np.float32)
     fractional = len(moves.phases) > 0
     source = copies if fractional else sought
-    single = layout.size == layout.plane and layout.context == 0
+    single = layout.depth == 1 and layout.context == 0
     for pair in range(len(i)):
         mu, limit = j[pair] * sought.shape[1], limits[pair]
         if fractional:
@@ -326,8 +345,10 @@ def match(
         total = splat(0.0)
         for start in range(0, layout.span, band):
             stop = min(start + band, layout.span)
-            if single:
+            if single and layout.channels == 1:
                 _match_pixels(images, moves, start, stop, work)
+            elif single and layout.channels == 3:
+                _match_colours(images, layout, moves, start, stop, work)
             else:
                 _match_patches(images, layout, moves, start, stop, work)
             for at in range(start, stop, LANES):

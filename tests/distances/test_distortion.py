@@ -47,6 +47,16 @@ def test_any_settings_agree_with_the_literal_version(seed):
     np.testing.assert_allclose(found[0], wanted, rtol=2e-4)
 
 
+@pytest.mark.parametrize("channels", [2, 3])
+@pytest.mark.parametrize("r", [1, 1.5])
+def test_single_colour_pixels_agree_with_the_literal_version(channels, r):
+    x, mu, variances = images(3, (5, 19, channels))
+    options = {"r": r, "delta": 0.01, "threshold": 0.05}
+    found = gb.Distortion(**options)([x], [mu], variances=variances + 0.5).item()
+    wanted = naive.distortion_distance(x, mu, **options, variances=variances + 0.5)
+    assert found == pytest.approx(wanted, rel=1e-4)
+
+
 @pytest.mark.parametrize("context", [0, 1, 2, 3])
 def test_images_of_several_bands_agree_with_the_literal_version(context):
     x, mu = images(2, (400, 2))

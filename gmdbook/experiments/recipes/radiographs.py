@@ -97,7 +97,8 @@ def _load(model: Any) -> tuple[np.ndarray, ...]:
 @table_9_8.step(distance=list(PUBLISHED), threshold=["no", "yes"])
 def leave_one_out_cell(distance: str, threshold: str) -> Cell:
     model = thesis_classifier(distance, THRESHOLD if threshold == "yes" else None)
-    result = leave_one_out(model, *_load(model)[:2], duplicates=False)
+    images, labels, *_ = _load(model)
+    result = leave_one_out(model, images, labels, duplicates=False)
     published = PUBLISHED[distance][threshold == "yes"]
     return Cell.of_labels(result.true, result.predicted, published=published, settings=model)
 
