@@ -8,16 +8,19 @@ import typer
 import gmdbook as gb
 from gmdbook.cli.options import (
     ClassLevel,
+    FalseAlarms,
     Folder,
     GroupColumn,
     LabelColumn,
     Labels,
+    OnlyGood,
     Overwrite,
     Pretrained,
     Scheduler,
     cluster,
 )
 from gmdbook.cli.output import check_free, remark
+from gmdbook.errors import GmdbookError
 
 
 def evaluate(
@@ -37,17 +40,31 @@ def evaluate(
             min=2, metavar="N", help="Cross-validate in N folds, also if there is a split."
         ),
     ] = None,
+    only_good: OnlyGood = False,
+    false_alarms: FalseAlarms = None,
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Measure the error on a folder, by its own split or else in five folds.
 
-    The folder REPORT gets report.html, every prediction, the suspect labels and two plots.
+    The folder REPORT gets report.html, every prediction, the suspect labels and two plots. A
+    folder of train/good, test/good and test/DEFECT tests an anomaly detector instead.
     """
     from gmdbook.cli.examples import read_examples
     from gmdbook.cli.reporting import report_files, write_report
+    from gmdbook.io.inspection import trains_on_good_alone
 
     files = report_files(folder, output)
+    if only_good or (labels is None and class_level is None and trains_on_good_alone(folder)):
+        if any(each is not None for each in (label_column, class_level, folds, scheduler)):
+            raise GmdbookError("Good images alone take no labels, --folds or --scheduler.")
+        from gmdbook.cli.only_good import detector, evaluate_only_good
+
+        check_free(files[:2], overwrite)
+        check = detector(false_alarms, pretrained)
+        return evaluate_only_good(check, folder, files[:2], labels, group_column)
+    if false_alarms is not None:
+        raise GmdbookError("--false-alarms goes with --only-good.")
     check_free(files, overwrite)
     with cluster(scheduler):
         data = read_examples(

@@ -32,7 +32,8 @@ def read_examples(
     if len(set(columns["label"])) < 2:
         raise GmdbookError(
             f"All images of {folder} have the label {columns['label'][0]!r}. Sort them into one "
-            "subfolder per class, or give a table with --labels."
+            "subfolder per class, or give a table with --labels. If they are all good examples, "
+            "add --only-good."
         )
     shape = input_shape(affordable_shape([folder / file for file in files]), len(files), pretrained)
     return read_dataset(folder, files, (shape[0], shape[1]), False, **columns)

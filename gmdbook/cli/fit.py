@@ -9,10 +9,12 @@ import typer
 import gmdbook as gb
 from gmdbook.cli.options import (
     ClassLevel,
+    FalseAlarms,
     Folder,
     GroupColumn,
     LabelColumn,
     Labels,
+    OnlyGood,
     Overwrite,
     Pretrained,
 )
@@ -38,14 +40,25 @@ def fit(
     complete: Annotated[
         bool | None, typer.Option("--complete/--incomplete", help="Whether all objects are marked.")
     ] = None,
+    only_good: OnlyGood = False,
+    false_alarms: FalseAlarms = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn from a folder of labelled images, and save the model.
 
     If the folders or the table set a test part aside, it is left out. With --marks the images are
-    scenes, and the model is for `detect`.
+    scenes, and the model is for `detect`. With --only-good it learns to flag unusual images.
     """
     check_free([output], overwrite)
+    if only_good:
+        if any(each is not None for each in (label_column, class_level, marks, size, complete)):
+            raise GmdbookError("--only-good takes no labels or marks: leave out their options.")
+        from gmdbook.cli.only_good import detector, fit_only_good
+
+        check = detector(false_alarms, pretrained)
+        return fit_only_good(check, folder, output, labels, group_column)
+    if false_alarms is not None:
+        raise GmdbookError("--false-alarms goes with --only-good.")
     if marks is not None:
         if labels is not None or class_level is not None:
             raise GmdbookError("--marks gives the labels: leave out --labels and --class-level.")

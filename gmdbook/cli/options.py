@@ -28,6 +28,13 @@ Pretrained = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Also try a network, such as facebook/dinov2-small."),
 ]
+OnlyGood = Annotated[
+    bool, typer.Option("--only-good", help="Learn from good images alone, to flag the others.")
+]
+FalseAlarms = Annotated[
+    float | None,
+    typer.Option(metavar="PERCENT", help="The good images that may be flagged; 5 by default."),
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster at this address.")

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 import gmdbook as gb
-from gmdbook.cli.options import Model, Scheduler, cluster
+from gmdbook.cli.options import Model, Overwrite, Scheduler, cluster
 from gmdbook.cli.output import remark, write_table
 from gmdbook.errors import GmdbookError
 
@@ -34,11 +34,16 @@ def predict(
     sort_into: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Copy the images into class folders.")
     ] = None,
+    pictures: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Draw each image's anomaly map over it.")
+    ] = None,
+    overwrite: Overwrite = False,
     scheduler: Scheduler = None,
 ) -> int:
     """Classify images, and print CSV: file, label, confidence, status.
 
-    The status is ok, unsure, unfamiliar or unreadable. An unreadable file gives exit status 1.
+    The status is ok, unsure, unfamiliar or unreadable. An unreadable file gives exit status 1. A
+    model from `fit --only-good` gives a score for the confidence: the higher, the stranger.
     """
     # Each unreadable file is named by a warning.
     warnings.filterwarnings("always", module="gmdbook")
@@ -47,18 +52,40 @@ def predict(
             fitted, files = gb.load(model), _files(paths, sort_into)
             if hasattr(fitted, "detect"):
                 raise GmdbookError(f"{model} finds objects in scenes: use `gmdbook detect`.")
-            predictions = gb.classify_files(
-                fitted, files, target_error=target_error, min_confidence=min_confidence
-            )
-            if target_error is not None:
-                remark(_guarantee(fitted, target_error))
-            first = next(predictions)
-        counts: Counter[str] = Counter()
-        rows = _rows(itertools.chain([first], predictions), counts, sort_into)
-        write_table(sys.stdout, HEADINGS, rows)
+        if hasattr(fitted, "anomaly_maps"):
+            if target_error is not None or min_confidence is not None:
+                raise GmdbookError(f"{model} has its threshold from `fit --false-alarms`.")
+            from gmdbook.cli.only_good import predict_anomalies
+
+            counts = predict_anomalies(fitted, files, sort_into, pictures, overwrite)
+        elif pictures is not None:
+            raise GmdbookError("--pictures needs a model from `gmdbook fit --only-good`.")
+        else:
+            counts = _classify(fitted, files, sort_into, target_error, min_confidence)
     if sys.stderr.isatty():
         remark(", ".join(f"{count:,} {status}" for status, count in counts.most_common()))
     return int(counts["unreadable"] > 0)
+
+
+def _classify(
+    model: Any,
+    files: list[str],
+    sort_into: Path | None,
+    target_error: float | None,
+    min_confidence: float | None,
+) -> Counter[str]:
+    """Print a row for each of `files`, and return how many have each status."""
+    with _starting_up():
+        predictions = gb.classify_files(
+            model, files, target_error=target_error, min_confidence=min_confidence
+        )
+        if target_error is not None:
+            remark(_guarantee(model, target_error))
+        first = next(predictions)
+    counts: Counter[str] = Counter()
+    rows = _rows(itertools.chain([first], predictions), counts, sort_into)
+    write_table(sys.stdout, HEADINGS, rows)
+    return counts
 
 
 def _files(paths: list[Path], sort_into: Path | None) -> list[str]:

@@ -38,18 +38,19 @@ def write_report(data: xr.Dataset, report: Report, *paths: Path) -> None:
     page.parent.mkdir(parents=True, exist_ok=True)
     report.save(page)
     rows = zip(files, true, predicted, map("{:.4f}".format, confidence), strict=True)
-    _save_table(predictions, ("file", "true", "predicted", "confidence"), rows)
+    save_table(predictions, ("file", "true", "predicted", "confidence"), rows)
     ranked = suspect_labels(result)
     ranked = ranked.isel(sample=ranked.suspect.values)
     columns = (ranked[name].values for name in ("file", "true", "suggested"))
     rows = zip(*columns, map("{:.4f}".format, ranked.doubt.values), strict=True)
-    _save_table(suspects, ("file", "true", "suggested", "doubt"), rows)
+    save_table(suspects, ("file", "true", "suggested", "doubt"), rows)
     images = data.image.values[result["sample"].values]
     save_figure(plot_confusion(true, predicted), confusion)
     save_figure(plot_mistakes(images, true, predicted, files, confidence), mistakes)
 
 
-def _save_table(path: Path, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def save_table(path: Path, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a CSV file."""
     table = io.StringIO()
     write_table(table, headings, rows)
     with replacing(path) as file:

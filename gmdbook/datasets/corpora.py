@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from gmdbook.datasets.digit_files import read_idx, read_usps
-from gmdbook.datasets.sources import FOLDERS, MARKED, MissingCorpusError, locate
+from gmdbook.datasets.sources import FOLDERS, MARKED, PARTS, MissingCorpusError, locate
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.images.resizing import Size, resize
 from gmdbook.io.folders import image_dataset, read_folder, read_images
@@ -58,6 +58,8 @@ def load(name: str, size: Size | None = None) -> xr.Dataset:
     """
     if isinstance(name, str) and name in MARKED:
         raise GmdbookError(f"{locate(name)[0]} holds marked scenes: use gb.datasets.scenes.")
+    if isinstance(name, str) and name in PARTS:
+        raise GmdbookError(f"Give {locate(name)[0]} to gb.evaluation.evaluate_anomalies.")
     check_choice("name", name, names())
     source = loaded_for(name)
     data = _own_folder(source, size) if isinstance(source, Path) else _LOADERS[source](size)
@@ -95,7 +97,7 @@ def names() -> list[str]:
 
 def available(name: str) -> bool:
     """Whether a corpus is on this computer."""
-    check_choice("name", name, [*names(), *MARKED])
+    check_choice("name", name, [*names(), *MARKED, *PARTS])
     try:
         return name == "sample" or bool(locate(name.removesuffix("-scenes")))
     except MissingCorpusError:

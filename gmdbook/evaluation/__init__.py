@@ -4,6 +4,7 @@
 `outcome`, which the other functions read. `sweep` repeats one of them on a grid.
 """
 
+from gmdbook.evaluation.anomalies import evaluate_anomalies
 from gmdbook.evaluation.comparison import compare
 from gmdbook.evaluation.confidence import calibration, reject, reject_curve
 from gmdbook.evaluation.folders import evaluate_folder
@@ -31,6 +32,7 @@ __all__ = [
     "confusion_matrix",
     "distance_against_shift",
     "error_interval",
+    "evaluate_anomalies",
     "evaluate_folder",
     "hold_out",
     "k_fold",
