@@ -20,6 +20,14 @@ def test_links_lead_to_files(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+def test_the_architecture_names_every_package_and_only_files_that_exist():
+    named = set(re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text("utf-8")))
+    assert {f"{path.parent.name}/" for path in ROOT.glob("gmdbook/*/__init__.py")} <= named
+    assert {
+        n for n in named if not (ROOT / "gmdbook" / n).exists() and not (ROOT / n).exists()
+    } == set()
+
+
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
