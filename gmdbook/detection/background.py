@@ -6,17 +6,23 @@ from typing import Any, Self
 import numpy as np
 from scipy import ndimage
 
-from gmdbook.detection.objects import check_scene
-from gmdbook.detection.paper import cell_grid, estimate_paper, smoothed
-from gmdbook.detection.templates import Templates
+from gmdbook.detection.objects import MOST_CHANNELS, check_scene
+from gmdbook.detection.paper import EDGE, SHARP, estimate_paper, median_paper, smoothed
+from gmdbook.detection.rulings import erase_rulings
+from gmdbook.detection.templates import Ink, Templates, strength_of
 from gmdbook.errors import GmdbookError, check_number
+from gmdbook.images.channels import from_planes, to_planes
 from gmdbook.images.resizing import resize
+from gmdbook.inputs.record import InputRecord, to_grey
 from gmdbook.values import Record
 
-#: A stroke starts and ends at these many standard deviations of the noise.
+#: A stroke starts and ends at these many standard deviations of the noise. Gaussian noise reaches
+#: the first in one pixel of 50 million, which is the largest scene.
 _CERTAIN, _POSSIBLE = 5.5, 2.0
 #: Ink is strengthened, where the light is poor, by no more than this factor.
 _MOST_GAIN = 2.5
+#: The blocks of a blank JPEG and the dithering of a GIF stay below this share of white.
+_ARTEFACT = 0.035
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,72 +64,104 @@ class Background(Record):
             # The mean of unrelated textures keeps 1 / count of their variance.
             if count == 1 or mean.var() > 1.5 / count * np.var(textures):
                 pattern, textures = mean, [each - mean for each in textures]
-        strongest = max(float(np.abs(smoothed(each)).max()) for each in textures)
+        strongest = max(float(np.abs(smoothed(_grey(each))).max()) for each in textures)
         return cls(pattern, strongest / (_CERTAIN - 1))
 
     def paper(self, scene: Any, size: float = 32) -> np.ndarray:
-        """The `scene` (height, width) without its objects, none of which is larger than `size`."""
-        grey = check_scene(scene)
-        paper = estimate_paper(
-            self._without_pattern(grey), check_number("size", size, least=1)
-        ).grey
-        return paper + (np.zeros_like(grey) if self.pattern is None else self.pattern)
+        """The `scene` (height, width[, channels]) without its objects of up to `size` pixels."""
+        rest = self._without_pattern(checked := check_scene(scene))
+        size = check_number("size", size, least=1)
+        planes = [estimate_paper(plane, size).grey for plane in to_planes(rest[None])[0]]
+        return from_planes(np.stack(planes)[None])[0] + (checked - rest)
 
     def ink(
-        self, scene: np.ndarray, templates: Templates, sizes: tuple[float, float]
-    ) -> np.ndarray:
-        """A checked `scene` as the ink of `templates`: paper at zero, and strokes near one.
+        self, scene: np.ndarray, templates: Templates, sizes: tuple[float, float], evened: bool
+    ) -> Ink:
+        """A `scene` with the channels of `templates` as their ink: paper at 0, and strokes near 1.
 
-        `sizes` are the height of the smallest object and the longer side of the largest.
+        `sizes` are the height of the smallest object and the longer side of the largest. Faint
+        ink is `evened` with the rest for a search that cannot weigh each stroke by itself.
         """
-        smallest, size = sizes
         if not templates.plain:
             return _stretched(scene, templates)
-        scene = self._without_pattern(scene)
-        paper, sign, noise = estimate_paper(scene, size)
+        least, scene = _least_contrast(scene), self._without_pattern(scene)
+        if templates.colours is None:
+            return Ink(self._strength(scene, templates, sizes, evened, least), None)
+        colours, widest = scene.copy(), templates.thickness * sizes[1]
+        for plane, sign in zip(to_planes(colours[None])[0], templates.signs, strict=True):
+            plane -= (
+                estimate_paper(plane, widest, sign).grey if sign else median_paper(plane, widest)
+            )
+        departure = strength_of(colours)
+        strength = self._strength(departure, templates, sizes, evened, least, sign=1)
+        colours *= (strength / np.maximum(departure, np.finfo(np.float32).tiny))[..., None]
+        return Ink(strength, colours)
+
+    def _strength(
+        self,
+        scene: np.ndarray,
+        templates: Templates,
+        sizes: tuple[float, float],
+        evened: bool,
+        least_contrast: float,
+        sign: float | None = None,
+    ) -> np.ndarray:
+        smallest, size = sizes
+        paper, sign, noise = estimate_paper(scene, templates.thickness * size, sign)
         ink = scene - paper
         ink *= np.float32(sign)
-        strokes, noise = ink, max(noise, self.noise)
-        if noise > 0:
-            smooth = smoothed(ink)
-            patches, count = ndimage.label(smooth > _POSSIBLE * noise)
-            certain = np.zeros(count + 1, bool)
-            # Shading that the paper's surface missed is as strong as a stroke, but has no edge.
-            sharp = ndimage.uniform_filter(smooth, max(5, int(size / 3))) < 0.8 * smooth
-            certain[patches[sharp & (smooth > _CERTAIN * noise)]] = True
-            ink *= certain[patches]
-            # The noise would add to the strokes' peaks.
-            strokes = smoothed(ink, 0.6) if noise > 0.01 * smooth.max() else ink
+        noise = max(noise, self.noise, least_contrast / _CERTAIN)
+        # An object's ink seldom spans more than 0.7 of its frame along one straight line.
+        erase_rulings(ink, max(_POSSIBLE * noise, 0.03 * float(ink.max())), 0.7 * size)
+        ink *= _clear_of_noise(ink, noise)
+        evened = evened and not templates.contrast_matters
+        if not evened:
+            ink *= _light_gains(scene, paper, sign)
+        # Noise would add to the strokes' peaks.
+        strokes = smoothed(ink, 0.6) if noise > 0.01 * ink.max() else ink
         # Thin strokes peak higher in a scene that has more detail than the references.
         finer = smallest > 1.25 * templates.detail
         if finer:
-            strokes = resize(strokes, cell_grid(ink.shape, smallest / templates.detail))
-            size *= templates.detail / smallest
-        gain = _gain(strokes, templates, size)
-        ink *= resize(gain, ink.shape) if gain.ndim else gain
+            factor = templates.detail / smallest
+            strokes = resize(strokes, [max(1, round(factor * side)) for side in ink.shape])
+            size *= factor
+        if evened and strokes.any():
+            ink /= resize(_local_peaks(strokes, size), ink.shape)
+        else:
+            ink *= np.float32(_gain(float(strokes.max()), templates))
         return np.clip(ink, 0, np.inf if finer else templates.extent[1], out=ink)
 
     def _without_pattern(self, scene: np.ndarray) -> np.ndarray:
         if self.pattern is None:
             return scene
-        if scene.shape != self.pattern.shape:
+        pattern = _grey(self.pattern) if scene.ndim == 2 else np.atleast_3d(self.pattern)
+        if scene.shape[:2] != pattern.shape[:2]:
             raise GmdbookError(
                 f"The scene has shape {scene.shape}, but the background's pattern was learned on "
                 f"{self.pattern.shape}. Use examples of the scene's size."
             )
-        return scene - self.pattern
+        return scene - pattern
 
 
 def as_ink(
     scene: np.ndarray,
+    record: InputRecord,
     background: Background | None,
     templates: Templates,
     sizes: tuple[float, float],
-) -> np.ndarray:
+    evened: bool = True,
+) -> Ink:
     """A checked `scene` as ink. With no `background` it must be coded like the training images."""
+    if templates.colours is None:
+        scene = _grey(scene)
+    elif background is None or background.noise or background.pattern is not None:
+        scene = record.in_channels(scene[None], "The scene")[0]
+    else:
+        # Colours tell classes apart, so their coding cannot be read off the scene's own contrast.
+        scene = record.conform(scene[None], "The scene", -1)[0]
     if background is None:
         return templates.ink(scene)
-    return background.ink(scene, templates, sizes)
+    return background.ink(scene, templates, sizes, evened)
 
 
 def check_background(background: Any) -> None:
@@ -136,30 +174,83 @@ def check_background(background: Any) -> None:
 
 
 def _is_one(examples: Any) -> bool:
-    return getattr(examples, "ndim", 3) == 2
+    shape = getattr(examples, "shape", ())
+    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= MOST_CHANNELS)
 
 
-def _gain(strokes: np.ndarray, templates: Templates, size: float) -> Any:
-    """The factor, in all or for each part, that gives `strokes` the templates' contrast."""
-    peak, (faint, strong) = float(strokes.max()), templates.peaks
-    if peak <= 0:
-        return np.float32(0)
-    if templates.contrast_matters:
-        # A scene that could be coded like the references is left as it is.
-        alike = 0.7 * faint <= peak / abs(templates.contrast) <= 1.7 * strong
-        return np.float32(1 / abs(templates.contrast) if alike else strong / peak)
-    side = max(1, round(size / 2))
-    peaks = strokes
+def _grey(scene: np.ndarray) -> np.ndarray:
+    return scene if scene.ndim == 2 else to_grey(scene)
+
+
+def _least_contrast(scene: np.ndarray) -> float:
+    """The contrast below which a mark may be an artefact of a file with 8 bits per pixel.
+
+    Compression flattens most of the paper's noise, so what is left of it stands out like ink.
+    """
+    sample = scene.ravel()[:: max(1, scene.size // 10_000) | 1]
+    white = 1 if np.abs(sample).max() <= 1 else 255
+    steps = sample * np.float32(255 / white)
+    if 0.5 < steps.max() <= 255 and np.abs(steps - np.rint(steps)).max() < 1e-3:
+        return _ARTEFACT * white
+    # Mixing colours into grey, or resizing, leaves values between the steps.
+    return _ARTEFACT * float(np.median(sample)) if white == 1 else 0.0
+
+
+def _clear_of_noise(ink: np.ndarray, noise: float) -> np.ndarray:
+    """The patches of `ink` that somewhere rise far above the `noise`, and with a sharp edge."""
+    smooth = smoothed(ink)
+    patches, count = ndimage.label(smooth > _POSSIBLE * noise)
+    spots = np.flatnonzero(smooth > _CERTAIN * noise)
+    heights, owners = smooth.ravel()[spots], patches.ravel()[spots]
+    rises = np.zeros_like(heights)
+    for step in -EDGE, EDGE, -EDGE * ink.shape[1], EDGE * ink.shape[1]:
+        np.maximum(rises, heights - smooth.ravel().take(spots + step, mode="clip"), out=rises)
+    peaks, certain = np.zeros(count + 1, np.float32), np.zeros(count + 1, bool)
+    np.maximum.at(peaks, owners, heights)
+    # A rise is the difference of two noisy values.
+    certain[owners[rises > np.maximum(SHARP * peaks[owners], 2**0.5 * _CERTAIN * noise)]] = True
+    return certain[patches]
+
+
+def _light_gains(scene: np.ndarray, paper: np.ndarray, sign: float) -> np.ndarray:
+    """The factor for each pixel that makes up for poor light. It overwrites `paper`."""
+    if sign > 0 or scene.min() < 0:
+        # Light may have added to these values or scaled them, and the root errs least either way.
+        paper -= scene.max() if sign > 0 else scene.min()
+        np.sqrt(np.abs(paper, out=paper), out=paper)
+    # Dark ink holds back a share of the light, so its contrast follows the paper's brightness.
+    usual = np.median(paper[::8, ::8]) or np.float32(1)
+    return np.divide(
+        usual, paper.clip(usual / _MOST_GAIN, usual * _MOST_GAIN, out=paper), out=paper
+    )
+
+
+def _local_peaks(strokes: np.ndarray, size: float) -> np.ndarray:
+    """On a grid, the strongest ink within about `size` pixels, which takes in one whole object."""
+    side, peaks = max(1, round(size / 2)), strokes
     for axis in (1, 0):
         peaks = np.maximum.reduceat(peaks, np.arange(0, strokes.shape[axis], side), axis)
-    peaks = np.maximum(ndimage.maximum_filter(peaks, 5), peak / _MOST_GAIN)
-    return 1 / peaks[0, 0] if np.ptp(peaks) == 0 else 1 / peaks
+    return np.maximum(ndimage.maximum_filter(peaks, 5), peaks.max() / _MOST_GAIN)
 
 
-def _stretched(scene: np.ndarray, templates: Templates) -> np.ndarray:
+def _gain(peak: float, templates: Templates) -> float:
+    """The factor that gives strokes of this `peak` the templates' contrast."""
+    faint, strong = templates.peaks
+    if peak <= 0:
+        return 0
+    if not templates.contrast_matters:
+        return 1 / peak
+    # A scene that could be coded like the references, give or take its light, is left as it is.
+    alike = 0.7 * faint <= peak / abs(templates.contrast) <= 1.7 * strong
+    return 1 / abs(templates.contrast) if alike else strong / peak
+
+
+def _stretched(scene: np.ndarray, templates: Templates) -> Ink:
     """Ink for objects that have no plain background: only a scene coded otherwise is changed."""
     ink, (least, most) = templates.ink(scene), templates.extent
-    low, high = float(ink.min()), float(ink.max())
-    if low == high or 0.2 < (high - low) / (most - least) < 1.8:
+    low, high = float(ink.strength.min()), float(ink.strength.max())
+    # Light changes a scene's range by less than another coding does.
+    if low == high or ink.colours is not None or 0.2 < (high - low) / (most - least) < 1.8:
         return ink
-    return (ink - low) * np.float32((most - least) / (high - low)) + np.float32(least)
+    factor = np.float32((most - least) / (high - low))
+    return Ink((ink.strength - low) * factor + np.float32(least), None)

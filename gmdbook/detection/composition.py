@@ -28,7 +28,7 @@ class PackedTemplates(NamedTuple):
 
     @classmethod
     def of(cls, images: np.ndarray, labels: np.ndarray, costs: np.ndarray, variance: float) -> Self:
-        """Pack `images` (m, height, width). Under the maximum, ink below zero never shows."""
+        """Pack `images` (m, height, width, planes). The maximum never shows ink below zero."""
         images = np.maximum(images, np.float32(0))
         # _added_squares reads four panels at a time.
         whole_blocks = (0, -len(images) % COLUMNS), (0, 0)
@@ -37,13 +37,13 @@ class PackedTemplates(NamedTuple):
 
 
 class Canvas:
-    """A scene of ink, and the places at which a reference lies wholly inside it."""
+    """A scene of ink (height, width, planes), and the places where a reference lies inside it."""
 
     def __init__(self, ink: np.ndarray, packed: PackedTemplates, overlap: float) -> None:
         self.ink, self.packed = np.ascontiguousarray(ink), packed
         self.window = packed.images.shape[1], packed.images.shape[2]
         self._most_shared = overlap * self.window[0] * self.window[1] + 1e-9
-        n_rows, n_cols = np.subtract(ink.shape, self.window) + 1
+        n_rows, n_cols = np.subtract(ink.shape[:2], self.window) + 1
         self.cols, self.rows = np.divmod(np.arange(n_rows * n_cols), n_rows)
 
     def classes(self, objects: Hypothesis) -> tuple[int, ...]:
@@ -92,16 +92,23 @@ class Canvas:
 
     def lowest_changes(self, painted: np.ndarray) -> np.ndarray:
         """For each place, a bound below `changes`: ink can only be added to what is `painted`."""
-        missing = np.maximum(self.ink - painted, np.float32(0))
+        missing = np.linalg.norm(np.maximum(self.ink - painted, np.float32(0)), axis=2)
         energy = window_energies(energy_table(missing), *self.window, 0)[0].T.ravel()
         return self.packed.costs.min() - energy / np.float32(2 * self.packed.variance)
 
     def changes(self, painted: np.ndarray, places: np.ndarray) -> np.ndarray:
         """How the cost changes if one reference is added at one place: (places, references)."""
-        packed, at = self.packed, (self.rows[places], self.cols[places])
-        size = packed.images[0].size
-        wanted = cut(self.ink, self.window, *at).reshape(-1, size)
-        there = cut(painted, self.window, *at).reshape(-1, size)
+        packed, planes = self.packed, self.ink.shape[2]
+        # A pixel's planes lie side by side, so they are cut like a wider window.
+        where = (
+            (self.window[0], planes * self.window[1]),
+            self.rows[places],
+            planes * self.cols[places],
+        )
+        wanted, there = (
+            cut(image.reshape(len(image), -1), *where).reshape(-1, packed.images[0].size)
+            for image in (self.ink, painted)
+        )
         out = aligned_empty((len(places), len(packed.panels) * LANES))
 
         def fill(part: slice) -> None:

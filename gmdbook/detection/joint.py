@@ -15,8 +15,9 @@ from gmdbook.detection.beam import Beam
 from gmdbook.detection.composition import Canvas, Hypothesis, PackedTemplates
 from gmdbook.detection.objects import check_scene, object_table
 from gmdbook.detection.pyramid import D_NORM_AT_THRESHOLD, confidence
-from gmdbook.detection.templates import Templates, find_source
+from gmdbook.detection.templates import Ink, Templates, find_source
 from gmdbook.errors import GmdbookError, check_count, check_number
+from gmdbook.images.channels import image_dims
 from gmdbook.images.resizing import resized_shape
 from gmdbook.values import Value
 
@@ -25,7 +26,10 @@ MOST_JOINT_PIXELS = 256 * 256
 #: (8.10) is improper without a limit on the number of objects.
 MOST_OBJECTS = 32
 
-_VARIANCE_SHARE, _PENALTY_SHARE = 0.005, 0.25
+#: σ² as a share of a reference's energy: a hundredth of it weighs as much as a prior of 1/e.
+_VARIANCE_SHARE = 0.005
+#: An object must explain this share of a faint reference's energy, which stray pixels do not.
+_PENALTY_SHARE = 0.25
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +48,8 @@ class JointSearch(Value):
     overlap : the largest share of a box that another may cover.
     prior : p(k₁…k_M) for a tuple of labels read from left to right: a function, or a dict in which
         a missing tuple is impossible. None is uniform (8.10).
-    penalty : the cost of each object. By default an object must explain half the energy of a
-        faint reference.
+    penalty : the cost of each object. By default an object must explain a quarter of the energy of
+        a faint reference.
     variance : σ², in squared grey values of the training images; by default from the references.
     beam : how many hypotheses are kept for each number of objects. None prunes nothing, which is
         exact, and feasible only for tiny cases.
@@ -97,7 +101,7 @@ class JointSearch(Value):
         check_background(self.background)
 
     def detect(self, scene: Any, max_objects: int | None = None) -> xr.Dataset:
-        """Explain a grey `scene` (height, width) by up to `max_objects` objects, or by none.
+        """Explain a `scene` (height, width[, channels]) by up to `max_objects` objects, or by none.
 
         Returns
         -------
@@ -108,14 +112,19 @@ class JointSearch(Value):
         return self._table(*self._search(scene, max_objects))
 
     def explain(self, scene: Any, max_objects: int | None = None) -> xr.Dataset:
-        """As `detect`, with the winning hypothesis painted as ``rendering`` (row, col)."""
+        """As `detect`, with the best hypothesis painted as ``rendering`` (row, col[, channel])."""
         canvas, best, cost = self._search(scene, max_objects)
-        rendering = self._templates.grey(canvas.paint(best))
-        return self._table(canvas, best, cost).assign(rendering=(("row", "col"), rendering))
+        ink = canvas.paint(best)
+        if self._templates.colours is None:
+            ink = ink[..., 0]
+        else:
+            ink = np.subtract(*np.split(ink, 2, axis=2))
+        rendering = image_dims(ink.shape), self._templates.coded(ink)
+        return self._table(canvas, best, cost).assign(rendering=rendering)
 
     @functools.cached_property
     def _templates(self) -> Templates:
-        shape = self.classifier.image_shape_
+        shape = self.classifier.image_shape_[:2]
         templates = Templates.of(
             self.classifier, resized_shape(shape, (self.size or shape[0], None))
         )
@@ -129,7 +138,8 @@ class JointSearch(Value):
     @functools.cached_property
     def _packed(self) -> PackedTemplates:
         templates = self._templates
-        energies = (templates.images**2).sum(axis=(1, 2))
+        images = _planes(Ink(templates.images, templates.colours))
+        energies = (images**2).sum(axis=(1, 2, 3))
         # Neighbouring pixels err together, so a pixel's own variance would drown the priors.
         variance = _VARIANCE_SHARE * float(energies.mean())
         if self.variance is not None:
@@ -141,14 +151,16 @@ class JointSearch(Value):
         heaviest = np.full(len(self.classifier.classes_), -np.inf)
         np.maximum.at(heaviest, templates.labels, templates.log_weights)
         costs = penalty + heaviest[templates.labels] - templates.log_weights
-        return PackedTemplates.of(templates.images, templates.labels, costs, variance)
+        return PackedTemplates.of(images, templates.labels, costs, variance)
 
     def _search(self, scene: Any, max_objects: int | None) -> tuple[Canvas, Hypothesis, float]:
         most = MOST_OBJECTS if max_objects is None else check_count("max_objects", max_objects, 0)
         shape = self._templates.shape
-        grey = check_scene(scene, shape, MOST_JOINT_PIXELS)
-        ink = as_ink(grey, self.background, self._templates, (shape[0], max(shape)))
-        canvas = Canvas(ink, self._packed, self.overlap)
+        scene = check_scene(scene, shape, MOST_JOINT_PIXELS)
+        ink = as_ink(
+            scene, self.classifier.input_, self.background, self._templates, (shape[0], max(shape))
+        )
+        canvas = Canvas(_planes(ink), self._packed, self.overlap)
         prior = None if self.prior is None else functools.cache(self._prior_cost)
         longest = max(map(len, self.prior), default=0) if isinstance(self.prior, Mapping) else most
         best, cost = Beam(canvas, prior, self.beam, self.refine).search(min(most, longest))
@@ -171,3 +183,13 @@ class JointSearch(Value):
         given = self.prior.get(labels, 0) if isinstance(self.prior, Mapping) else self.prior(labels)
         probability = check_number(f"The prior of {labels}", np.float64(given), least=0)
         return -math.log(probability) if probability else math.inf
+
+
+def _planes(ink: Ink) -> np.ndarray:
+    """`ink` as planes on a last axis, which can be painted by the maximum.
+
+    Each channel of a colour has one plane for what is lighter than the paper, and one for darker.
+    """
+    if ink.colours is None:
+        return ink.strength[..., None]
+    return np.maximum(np.concatenate([ink.colours, -ink.colours], axis=-1), np.float32(0))

@@ -1,110 +1,166 @@
-"""Estimating a scene's paper: its smooth grey, its noise, and which way ink departs from it."""
+"""Estimating a scene's paper: its grey, its noise, and which way ink departs from it.
+
+The paper is a morphological opening: what is left when everything narrower than a square is taken
+off. That follows the edge of a shadow, and leaves glare in the paper, where a smooth surface would
+take both for ink.
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from gmdbook.images.resizing import resize
-from gmdbook.inputs.arrays import Shape
 
-#: The paper is estimated on cells, this many to the side of the largest object.
-_CELLS = 8
+#: The smallest square in pixels. It finds bare paper even between lines of small writing.
+_SMALLEST_SQUARE = 20
+#: An edge is sharp if ink rises by this share of its peak within `EDGE` pixels. That holds for a
+#: digit enlarged fifteen times, and not for the soft rim of a shadow.
+SHARP, EDGE = 1 / 6, 4
+#: Statistics are taken from about this many pixels.
+_SAMPLE = 60_000
+_EDGES = 200
+#: The median of the absolute value of Gaussian noise, in standard deviations.
+_MEDIAN_DEVIATION = 0.6745
+#: The share of white noise's standard deviation that `smoothed` leaves: 1 / 2√π.
+_SMOOTHING = 0.282
 
 
 class Paper(NamedTuple):
-    """``grey`` is one number if the paper is even. ``sign`` is -1 for dark ink.
+    """``grey`` has the scene's shape. ``sign`` is -1 for dark ink.
 
     ``noise`` is the standard deviation of the `smoothed` paper around that grey.
     """
 
-    grey: Any
+    grey: np.ndarray
     sign: float
     noise: float
 
 
-def estimate_paper(scene: np.ndarray, size: float) -> Paper:
-    """The paper of a checked `scene` whose objects are at most `size` pixels across."""
-    level = np.float32(np.median(np.concatenate([scene[[0, -1]], scene[:, [0, -1]]], axis=None)))
-    scene, side = scene - level, max(3.0, size / _CELLS)
-    cells = resize(scene, cell_grid(scene.shape, side))
-    # Medians over twice an object's size see mostly paper. In a smaller scene the border does.
-    surface, roomy = np.zeros_like(cells), max(scene.shape) > 2 * size
-    if roomy:
-        coarse = ndimage.median_filter(_thinned(scene, 2 * side), _CELLS + 1, mode="mirror")
-        surface = resize(ndimage.gaussian_filter(coarse, 1.5), cells.shape)
-    # Ink is what departs furthest from the paper, where the scene has edges.
-    rest = (cells - surface).astype(np.float64)
-    sign = -1.0 if (rest * rest * rest * np.abs(ndimage.laplace(cells))).sum() < 0 else 1.0
-    if not surface.any() and _solid_pixels(scene == 0) > 0.5 * scene.size:
-        return Paper(level, sign, 0.0)
+def estimate_paper(scene: np.ndarray, widest: float, sign: float | None = None) -> Paper:
+    """The paper of a checked grey `scene` in which no square of side `widest` is all ink."""
+    smooth, widest = smoothed(scene), max(widest, _SMALLEST_SQUARE)
+    sign = sign or _ink_sign(smooth, widest)
+    if max(scene.shape) < 2 * _SMALLEST_SQUARE:
+        # One object may fill this scene, and leave only single pixels bare.
+        level, spread = _bare_level(sign * scene.ravel(), 0)
+        return Paper(np.full_like(scene, sign * level), sign, _SMOOTHING * spread)
+    smooth *= np.float32(sign)
+    # Smoothing has moved the edge of a shadow by two pixels, which must not stand out as a stroke.
+    grey = _opened(smooth, _square_side(smooth[::2, ::2], widest), growth=2)
+    # An odd step does not keep to the same columns.
+    sample = np.s_[:: max(1, scene.size // _SAMPLE) | 1]
+    under = grey.ravel()[sample]
+    # The opening runs along the noise's troughs, and the bare pixels tell how far.
+    offset, noise = _bare_level(smooth.ravel()[sample] - under, 0)
+    grain, specks = _white_noise(scene)
+    raw_offset, spread = _bare_level(sign * scene.ravel()[sample] - under, grain)
+    # Smoothing spreads dense writing over all the paper, where single pixels still show it bare.
+    if noise > max(spread, 1.5 * _SMOOTHING * specks):
+        offset, noise = raw_offset, max(spread, _SMOOTHING * specks)
+    grey += np.float32(offset)
+    grey *= np.float32(sign)
+    # Float32 keeps seven digits.
+    return Paper(grey, sign, max(noise, 1e-6 * float(np.abs(under).max())))
 
-    grey, noise = _fit_surface(scene, surface, sign, side)
-    if not roomy and noise > 0.04 * np.ptp(scene):
-        # An object that fills its scene passes for noise, but leaves solid patches of bare paper.
-        palest = scene.min() if sign > 0 else scene.max()
-        if _solid_pixels(scene == palest) > max(0.02 * scene.size, 0.2 * (scene == palest).sum()):
-            return Paper(level + palest, sign, 0.0)
-    # What the smooth surface cannot follow, and float32's rounding, count as noise.
-    least = 0.025 * float(np.ptp(grey)) + 1e-6 * abs(float(level))
-    return Paper(grey + level, sign, max(noise, least))
 
-
-def _fit_surface(
-    scene: np.ndarray, surface: np.ndarray, sign: float, side: float
-) -> tuple[np.ndarray, float]:
-    """Fit the cells of `surface` to the pixels that look bare. Return it whole, and its noise."""
-    # Single pixels show the paper even between lines of dense writing, where no cell is bare.
-    grain, pixels = _grain(scene), _thinned(scene, side / 2)
-    for _ in range(8):
-        rest = sign * (pixels - resize(surface, pixels.shape))
-        spread = max(_deviation(rest), grain)
-        bare = rest <= max(2.5 * spread, 0.04 * rest.max(), 0.15 * np.ptp(surface))
-        sums = resize(np.stack([bare * rest, bare]), surface.shape)
-        sums = ndimage.gaussian_filter(sums, _CELLS / 2, mode="constant", truncate=3, axes=(1, 2))
-        surface = surface + sign * sums[0] / (sums[1] + 1e-3)
-    grey = resize(surface, scene.shape)
-    # Smoothing spreads dense ink over the paper, so the pixels' spread sets a limit. Of white
-    # noise's variance, smoothing leaves 8%.
-    limit = 1.5 * math.sqrt(spread**2 - 0.92 * grain**2)
-    return grey, min(_deviation(smoothed(scene - grey)), limit)
+def median_paper(scene: np.ndarray, widest: float) -> np.ndarray:
+    """A rough paper that favours neither dark nor light ink: medians over twice `widest`."""
+    # Nine cells span the window. Smaller ones than 12 pixels would only cost time.
+    side = max(12, round(widest / 4))
+    first = np.minimum(side, scene.shape) // 2
+    border = np.median(np.concatenate([scene[[0, -1]], scene[:, [0, -1]]], axis=None))
+    cells = scene[first[0] :: side, first[1] :: side]
+    # An object may fill most of a small scene, whose border then has the last word.
+    mode = "mirror" if max(cells.shape) > 9 else "constant"
+    return resize(ndimage.median_filter(cells, 9, mode=mode, cval=border), scene.shape)
 
 
 def smoothed(image: np.ndarray, width: float = 1.0) -> np.ndarray:
     """`image` under a Gaussian of this `width` in pixels."""
-    # Mirrored noise would be stronger along the border.
-    return ndimage.gaussian_filter(image, width, mode="constant", truncate=2.5)
+    return ndimage.gaussian_filter(image, width, truncate=2.5)
 
 
-def cell_grid(shape: tuple[int, ...], side: float) -> Shape:
-    """How many cells of about this `side` go into `shape`."""
-    return max(1, round(shape[0] / side)), max(1, round(shape[1] / side))
+def _ink_sign(smooth: np.ndarray, widest: float) -> float:
+    """1 if the grey values around most edges are skewed towards light, and else -1.
 
-
-def _solid_pixels(mask: np.ndarray) -> int:
-    """How many 2×2 blocks are wholly set. Clipped noise sets many pixels, but scattered ones."""
-    return int(np.count_nonzero(mask[1:, 1:] & mask[1:, :-1] & mask[:-1, 1:] & mask[:-1, :-1]))
-
-
-def _thinned(scene: np.ndarray, spacing: float) -> np.ndarray:
-    """The pixels at the centres of cells with about this side."""
-    counts = cell_grid(scene.shape, spacing)
-    spots = (
-        (2 * np.arange(n) + 1) * side // (2 * n)
-        for side, n in zip(scene.shape, counts, strict=True)
+    Ink is the minority around its own edges, and writing has far longer ones than glare or holes.
+    The edge of a shadow has as much on one side as on the other, and does not count.
+    """
+    step = math.ceil(math.sqrt(smooth.size / (4 * _SAMPLE)))
+    here = smooth[:-1:step, :-1:step]
+    slopes = np.hypot(smooth[1::step, :-1:step] - here, smooth[:-1:step, 1::step] - here)
+    if not slopes.any():
+        return -1.0
+    # Noise seldom reaches three times its median slope, and dense writing may never.
+    weights = np.cumsum(
+        slopes * (slopes >= min(3 * np.median(slopes), slopes.max() / 2)), dtype=float
     )
-    return scene[np.ix_(*spots)]
+    drawn = np.searchsorted(weights, weights[-1] * (np.arange(_EDGES) + 0.5) / _EDGES)
+    rows, cols = step * np.array(np.unravel_index(drawn, slopes.shape))[..., None, None]
+    vote = 0.0
+    # Grids of 9×9 pixels look at ever wider strokes. The wide ones see more that is not their own.
+    for spacing in 2 ** np.arange(1, max(2, math.ceil(math.log2(widest / 2)))):
+        offsets = spacing * np.arange(-4, 5)
+        at = np.ravel_multi_index((rows + offsets[:, None], cols + offsets), smooth.shape, "clip")
+        around = smooth.ravel()[at].reshape(_EDGES, -1)
+        skews = (around.mean(axis=1) - np.median(around, axis=1)) / (around.std(axis=1) + 1e-30)
+        vote += skews.sum() / spacing
+    return 1.0 if vote > 0 else -1.0
 
 
-def _grain(scene: np.ndarray) -> float:
-    """The standard deviation of white noise, from the 2×2 checker pattern, which strokes lack."""
-    step = max(1, scene.size // 100_000)
+def _square_side(halved: np.ndarray, widest: float) -> float:
+    """The least side that takes off all sharp ink. A larger square would leave shadows out too."""
+    coarse = _opened(halved, widest / 2)
+    side, limit = _SMALLEST_SQUARE, SHARP * (halved - coarse).max()
+    while 1.5 * side < widest:
+        # An edge that the largest square leaves too is a shadow's.
+        if not (_rises(_opened(halved, side / 2), limit) & ~_rises(coarse, limit / 2)).any():
+            # Half as much again clears the strokes' faint fringes.
+            return 1.5 * side
+        side *= 2
+    return widest
+
+
+def _rises(halved: np.ndarray, limit: float) -> np.ndarray:
+    """Where the image changes by more than `limit` within `EDGE` pixels of the full scene."""
+    step = EDGE // 2
+    here = halved[:-step, :-step]
+    return np.maximum(abs(halved[step:, :-step] - here), abs(halved[:-step, step:] - here)) > limit
+
+
+def _opened(image: np.ndarray, side: float, growth: int = 0) -> np.ndarray:
+    """`image` without all that is light and narrower than `side`. The rest grows by `growth`."""
+    # With this margin a slope runs on to the border.
+    reach = max(1, min(round(side / 2), max(image.shape)))
+    padded = np.pad(image, reach, "edge")
+    ndimage.minimum_filter(padded, 2 * reach + 1, output=padded, mode="nearest")
+    ndimage.maximum_filter(padded, 2 * (reach + growth) + 1, output=padded, mode="nearest")
+    return padded[reach:-reach, reach:-reach]
+
+
+def _bare_level(values: np.ndarray, least_spread: float) -> tuple[float, float]:
+    """The median and the standard deviation of the lowest mode of `values`, which is bare paper."""
+    # A Gaussian's 5% and 25% points lie one deviation apart, and ink seldom covers three quarters.
+    low, level = np.quantile(values, [0.05, 0.25])
+    spread = max(level - low, least_spread)
+    for _ in range(6):
+        bare = values[np.abs(values - level) <= 2.5 * spread]
+        if not len(bare):
+            break
+        # A Gaussian that is cut at 2.5 deviations keeps 0.955 of its width.
+        level, spread = np.median(bare), max(bare.std() / 0.955, least_spread)
+    return float(level), float(spread)
+
+
+def _white_noise(scene: np.ndarray) -> tuple[float, float]:
+    """The standard deviation of white noise, from the 2×2 checker pattern, which strokes lack.
+
+    The first estimate is by the median, and the second by the mean square, which sees specks too.
+    """
+    step = max(1, scene.size // _SAMPLE)
     checks = np.diff(scene[1::step] - scene[:-1:step], axis=1) / 2
-    return float(np.median(np.abs(checks))) / 0.6745 if checks.size else 0.0
-
-
-def _deviation(values: np.ndarray) -> float:
-    """The standard deviation of Gaussian noise around zero, most of which ink may hide."""
-    sample = values.ravel()[:: max(1, values.size // 50_000) | 1]
-    return float(np.quantile(np.abs(sample), 0.15)) / 0.189
+    if not checks.size:
+        return 0.0, 0.0
+    return float(np.median(np.abs(checks))) / _MEDIAN_DEVIATION, float(checks.std(dtype=float))

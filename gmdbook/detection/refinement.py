@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from gmdbook.detection.pieces import TOUCHING
 from gmdbook.detection.pyramid import Scanner, misfit
 from gmdbook.detection.windows import box_energies, energy_table, resample
 
 #: Each round tries these moves: down and right in window pixels, and growth.
 _MOVES = np.array(list(itertools.product((0, -1, 1), repeat=3)), np.float64)
+#: The first round bridges the windows that were skipped, and each further one halves the step.
 _STEPS = (1.0, 0.5, 0.25)
-#: One step of growth, as a logarithm.
+#: One step of growth, as a logarithm: the default distance between two scales.
 _GROWTH = 0.08
 #: Ink above this joins its neighbours into one stroke.
 _STROKE = 0.3
-_TOUCHING = np.ones((3, 3), bool)
 
 
 class Patch(NamedTuple):
@@ -44,16 +45,17 @@ def patch_around(scanner: Scanner, ink: np.ndarray, box: np.ndarray) -> Patch:
     patch = Patch(ink[top:bottom, left:right].copy(), np.array([top, left, 0, 0]))
     if scanner.handicap != "local":
         return patch
-    strokes, count = ndimage.label(patch.ink > _STROKE, _TOUCHING)
+    strokes, count = ndimage.label(patch.ink > _STROKE, TOUCHING)
     if count > 1:
         start = box[:2] - (top, left)
         (upper, first), (lower, last) = np.rint([start, start + box[2:]]).clip(0).astype(int)
         inside = np.bincount(strokes[upper:lower, first:last].ravel(), minlength=count + 1)
+        # A neighbour's stroke lies mostly outside the box, and is a small part of what is in it.
         foreign = (inside < 0.3 * np.bincount(strokes.ravel())) & (inside < 0.25 * inside[1:].sum())
         foreign[0] = False
         if foreign.any():
             theirs = foreign[strokes]
-            fringe = ndimage.binary_dilation(theirs, _TOUCHING) & (strokes == 0)
+            fringe = ndimage.binary_dilation(theirs, TOUCHING) & (strokes == 0)
             patch.ink[theirs | fringe] = 0
     return patch
 

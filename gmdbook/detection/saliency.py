@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from gmdbook.classifiers.neighbors import NeighborsClassifier
+from gmdbook.compute.budgets import BLOCK
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.detection.pyramid import (
     D_NORM_AT_THRESHOLD,
@@ -18,15 +19,21 @@ from gmdbook.detection.pyramid import (
     confidence,
     misfit,
 )
-from gmdbook.detection.templates import Source, Templates, find_source, squared_sines
-from gmdbook.detection.windows import cut, resample
+from gmdbook.detection.templates import (
+    Ink,
+    Source,
+    Templates,
+    find_source,
+    squared_sines,
+    strength_of,
+)
+from gmdbook.detection.windows import cut
 from gmdbook.distances.euclidean import Cosine
 from gmdbook.errors import GmdbookError
 from gmdbook.images.resizing import resize
 from gmdbook.search.reduction import ClassScores, Kernels
 
 _MOST_BYTES = 2 << 30
-_BATCH_PIXELS = 1 << 19
 _MAP = ("scale", "row", "col")
 #: What the maps hold, other than zero, where a window would leave the scene.
 _OUTSIDE = {"distance": np.inf, "misfit": 1, "reason": REASONS.index("outside")}
@@ -34,37 +41,51 @@ _OUTSIDE = {"distance": np.inf, "misfit": 1, "reason": REASONS.index("outside")}
 
 @dataclasses.dataclass(frozen=True)
 class WindowClassifier:
-    """Asks the classifier about crops of ink, (n, height, width) at the size of its own images."""
+    """Asks the classifier about crops of ink, which have the shape of its own images."""
 
     classifier: Any
     templates: Templates
 
-    def at_own_size(self, ink: np.ndarray, windows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    def at_own_size(self, ink: Ink, windows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """The crops for `windows`, which lie at `boxes` in the scene `ink`."""
         shape = self.classifier.image_shape_
-        return windows if windows.shape[1:] == tuple(shape) else resample(ink, boxes, shape)
+        return windows if windows.shape[1:] == tuple(shape) else ink.crops(boxes, shape)
 
     def posteriors(self, crops: np.ndarray) -> np.ndarray:
         """p(k | x): (n, classes)."""
-        rows = self.templates.grey(crops).reshape(len(crops), -1)
+        rows = self.templates.coded(crops).reshape(len(crops), -1)
         return np.exp(self.classifier.log_posteriors(rows))
 
     def distances(self, crops: np.ndarray) -> np.ndarray:
         """The distance to each class's best reference: (n, classes)."""
         return self._scores(crops).distance
 
-    def assess(self, crops: np.ndarray, windows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """`posteriors`, `distances`, and the unexplained share of the crops' `windows`.
-
-        Where one search gives several of these, it is not repeated.
-        """
+    def assess(self, crops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`posteriors` and `distances`, from one search if that gives both."""
         scores = self._scores(crops)
         posteriors = self.classifier.posteriors_from(scores)
-        if posteriors is None:
-            posteriors = self.posteriors(crops)
+        return self.posteriors(crops) if posteriors is None else posteriors, scores.distance
+
+    def unexplained(self, windows: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        """`Templates.unexplained`, which may already follow from the windows' `distances`."""
         if self._measures_angles:
-            return posteriors, scores.distance, squared_sines(scores.distance.min(axis=1))
-        return posteriors, scores.distance, self.templates.unexplained(windows)
+            return squared_sines(distances.min(axis=1))
+        return self.templates.unexplained(windows)
+
+    @functools.cached_property
+    def energy_weight(self) -> float | None:
+        """What a unit of the window's energy adds to a distance, on average over the pixels.
+
+        It is None where windows are brought to unit length (2.1), which takes their energy off.
+        """
+        references = self._source.references
+        if references is None or isinstance(references.distances[0], Cosine):
+            return None
+        space = references.spaces[0]
+        weights = np.ones(space.dimensions) if space.weights is None else np.square(space.weights)
+        if space.matrix is not None:
+            weights = weights * np.square(space.matrix).sum(axis=1)
+        return self.templates.contrast**2 * float(weights.sum()) / self.templates.images[0].size
 
     def decide(self, maps: xr.Dataset, normalisation: str, threshold: float) -> xr.Dataset:
         """Add the confidence (8.3) and the reject decision (8.5) to `maps`."""
@@ -104,21 +125,25 @@ class WindowClassifier:
             # A classifier with no single distance is stood in for by the angle to its images.
             count = len(templates.labels)
             kernels = Kernels(templates.labels.astype(np.intp), np.zeros(count), np.ones(count))
+            if crops.ndim == 4:
+                crops = strength_of(crops) if templates.plain else crops.mean(axis=3)
             rows = templates.patterns(resize(crops, templates.shape))
             return templates.search.class_scores(rows, kernels, len(inner.classes_))
         if margin:
-            crops = np.pad(crops, ((0, 0), (margin, margin), (margin, margin)))
-        rows = templates.grey(crops).reshape(len(crops), -1)
+            crops = np.pad(
+                crops, ((0, 0), (margin, margin), (margin, margin), (0, 0))[: crops.ndim]
+            )
+        rows = templates.coded(crops).reshape(len(crops), -1)
         return references.class_scores(rows)
 
 
 def saliency_maps(
-    scanner: Scanner, scorer: WindowClassifier, ink: np.ndarray, step: int | None
+    scanner: Scanner, scorer: WindowClassifier, ink: Ink, step: int | None
 ) -> xr.Dataset:
     """The maps of `Detector.saliency`, still without the confidence."""
-    heights, window = scanner.fitting(ink.shape), scanner.templates.shape
+    heights, window = scanner.fitting(ink.strength.shape), scanner.templates.shape
     spacing = step or max(1, heights[0] / window[0])
-    centres = [np.arange(0, side, spacing, dtype=float) for side in ink.shape]
+    centres = [np.arange(0, side, spacing, dtype=float) for side in ink.strength.shape]
     classes = scorer.classifier.classes_
     shape = (len(heights), *map(len, centres))
     if (size := math.prod(shape) * (8 * len(classes) + 18)) > _MOST_BYTES:
@@ -135,7 +160,7 @@ def saliency_maps(
     sides = np.empty((2, len(heights)))
 
     def fill(scale: int) -> None:
-        level = scanner.level(ink, heights[scale])
+        level = scanner.level(ink.strength, heights[scale])
         sides[:, scale] = level.pitch * window
         places, lookups, spans = [], [], []
         for axis, pitch in enumerate(level.pitch):
@@ -147,7 +172,9 @@ def saliency_maps(
             lookups.append(lookup)
             spans.append(slice(inside.argmax(), inside.argmax() + len(lookup)))
         rows, cols = (grid.ravel() for grid in np.meshgrid(*places, indexing="ij"))
-        tables = _score_windows(scanner, scorer, ink, level, rows, cols)
+        tables = score_windows(scanner, scorer, ink, level, rows, cols)
+        for name in "energy", "handicap":
+            tables[name] *= np.float32(scanner.templates.contrast**2)
         for name, outside in _OUTSIDE.items():
             maps[name][scale] = outside
         entries = np.add.outer(lookups[0] * len(places[1]), lookups[1])
@@ -169,13 +196,14 @@ def saliency_maps(
     return xr.Dataset(variables, coords, {"reasons": list(REASONS)})
 
 
-def _score_windows(
+def score_windows(
     scanner: Scanner,
     scorer: WindowClassifier,
-    ink: np.ndarray,
+    ink: Ink,
     level: Level,
     rows: np.ndarray,
     cols: np.ndarray,
+    with_misfit: bool = True,
 ) -> dict[str, np.ndarray]:
     """A table for each map, with an entry for each of the windows at (`rows`, `cols`)."""
     templates, shape = scanner.templates, (len(rows), len(scorer.classifier.classes_))
@@ -186,7 +214,7 @@ def _score_windows(
     # Blank windows are all alike, so the first answers for the others.
     blank = np.flatnonzero((reason == 0) & (energy == 0))
     todo = np.append(np.flatnonzero((reason == 0) & (energy > 0)), blank[:1])
-    for part in blocks(len(todo), _BATCH_PIXELS // math.prod(scorer.classifier.image_shape_)):
+    for part in blocks(len(todo), BLOCK // math.prod(scorer.classifier.image_shape_)):
         at = todo[part]
         windows = cut(level.ink, templates.shape, rows[at], cols[at])
         if (failed := scanner.fail_entropy(windows)).any():
@@ -194,15 +222,16 @@ def _score_windows(
             at, windows = at[~failed], windows[~failed]
         if len(at):
             crops = scorer.at_own_size(ink, windows, scanner.boxes(level, rows[at], cols[at]))
-            posterior[at], distance[at], unexplained[at] = scorer.assess(crops, windows)
+            posterior[at], distance[at] = scorer.assess(crops)
+            if with_misfit:
+                unexplained[at] = scorer.unexplained(windows, distance[at])
     for table in (posterior, distance, reason):
         table[blank] = table[blank[:1]]
-    unit = np.float32(templates.contrast**2)
     return {
         "posterior": posterior,
         "distance": distance,
-        "energy": energy * unit,
-        "handicap": handicap * unit,
+        "energy": energy,
+        "handicap": handicap,
         "misfit": misfit(unexplained, energy, handicap),
         "reason": reason,
     }

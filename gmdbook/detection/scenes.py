@@ -1,15 +1,17 @@
 """Seeded scenes with known objects, to measure detectors on (§9.2.2)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from gmdbook.detection.flaws import Flaws
 from gmdbook.detection.objects import MOST_SCENE_PIXELS, object_table, shared_areas
+from gmdbook.detection.pieces import STROKE
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.features.base import ImageCoding
-from gmdbook.images.resizing import resize, resized_shape
+from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape, check_rows, check_shape, need_pixels
 from gmdbook.inputs.training import check_labels
 
@@ -24,34 +26,47 @@ def make_scenes(
     n_objects: int | tuple[int, int] = 1,
     sizes: tuple[int, int] | None = None,
     *,
-    gap: int = 4,
+    lines: bool = False,
+    gap: int | tuple[int, int] = 4,
     overlap: float = 0.0,
-    paper: float = 0.0,
-    shading: float = 0.0,
-    noise: float = 0.0,
     seed: int = 0,
+    **flaws: float,
 ) -> Iterator[tuple[np.ndarray, xr.Dataset]]:
     """Yield `count` scenes of `shape`, each with the table of its objects from left to right.
 
-    The images `X` (n, height, width) with labels `y` are used in turn, and the scenes are coded
-    like them. The table has the columns of `Detector.detect`, and ``sample``: the position in `X`.
+    The images `X` (n, height, width[, channels]) with labels `y` are used in turn, and the scenes
+    are coded like them. The table has the columns of `Detector.detect`, and ``sample``: the
+    position in `X`.
 
     Parameters
     ----------
     n_objects : how many objects a scene holds, or the least and the most.
     sizes : the least and greatest height of an object; by default that of the images.
-    gap : the least distance in pixels between two boxes.
-    overlap : if above zero, each box instead overlaps an earlier one, and no two share more than
-        this part of the smaller. Where they do, the stronger ink shows.
-    paper : moves the background this share of the way to the ink's grey.
-    shading : tilts the light in a random direction, by this share of the images' contrast.
-    noise : the standard deviation of Gaussian noise, as a share of that contrast.
+    lines : write the objects in lines, each line at one size, instead of scattering them. The table
+        is then in reading order, and has each object's ``line``.
+    gap : the least distance in pixels between two boxes. In lines it is the distance between the
+        ink of neighbours, or the least and the most; at 0 and below they touch.
+    overlap : if above zero, each scattered box instead overlaps an earlier one, and no two share
+        more than this part of the smaller. Where they do, the stronger ink shows.
+    flaws : any of these. Strengths are shares of the images' contrast, from 0 to 1.
+
+        - ``paper`` moves the background towards the ink's grey.
+        - ``shading`` tilts the light in a random direction, and ``shadow`` casts one with an edge.
+        - ``ruling`` draws lines across the paper, slightly aslant.
+        - ``show_through`` adds other objects, mirrored and blurred, as from the back of the sheet.
+        - ``holes`` and ``glare`` count discs, as strong as ink or brighter than the paper, that
+          lie beside the objects.
+        - ``noise`` is the standard deviation of Gaussian noise.
+        - ``jpeg`` compresses the scene at this quality, from 1 to 100.
 
     Examples
     --------
     >>> scene, truth = next(make_scenes(np.eye(8)[None], ["stroke"], 1, (40, 60), n_objects=2))
     >>> scene.shape, truth.label.values.tolist()
     ((40, 60), ['stroke', 'stroke'])
+    >>> pages = make_scenes(np.eye(8)[None], ["stroke"], 1, (40, 40), 4, lines=True, ruling=0.3)
+    >>> next(pages)[1].line.values
+    array([0, 0, 0, 1])
     """
     rows, image_shape = check_rows(X)
     images = rows.reshape(-1, *need_pixels(image_shape, "make_scenes"))
@@ -59,36 +74,47 @@ def make_scenes(
     check_count("The number of pixels in shape", shape[0] * shape[1], 1, MOST_SCENE_PIXELS)
     fewest, most = _check_range("n_objects", n_objects, 0)
     smallest, largest = _check_range("sizes", images.shape[1] if sizes is None else sizes, 1)
-    check_count("gap", gap, 0)
-    for name, share in {"overlap": overlap, "paper": paper, "shading": shading}.items():
-        check_number(name, share, least=0, most=1)
-    check_number("noise", noise, least=0)
+    gaps = _check_range("gap", gap, -smallest // 4 if lines else 0)
+    check_number("overlap", overlap, least=0, most=0 if lines else 1)
+    spoiling = Flaws.of(flaws)
     coding = ImageCoding.of(images)
     extreme = images.max() if coding.contrast > 0 else images.min()
-    contrast = float(extreme - coding.background) or 1.0
+    contrast = float(extreme - np.mean(coding.background)) or 1.0
     rng = np.random.default_rng(check_count("seed", seed, 0))
+
+    def drawn(sample: int, height: int) -> np.ndarray:
+        planes = np.moveaxis(np.atleast_3d((images[sample] - coding.background) / contrast), 2, 0)
+        return resize(planes, (height, None))
+
+    def written(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The ink (channels, height, width) of these `samples`, their boxes and their lines."""
+        heights = rng.integers(smallest, largest + 1, len(samples)).tolist()
+        if lines:
+            objects, boxes, numbers = _write_lines(samples, heights, drawn, shape, gaps, rng)
+        else:
+            objects, numbers = list(map(drawn, samples, heights)), np.zeros(len(samples), int)
+            sides = np.reshape([each.shape[1:] for each in objects], (-1, 2))
+            boxes = _scatter(sides, shape, gaps[0], overlap, rng)
+        ink = np.zeros((np.atleast_3d(images[0]).shape[2], *shape), np.float32)
+        for each, (top, left, height, width) in zip(objects, boxes, strict=True):
+            place = ink[:, top : top + height, left : left + width]
+            place[:] = np.where(np.abs(each).sum(axis=0) > np.abs(place).sum(axis=0), each, place)
+        return ink, boxes, numbers
 
     def scenes(count: int) -> Iterator[tuple[np.ndarray, xr.Dataset]]:
         used = 0
         for _ in range(count):
             samples = (used + np.arange(rng.integers(fewest, most + 1))) % len(images)
             used += len(samples)
-            heights = rng.integers(smallest, largest + 1, len(samples)).tolist()
-            sides = [resized_shape(images.shape, (height, None)) for height in heights]
-            boxes = _lay_out(np.reshape(sides, (-1, 2)), shape, gap, overlap, rng)
-            ink = np.zeros(shape, np.float32)
-            for sample, (top, left, height, width) in zip(samples, boxes, strict=True):
-                place = ink[top : top + height, left : left + width]
-                drawn = (resize(images[sample], (height, width)) - coding.background) / contrast
-                place[:] = np.where(np.abs(drawn) > np.abs(place), drawn, place)
-            ink += paper * (1 - ink)
-            if shading:
-                ink += shading * _tilt(shape, rng) * (1 - ink)
-            if noise:
-                ink += noise * rng.standard_normal(shape, np.float32)
-            order = np.argsort(boxes[:, 1] + boxes[:, 3] / 2, kind="stable")
-            truth = object_table(labels[samples[order]], boxes[order], sample=samples[order])
-            yield coding.background + contrast * ink, truth
+            ink, boxes, numbers = written(samples)
+            back = written(rng.permutation(samples))[0] if spoiling.show_through else None
+            ink = np.moveaxis(spoiling.applied(ink, back, boxes, rng), 0, 2)
+            truth = object_table(labels[samples], boxes, sample=samples)
+            if lines:
+                truth["line"] = "object", numbers
+            else:
+                truth = truth.isel(object=np.argsort(boxes[:, 1] + boxes[:, 3] / 2, kind="stable"))
+            yield coding.background + contrast * ink.reshape(shape + images.shape[3:]), truth
 
     return scenes(check_count("count", count, 0))
 
@@ -100,14 +126,39 @@ def _check_range(name: str, value: Any, least: int) -> tuple[int, int]:
     return check_count(name, low, least), check_count(name, high, low)
 
 
-def _tilt(shape: Shape, rng: np.random.Generator) -> np.ndarray:
-    """A ramp from 0 to 1 in a random direction."""
-    angle = rng.uniform(0, 2 * np.pi)
-    ramp = np.add.outer(np.sin(angle) * np.arange(shape[0]), np.cos(angle) * np.arange(shape[1]))
-    return (ramp - ramp.min()) / (np.ptp(ramp) or 1)
+def _write_lines(
+    samples: np.ndarray,
+    heights: list[int],
+    drawn: Callable[[int, int], np.ndarray],
+    shape: Shape,
+    gaps: tuple[int, int],
+    rng: np.random.Generator,
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """The objects, boxes and line numbers of `samples`. Line n has the height ``heights[n]``."""
+    objects, places, line, top, end = [], [], 0, 0, None
+    while len(objects) < len(samples):
+        height = heights[line]
+        ink = drawn(samples[len(objects)], height)
+        profile, width = np.abs(ink).max(axis=(0, 1)), ink.shape[2]
+        first, last = np.flatnonzero(profile >= STROKE * profile.max())[[0, -1]]
+        # A line starts a quarter of its height from the border, and as far below the last.
+        margin = height // 4
+        left = margin if end is None else max(0, end + rng.integers(gaps[0], gaps[1] + 1) - first)
+        if top + margin + height > shape[0] or margin + width > shape[1]:
+            raise _no_room(len(samples), max(heights), shape)
+        if left + width > shape[1]:
+            line, top, end = line + 1, top + margin + height, None
+            continue
+        # No hand keeps to the line.
+        lift = rng.integers(0, margin // 2 + 1)
+        objects.append(ink)
+        places.append((top + margin - lift, left, height, width, line))
+        end = left + last + 1
+    table = np.array(places, np.int64).reshape(-1, 5)
+    return objects, table[:, :4], table[:, 4]
 
 
-def _lay_out(
+def _scatter(
     sides: np.ndarray, shape: Shape, gap: int, overlap: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Boxes (n, 4) with the given `sides` (n, 2), at random places."""
@@ -128,7 +179,11 @@ def _lay_out(
             boxes[n] = tried[allowed.argmax()]
         else:
             return boxes
-    raise GmdbookError(
-        f"{len(sides)} objects of up to {sides.max()} pixels do not fit into a scene of {shape}. "
+    raise _no_room(len(sides), sides.max(), shape)
+
+
+def _no_room(count: int, side: int, shape: Shape) -> GmdbookError:
+    return GmdbookError(
+        f"{count} objects of up to {side} pixels do not fit into a scene of {shape}. "
         "Use a larger shape, or fewer or smaller objects."
     )

@@ -1,6 +1,8 @@
 """A fitted classifier's references as pictures of ink, and what they say a valid object is like.
 
 *Ink* is grey measured from the background, and scaled so that a typical reference peaks at one.
+Objects are located by that one number per pixel. In colour it is the root mean square of the
+channels' departures, and those are kept beside it for the classifier.
 """
 
 import dataclasses
@@ -13,10 +15,11 @@ from scipy import ndimage
 from gmdbook.classifiers.combination import Combination
 from gmdbook.classifiers.virtual import VirtualData
 from gmdbook.densities.references import References
-from gmdbook.detection.windows import entropies
+from gmdbook.detection.windows import entropies, resample
 from gmdbook.distances.euclidean import Cosine
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
+from gmdbook.images.channels import to_planes
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape, even_sample, need_pixels
 from gmdbook.inputs.background import is_plain
@@ -24,9 +27,31 @@ from gmdbook.inputs.sampling import stratified_sample
 from gmdbook.search.blocked import Search
 from gmdbook.values import Record
 
-_MOST_TEMPLATES = 10_000
-_QUICK_SAMPLE = 512
+#: More references place an object no better, and a first look needs far fewer.
+_MOST_TEMPLATES, _QUICK_SAMPLE = 10_000, 512
 _CALIBRATION_SAMPLE = 1000
+
+
+class Ink(NamedTuple):
+    """A scene as ``strength`` (height, width), and for references in colour as ``colours`` too."""
+
+    strength: np.ndarray
+    colours: np.ndarray | None
+
+    @property
+    def values(self) -> np.ndarray:
+        """The ink with the references' channels."""
+        return self.strength if self.colours is None else self.colours
+
+    def part(self, region: Any) -> "Ink":
+        """A contiguous copy of the rows and columns in `region`."""
+        strength = np.ascontiguousarray(self.strength[region])
+        return Ink(strength, None if self.colours is None else self.colours[region])
+
+    def crops(self, boxes: np.ndarray, shape: Shape) -> np.ndarray:
+        """The `boxes` (n, 4) of `values`, at `shape`: (n, height, width[, channels])."""
+        planes = [resample(plane, boxes, shape[:2]) for plane in to_planes(self.values[None])[0]]
+        return planes[0] if self.colours is None else np.stack(planes, axis=3)
 
 
 class Source(NamedTuple):
@@ -71,18 +96,20 @@ class Templates(Record):
     Attributes
     ----------
     images : (m, height, width) ink. Virtual copies are left out.
+    colours : (m, height, width, channels) the same in each channel; None for grey references.
     labels, log_weights : (m,) class positions, and the weight of each within its class.
     background, contrast : grey is ``background + contrast * ink``.
-    plain : whether the objects lie on an even background, and are all lighter or all darker.
+    plain : whether the objects lie on an even background, and if grey, on one side of it.
     peaks : the ink that faint and that strong references peak at.
     extent : the least and the most ink of any pixel.
     detail : the height in pixels at which the references are kept, and those were measured.
     """
 
     images: np.ndarray
+    colours: np.ndarray | None
     labels: np.ndarray
     log_weights: np.ndarray
-    background: float
+    background: Any
     contrast: float
     plain: bool
     peaks: tuple[float, float]
@@ -90,8 +117,8 @@ class Templates(Record):
     detail: int
 
     @classmethod
-    def of(cls, classifier: Any, shape: Shape) -> Self:
-        """The templates of a fitted `classifier`, resized to `shape`."""
+    def of(cls, classifier: Any, shape: Shape, most: int = _MOST_TEMPLATES) -> Self:
+        """Up to `most` templates of a fitted `classifier`, resized to `shape` (height, width)."""
         references, margin, inner = find_source(classifier)
         if references is None:
             kept = inner.training_
@@ -102,16 +129,20 @@ class Templates(Record):
         chosen = np.union1d(
             np.unique(kept.positions, return_index=True)[1], np.flatnonzero(kept.positions < 0)
         )
-        chosen = chosen[stratified_sample(kept.labels[chosen], _MOST_TEMPLATES, equal=True)]
+        chosen = chosen[stratified_sample(kept.labels[chosen], most, equal=True)]
         ink = rows[chosen].reshape(-1, *stored) - np.float32(classifier.background_)
-        top, left = np.rint(margin * np.divide(stored, inner.image_shape_)).astype(int)
+        top, left = np.rint(margin * np.divide(stored[:2], inner.image_shape_[:2])).astype(int)
         ink = ink[:, top : stored[0] - top, left : stored[1] - left]
 
         sample = ink[even_sample(len(ink), 256)].astype(np.float64)
         energy, light = (sample**2).sum(), (sample.clip(0) ** 2).sum()
         if not energy:
             raise GmdbookError("The classifier's references are blank: there is nothing to find.")
-        plain = bool(is_plain(sample) and max(light, energy - light) > 0.9 * energy)
+        colours = ink if ink.ndim == 4 else None
+        plain = is_plain(sample) and bool(colours is not None or _one_sided(light, energy))
+        if colours is not None:
+            ink = strength_of(colours) if plain else colours.mean(axis=3)
+            light = energy
         peaks = np.abs(ink).max(axis=(1, 2))
         typical = float(np.median(peaks[peaks > 0]))
         contrast = typical if 2 * light > energy else -typical
@@ -119,9 +150,12 @@ class Templates(Record):
         least, most = sorted([float(ink.min() / contrast), float(ink.max() / contrast)])
         return cls(
             resize(ink, shape) / np.float32(contrast),
+            None
+            if colours is None
+            else resize(colours, shape, channels=True) / np.float32(contrast),
             kept.labels[chosen],
             log_weights[chosen],
-            float(classifier.background_),
+            classifier.background_,
             contrast,
             plain,
             (float(faint), float(strong)),
@@ -141,6 +175,36 @@ class Templates(Record):
         varied = self.peaks[0] < 0.5 * self.peaks[1] and energies.min() < 0.8 * energies.max()
         return bool(varied or not self.plain)
 
+    @functools.cached_property
+    def signs(self) -> list[float]:
+        """For each channel: 1 if objects are lighter than the background, -1 if darker, or 0."""
+        assert self.colours is not None
+        sample = self.colours[even_sample(len(self.colours), 256)]
+        light, energy = (np.square(each).sum(axis=(0, 1, 2)) for each in (sample.clip(0), sample))
+        return (np.sign(2 * light - energy) * _one_sided(light, energy)).tolist()
+
+    @functools.cached_property
+    def thickness(self) -> float:
+        """The side of a square that no object's ink can fill, in longer sides of the window."""
+        sample = self.images[even_sample(len(self.images), 256)]
+        inked = np.pad(sample > 0.2 * sample.max(axis=(1, 2), keepdims=True), 1)
+        in_plane = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
+        depth = ndimage.distance_transform_cdt(inked, in_plane).max()
+        # Half as much again allows for a bolder pen, and for two strokes side by side.
+        return min(1.0, 1.5 * 2 * float(depth) / max(self.shape))
+
+    @functools.cached_property
+    def flat(self) -> bool:
+        """Whether the objects are writing or silhouettes, which hang together by their strong ink.
+
+        Photographed objects have shaded parts: pixels that are weak, and not just at an edge.
+        """
+        sample = self.images[even_sample(len(self.images), 256)]
+        peaks = sample.max(axis=(1, 2), keepdims=True)
+        strong, inked = sample > 0.4 * peaks, sample > 0.15 * peaks
+        shaded = inked & ~ndimage.maximum_filter(strong, (1, 3, 3))
+        return bool(shaded.sum() < 0.02 * inked.sum())
+
     def gains(self, windows: np.ndarray) -> np.ndarray:
         """The factor that gives each of `windows` the energy of its best template: (n, 1, 1)."""
         best = self.images[self.search.nearest(self.patterns(windows), 1)[1][:, 0]]
@@ -149,13 +213,16 @@ class Templates(Record):
         )
         return np.sqrt(wanted / np.maximum(given, np.float32(1e-9)))
 
-    def ink(self, grey: np.ndarray) -> np.ndarray:
-        """`grey`, in the classifier's coding, as ink."""
-        return (grey - np.float32(self.background)) / np.float32(self.contrast)
+    def ink(self, scene: np.ndarray) -> Ink:
+        """A `scene` in the classifier's coding, as ink."""
+        ink = (scene - np.float32(self.background)) / np.float32(self.contrast)
+        if self.colours is None:
+            return Ink(ink, None)
+        return Ink(strength_of(ink) if self.plain else ink.mean(axis=2), ink)
 
-    def grey(self, ink: np.ndarray) -> np.ndarray:
-        """`ink` in the classifier's coding of grey."""
-        if (self.background, self.contrast) == (0, 1):
+    def coded(self, ink: np.ndarray) -> np.ndarray:
+        """`ink`, with its channels if the references have any, in the classifier's coding."""
+        if self.contrast == 1 and not np.any(self.background):
             return ink
         return ink * np.float32(self.contrast) + np.float32(self.background)
 
@@ -208,7 +275,7 @@ class Templates(Record):
     def tolerance(self) -> float:
         """The most misfit that a valid object has, judged by leaving each template out in turn."""
         if len(self.labels) == 1:
-            return 0.35
+            return 0.35  # The middle of the range below.
         chosen = even_sample(len(self.labels), _CALIBRATION_SAMPLE)
         nearest = self.search.nearest(self.patterns(self.images[chosen]), 1, chosen)[0]
         # The allowance is for what a scene adds: resampling, noise, and writers never seen.
@@ -218,6 +285,7 @@ class Templates(Record):
     def least_energy(self) -> float:
         """The energy below which a window is rejected (§8.2)."""
         energies = (self.patterns(self._blurred()) ** 2).sum(axis=1)
+        # A scene may show the faintest reference at three quarters of its contrast.
         return 0.6 * float(np.min(energies, where=energies > 0, initial=energies.max()))
 
     @functools.cached_property
@@ -231,6 +299,16 @@ class Templates(Record):
     def _blurred(self) -> np.ndarray:
         """The templates as they look after being resampled into a scene and out again."""
         return ndimage.gaussian_filter(self.images, (0, 0.7, 0.7), truncate=2)
+
+
+def strength_of(colours: np.ndarray) -> np.ndarray:
+    """The root mean square of the channels of `colours` (..., channels)."""
+    return np.sqrt(np.einsum("...c,...c->...", colours, colours) / np.float32(colours.shape[-1]))
+
+
+def _one_sided(light: Any, energy: Any) -> Any:
+    """Whether nine tenths of the `energy` lie on one side of the background, `light` above it."""
+    return np.maximum(light, energy - light) > 0.9 * energy
 
 
 def squared_sines(chords: np.ndarray) -> np.ndarray:

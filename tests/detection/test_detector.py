@@ -7,8 +7,7 @@ from PIL import Image
 from sklearn.svm import SVC
 
 import gmdbook as gb
-from gmdbook.detection import detector as detector_module
-from gmdbook.detection import make_scenes, score_detections
+from gmdbook.detection import make_scenes, score_detections, sliding
 from gmdbook.images.resizing import resize
 
 
@@ -16,8 +15,9 @@ def f1(detector, scenes, truths):
     return score_detections([detector.detect(scene) for scene in scenes], truths)["f1"]
 
 
-def test_separate_digits_are_found_most_confident_first(detector, digit_scenes):
-    scenes, truths = digit_scenes
+@pytest.mark.parametrize("handicap", ["strokes", "local"])
+def test_separate_digits_are_found_most_confident_first(detector, digit_scenes, handicap):
+    detector, (scenes, truths) = detector.replace(handicap=handicap), digit_scenes
     before = scenes[0].copy()
     scores = score_detections([detector.detect(scene) for scene in scenes], truths)
     assert scores["f1"] > 0.88
@@ -117,9 +117,9 @@ def test_the_handicap_keeps_parts_from_winning(detector, small_digits):
 
 
 def test_tiles_find_each_object_once_also_on_dask(detector, small_digits, monkeypatch, cluster):
-    monkeypatch.setattr(detector_module, "_TILE", 100)
+    monkeypatch.setattr(sliding, "_TILE", 100)
+    detector = detector.replace(handicap="local")
     page, truth = next(make_scenes(*small_digits[:2], 1, (300, 540), 60, (16, 32)))
-    assert len(detector._tiles(page.shape)) == 6
     found = detector.detect(page)
     assert found.sizes["object"] == 60
     assert score_detections(found, truth)["f1"] > 0.96
@@ -145,7 +145,7 @@ def test_a_detector_outlives_saving_and_a_refit(small_digits, digit_scenes, tmp_
     [
         (np.zeros((15, 90)), "smaller than the smallest window"),
         (np.broadcast_to(np.uint8(0), (9000, 9000)), "past the limit"),
-        (np.zeros((40, 40, 3)), "one grey image"),
+        (np.zeros((5, 40, 40)), "one image"),
         ("page.png", "read_image"),
         (np.full((40, 40), np.nan), "NaN"),
     ],
@@ -164,6 +164,7 @@ def test_bad_scenes_are_refused(detector, scene, message):
         {"n_scales": 0},
         {"threshold": 2},
         {"handicap": "near"},
+        {"rule": "best"},
         {"rejectors": ["size"]},
         {"normalisation": None},
         {"background": 0.5},
@@ -178,7 +179,9 @@ def test_bad_settings_are_refused_by_name(detector, setting):
 
 def test_a_range_of_sizes_that_would_fill_the_memory_is_refused(detector):
     with pytest.raises(gb.GmdbookError, match="Narrow sizes"):
-        detector.replace(sizes=(4, 500), n_scales=2).detect(np.zeros((1300, 1300), np.uint8))
+        detector.replace(sizes=(4, 500), n_scales=2, handicap="local").detect(
+            np.zeros((1300, 1300), np.uint8)
+        )
 
 
 def test_classifiers_without_reference_images_are_refused():
