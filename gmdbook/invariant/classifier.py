@@ -313,8 +313,12 @@ class InvariantClassifier(Classifier):
     def _kept(self, training: TrainingSet) -> TrainingSet:
         """`training` at the working size."""
         images = _images(training)
-        if self.working_shape_ is not None:
+        if self.working_shape_ is not None and self.working_shape_ != training.image_shape:
             images = sizing.at_size(images, self.working_shape_)
+            if self.input_.bits == 8 and self.input_.coding in ((0, 1), (0, 255)):
+                # Back on the levels of their files, they take a quarter of the room when saved.
+                levels = np.float32(255 / self.input_.coding[1])
+                images = np.rint(images * levels) / levels
         rows = images.reshape(len(images), -1)
         return dataclasses.replace(training, rows=rows, image_shape=self.working_shape_)
 

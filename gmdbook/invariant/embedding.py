@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from gmdbook.compute.matrices import squared_lengths
+from gmdbook.compute.matrices import squared_lengths, with_short_digits
 from gmdbook.compute.products import pack, product
 from gmdbook.distances.principal_axes import principal_axes
 from gmdbook.inputs.arrays import even_sample
@@ -33,7 +33,7 @@ class Embedding(Record):
         if rows.shape[1] <= _DIMENSIONS:
             return cls(shares, np.eye(rows.shape[1], dtype=np.float32))
         start = rows[even_sample(len(rows), _DIMENSIONS)]
-        return cls(shares, principal_axes(rows, len(start), 1, start))
+        return cls(shares, with_short_digits(principal_axes(rows, len(start), 1, start)))
 
     def place(self, features: Sequence[np.ndarray]) -> np.ndarray:
         """Points (n, dimensions + 1). The last coordinate is the length that the axes miss."""

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from gmdbook.compute.budgets import KEPT_BYTES
-from gmdbook.compute.matrices import squared_lengths
+from gmdbook.compute.matrices import squared_lengths, with_short_digits
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.threads import map_threads
 from gmdbook.invariant.ridge import kernel_factor, lower_distances, solve_ridge
@@ -93,6 +93,7 @@ class KernelRidge(Record):
         The scores are (members, images, classes). With an `earlier` fit, `features` are those of
         further rows, and `targets` those of all images. That costs only the square of the rows.
         """
+        features = [with_short_digits(rows) for rows in features]
         if earlier is not None:
             pairs = zip(earlier.references, features, strict=True)
             features = [np.concatenate(pair) for pair in pairs]

@@ -105,7 +105,7 @@ class Describer:
 
 
 def _as_variable(array: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
-    """`array` in a type that netCDF has, and its ``divisor`` if bytes hold it without loss."""
+    """`array` in a type that netCDF has, and how it was made smaller without loss, if at all."""
     if not array.dtype.isnative or not (array.dtype.kind in "iu" or array.dtype.char in "fd"):
         return array.reshape(array.shape or -1).view(np.uint8), {}
     for divisor in _BYTE_DIVISORS if array.dtype.kind == "f" else ():
@@ -118,6 +118,8 @@ def _as_variable(array: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
                 break
         else:
             return codes.reshape(array.shape), {"divisor": divisor}
+    if array.dtype == np.float32 and not array.view(np.uint32).astype(np.uint16).any():
+        return (array.view(np.uint32) >> 16).astype(np.uint16), {"shift": 16}
     return array, {}
 
 
@@ -133,8 +135,9 @@ class Builder:
         self, read_variable: Callable[[str], np.ndarray], build_object: Callable[..., Any]
     ) -> None:
         @functools.cache
-        def read_flat(name: str, dtype: np.dtype, divisor: int | None) -> np.ndarray:
+        def read_flat(name: str, dtype: np.dtype, divisor: int | None, shift: int) -> np.ndarray:
             flat = read_variable(name).reshape(-1)
+            flat = np.left_shift(flat, shift, dtype=np.uint32) if shift else flat
             return flat.view(dtype) if divisor is None else np.divide(flat, divisor, dtype=dtype)
 
         self._read_flat, self._build_object = read_flat, build_object
@@ -173,7 +176,9 @@ class Builder:
         if "items" in node and 0 <= dtype.itemsize <= 1 << 20:
             flat = np.fromiter(self.build(node["items"]), dtype)
         elif dtype.kind in _RAW_KINDS:
-            flat = self._read_flat(node["variable"], dtype, node.get("divisor"))
+            flat = self._read_flat(
+                node["variable"], dtype, node.get("divisor"), node.get("shift", 0)
+            )
         else:
             raise TypeError(dtype)
         return flat.reshape(node["shape"])

@@ -24,7 +24,7 @@ def _given(corpus: str) -> Iterator[Split]:
     yield datasets.arrays(corpus)
 
 
-def _draws(labels: np.ndarray, count: int) -> Iterator[np.ndarray]:
+def draws(labels: np.ndarray, count: int) -> Iterator[np.ndarray]:
     """Masks that each choose `count` images of every class."""
     for seed in range(_REPEATS):
         random, chosen = np.random.RandomState(seed), np.zeros(len(labels), bool)
@@ -33,9 +33,9 @@ def _draws(labels: np.ndarray, count: int) -> Iterator[np.ndarray]:
         yield chosen
 
 
-def _ten_a_class(corpus: str) -> Iterator[Split]:
+def _ten_per_class(corpus: str) -> Iterator[Split]:
     X, y, X_test, y_test = datasets.arrays(corpus)
-    for chosen in _draws(y, 10):
+    for chosen in draws(y, 10):
         yield X[chosen], y[chosen], X_test, y_test
 
 
@@ -46,7 +46,7 @@ def _split(data: xr.Dataset, train: np.ndarray) -> Split:
 
 def _five_and_five(corpus: str) -> Iterator[Split]:
     data = datasets.load(corpus)
-    for chosen in _draws(data.label.values, 5):
+    for chosen in draws(data.label.values, 5):
         yield _split(data, chosen)
 
 
@@ -66,14 +66,14 @@ def _by_group(corpus: str) -> Iterator[Split]:
 TASKS: dict[str, tuple[str, Callable[[str], Iterator[Split]]]] = {
     "USPS": ("usps", _given),
     "MNIST": ("mnist", _given),
-    "USPS, 10 a class": ("usps", _ten_a_class),
+    "USPS, 10 a class": ("usps", _ten_per_class),
     "radiographs": ("radiographs", _every_third),
     "ORL": ("orl", _five_and_five),
     "blood cells": ("blood-cells", _by_group),
     "ETH-80": ("eth80", _given),
 }
 SPLITS = (
-    "USPS and MNIST have their usual test sets. Ten USPS images a class are drawn 20 times. Every "
+    "USPS and MNIST have their usual test sets. Ten USPS images per class are drawn 20 times. Every "
     "third radiograph is held out. ORL is split 20 times into 5 and 5 views. The blood cells are "
     "split into five folds by smear. Of ETH-80, the 25 objects numbered above 7 are held out."
 )
