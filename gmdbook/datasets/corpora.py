@@ -97,7 +97,7 @@ def names() -> list[str]:
 
 def available(name: str) -> bool:
     """Whether a corpus is on this computer."""
-    check_choice("name", name, [*names(), *MARKED, *PARTS])
+    check_choice("name", name, [*names(), *MARKED, *PARTS, "omniglot"])
     try:
         return name == "sample" or bool(locate(name.removesuffix("-scenes")))
     except MissingCorpusError:

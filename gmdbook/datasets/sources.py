@@ -120,6 +120,11 @@ SOURCES = {
     "eth80": Source(
         ((),), by_hand="Unpack http://datasets.d2.mpi-inf.mpg.de/eth80/eth80-cropped256.tgz"
     ),
+    "omniglot": Source(
+        (tuple(f"run{number:02}" for number in range(1, 21)),),
+        by_hand="Take the one-shot runs of https://github.com/brendenlake/omniglot, and put them, "
+        "as run01 to run20, each with train/ and test/ and one subfolder per class,",
+    ),
     **{
         name: Source((("train", "test"),), by_hand=_SAMPLE.format(whole))
         for name, whole in FOLDERS.items()

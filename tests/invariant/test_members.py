@@ -48,7 +48,9 @@ def test_the_kernel_ridge_adds_the_kernel_of_each_view_and_of_both():
 
     expected = sum(
         weight * naive.ridge_scores(query, view, np.eye(2)[labels], 0.5, np.full(70, 0.05))
-        for weight, query, view in zip((1, 2, 3), members(queries), members(ridge.references), strict=True)
+        for weight, query, view in zip(
+            (1, 2, 3), members(queries), members(ridge.references), strict=True
+        )
     )
     np.testing.assert_allclose(ridge.scores(queries), expected, atol=5e-3)
     votes = ridge.weights @ ridge.votes([rows[:1] for rows in queries])

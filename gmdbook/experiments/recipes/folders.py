@@ -62,10 +62,12 @@ one_example = Recipe(
 @one_example.step()
 def on_every_run() -> Cell:
     true, predicted = [], []
-    for run in sorted(locate("omniglot")[0].parent.glob("run*")):
+    for run in locate("omniglot")[1]:
         train, test = read_folder(run / "train"), read_folder(run / "test")
         true += test.label.values.tolist()
-        predicted += InvariantClassifier().fit(train.image, train.label).predict(test.image).tolist()
+        predicted += (
+            InvariantClassifier().fit(train.image, train.label).predict(test.image).tolist()
+        )
     return Cell.of_labels(true, predicted, settings=InvariantClassifier())
 
 

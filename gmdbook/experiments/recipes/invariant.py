@@ -73,9 +73,9 @@ TASKS: dict[str, tuple[str, Callable[[str], Iterator[Split]]]] = {
     "ETH-80": ("eth80", _given),
 }
 SPLITS = (
-    "USPS and MNIST have their usual test sets. Ten USPS images per class are drawn 20 times. Every "
-    "third radiograph is held out. ORL is split 20 times into 5 and 5 views. The blood cells are "
-    "split into five folds by smear. Of ETH-80, the 25 objects numbered above 7 are held out."
+    "USPS and MNIST have their usual test sets. Ten USPS images per class are drawn 20 times. "
+    "Every third radiograph is held out. ORL is split 20 times into 5 and 5 views. The blood cells "
+    "are split into five folds by smear. Of ETH-80, the 25 objects numbered above 7 are held out."
 )
 
 

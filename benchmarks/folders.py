@@ -1,0 +1,119 @@
+"""Users' folders, from their files to labels"""
+
+import sys
+
+import numpy as np
+from PIL import Image
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import gmdbook as gb
+from benchmarks.harness import Row, after_blas, benchmark, best_time
+from gmdbook.datasets.sources import FOLDERS, locate
+from gmdbook.experiments import Cell, Recipe, reproduce
+
+NETWORK = "facebook/dinov2-small"
+
+
+def files_and_labels(folder):
+    files = sorted(folder.glob("*/*"))
+    return files, [file.parent.name for file in files]
+
+
+def ours(name, pretrained=None):
+    train, test = locate(name)[1]
+    data = gb.read_folder(train)
+    model = gb.InvariantClassifier(pretrained=pretrained).fit(data.image, data.label)
+    return [each.label for each in gb.classify_files(model, files_and_labels(test)[0])], model
+
+
+def probe(name):
+    """The network's class token and mean patch token at 224 pixels, under a logistic regression."""
+    import torch
+    import transformers
+
+    network = transformers.AutoModel.from_pretrained(NETWORK).eval()
+    mean, spread = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+
+    def describe(files):
+        rows = []
+        for start in range(0, len(files), 8):
+            opened = (Image.open(file).convert("RGB") for file in files[start : start + 8])
+            images = np.float32([np.asarray(each.resize((224, 224))) for each in opened])
+            with torch.inference_mode():
+                pixels = torch.from_numpy((images / 255 - mean) / spread).permute(0, 3, 1, 2)
+                tokens = network(pixels).last_hidden_state
+            rows.append(torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1).numpy())
+        return np.concatenate(rows)
+
+    (train, labels), (test, _) = map(files_and_labels, locate(name)[1])
+    regression = LogisticRegressionCV(Cs=np.logspace(-3, 1, 5), cv=3, max_iter=300)
+    return (
+        make_pipeline(StandardScaler(), regression)
+        .fit(describe(train), labels)
+        .predict(describe(test))
+    )
+
+
+def warm_up(pretrained=None):
+    tiles = gb.book.photo_tiles().isel(sample=slice(None, None, 16))
+    gb.InvariantClassifier(pretrained=pretrained).fit(tiles.image, tiles.label).assess(tiles.image)
+
+
+@benchmark
+def defaults():
+    warm_up()
+    for name in FOLDERS:
+        yield Row(f"{name}: read, fit and predict", best_time(lambda n=name: ours(n), 2), 10)
+    data = gb.read_folder(locate("leaves")[1][0])
+    added = data.isel(sample=slice(None, None, 60)).image[:, ::-1], data.label.values[::60]
+    model = gb.InvariantClassifier().fit(data.image, data.label)
+    yield Row("partial_fit, 10 images to 600", best_time(lambda: model.partial_fit(*added), 1), 0.5)
+    yield Row("predict one colour image", best_time(lambda: model.predict(added[0][:1]), 5))
+    yield Row("explain one colour image", best_time(lambda: model.explain(added[0][0]), 2))
+
+
+@benchmark
+def with_network():
+    """The probe enlarges any 1,200 images to one size, so it is timed on one folder."""
+    warm_up(NETWORK)
+    peer = after_blas(best_time(lambda: probe("cifar10"), 1))
+    times = {name: best_time(lambda n=name: ours(n, NETWORK), 1) for name in FOLDERS}
+    for name, seconds in times.items():
+        yield Row(
+            f"{name}, with DINOv2-small", seconds, peers={"the probe on cifar10": peer}, lead=1
+        )
+    total = {"six times the probe on cifar10": len(times) * peer}
+    yield Row("all six, with DINOv2-small", sum(times.values()), peers=total, lead=2)
+
+
+def error(name, predicted, **about):
+    return Cell.of_labels(files_and_labels(locate(name)[1][1])[1], predicted, **about)
+
+
+def with_pretrained(folder):
+    predicted, model = ours(folder, NETWORK)
+    side = model.summary().network_side.item()
+    return error(
+        folder, predicted, settings=model, note=f"at {side} pixels" if side else "not used"
+    )
+
+
+def recipe(which):
+    """``python -m benchmarks.folders network`` or ``probe`` measures and stores their errors."""
+    title, step = {
+        "network": ("InvariantClassifier with DINOv2-small", with_pretrained),
+        "probe": ("A linear probe on DINOv2-small", lambda folder: error(folder, probe(folder))),
+    }[which]
+    note = f"The splits of users-folders. `python -m benchmarks.folders {which}` measures it."
+    note += f" {probe.__doc__} Its C is cross-validated." if which == "probe" else ""
+    made = Recipe(
+        f"users-folders-{which}", f"{title}, on six kinds of folder", tuple(FOLDERS), note=note
+    )
+    made.step(folder=FOLDERS)(step)
+    return made
+
+
+if __name__ == "__main__":
+    print(reproduce(recipe(sys.argv[1])).value.to_series())
