@@ -7,7 +7,7 @@ import xarray as xr
 from gmdbook.cli.output import remark
 from gmdbook.errors import GmdbookError
 from gmdbook.invariant.sizing import input_shape
-from gmdbook.io.folders import affordable_shape, read_dataset
+from gmdbook.io.folders import affordable_shape, read_dataset, usual_shape
 from gmdbook.io.labels import labelled_files
 
 
@@ -35,5 +35,8 @@ def read_examples(
             "subfolder per class, or give a table with --labels. If they are all good examples, "
             "add --only-good."
         )
-    shape = input_shape(affordable_shape([folder / file for file in files]), len(files), pretrained)
+    paths = [folder / file for file in files]
+    # A network gains more from pixels than they cost, and takes three channels.
+    usual = (*usual_shape(paths), 3) if pretrained else affordable_shape(paths)
+    shape = input_shape(usual, len(files), pretrained)
     return read_dataset(folder, files, (shape[0], shape[1]), False, **columns)

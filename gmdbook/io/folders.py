@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 #: The most values that are read into one array: 8 GiB of float32.
 MOST_FOLDER_PIXELS = 1 << 31
-#: Without a size, a folder of more values than this, 512 MiB, is shrunk to half as many.
+#: Without a size, a folder of more values than this, 512 MiB, is shrunk to a quarter of that.
+#: Fitting a model takes several times the memory of its images.
 _MOST_UNASKED = 1 << 27
 #: However many images there are, they are not shrunk below this side.
 _LEAST_SIDE = 64
@@ -228,7 +229,7 @@ def _affordable(header: tuple[int, int, int], count: int, grey: bool) -> Shape:
     total = count * height * width * (1 if grey else channels)
     if total <= _MOST_UNASKED:
         return height, width
-    side = max(height, width) * math.sqrt(_MOST_UNASKED / 2 / total)
+    side = max(height, width) * math.sqrt(_MOST_UNASKED / 4 / total)
     return shrunk_shape((height, width), max(_LEAST_SIDE, int(side)))
 
 

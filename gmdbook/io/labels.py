@@ -118,9 +118,9 @@ def _siblings_in_case(class_folders: set[str]) -> set[str]:
 
 
 def _table_of_groups(folder: PathLike) -> Path | None:
-    """A groups.csv in the folder or beside it."""
+    """A groups.csv in the folder, or as far above it as from train/good."""
     place = check_path("path", folder).resolve()
-    tables = (home / "groups.csv" for home in (place, place.parent))
+    tables = (home / "groups.csv" for home in (place, *place.parents[:2]))
     return next((table for table in tables if table.is_file()), None)
 
 

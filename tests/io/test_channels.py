@@ -170,6 +170,6 @@ def test_a_folder_too_large_for_memory_is_shrunk_unless_a_size_is_given(tmp_path
     monkeypatch.setattr(folders, "_MOST_UNASKED", 200_000)
     for n in range(2):
         save(tmp_path, f"a/{n}.bmp", np.tile(COLOUR, (12, 12, 1)))
-    with pytest.warns(UserWarning, match="216×288 are read at 112×149"):
-        assert gb.read_folder(tmp_path).image.size <= 101_000
+    with pytest.warns(UserWarning, match="216×288 are read at 79×105"):
+        assert gb.read_folder(tmp_path).image.size <= 50_000
     assert gb.read_folder(tmp_path, (216, 288)).image.shape == (2, 216, 288, 3)
