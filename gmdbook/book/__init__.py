@@ -15,6 +15,7 @@ _HOMES = {
     "book.photographs": ["photo_tiles"],
     "book.tables": ["show_results"],
     "book.results": ["plot_results"],
+    "plots.anomalies": ["plot_anomaly"],
     "plots.charts": ["plot_bars", "plot_confusion", "plot_curves"],
     "plots.explanations": ["plot_explanation", "plot_mistakes", "plot_neighbors"],
     "plots.style": ["figure"],

@@ -27,13 +27,14 @@ def overlay(
 ) -> np.ndarray:
     """`image` in colour, from 0 to 1, with an `anomaly` map of any size over it.
 
-    A red tint sets in at half of `threshold`, and a yellow line encloses what lies above it.
+    A red tint grows from half of `threshold`, and a yellow line encloses what lies above it.
     """
     picture = to_rgb(image, limits or shown_range([image]))
     values = resize(np.asarray(anomaly), (picture.shape[0], picture.shape[1]))
     # Interpolation lowers a peak, which must not take a flagged image's line away.
     above = (values > threshold) | ((values == values.max()) & (np.max(anomaly) > threshold))
-    tint = 0.4 * np.clip(2 * values / max(threshold, 1e-6) - 1, 0, 1)[..., None]
+    start, peak = threshold / 2, max(float(values.max()), threshold)
+    tint = 0.5 * np.clip((values - start) / max(peak - start, 1e-6), 0, 1)[..., None]
     picture += tint * (np.float32(colour_of(RED)) - picture)
     width = max(1, round(max(values.shape) / 200))
     picture[ndimage.binary_dilation(above, iterations=width) & ~above] = colour_of(YELLOW)
