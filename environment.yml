@@ -11,7 +11,7 @@ dependencies:
   - filelock>=3.13
   - h5netcdf>=1.3
   - h5py>=3.11
-  - imagecodecs>=2024.9.22
+  - imagecodecs>=2024.12.30
   - ipywidgets>=8.1
   - jinja2>=3.1
   - joblib>=1.4
