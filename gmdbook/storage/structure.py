@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from gmdbook.errors import GmdbookError
 from gmdbook.storage.registry import full_name, tag_of, tagged
@@ -26,12 +27,6 @@ _FEW_NUMBERS = 32
 _BYTE_DIVISORS = (1, 255)
 #: Arrays are tried as bytes in pieces of this many numbers, so that others fail at once.
 _PIECE = 1 << 16
-
-
-def _pipeline_class() -> type:
-    from sklearn.pipeline import Pipeline
-
-    return Pipeline
 
 
 class Describer:
@@ -60,7 +55,7 @@ class Describer:
             return self._describe_array(value, place)
         if tag := tag_of(kind):
             return self._describe_object(value, tag, place)
-        if kind is _pipeline_class():
+        if kind is Pipeline:
             return {"type": "pipeline", "steps": self.describe(value.steps, f"{place}.steps")}
         named = callable(value) and hasattr(value, "__name__")
         if named and (tag := tag_of(value)):
@@ -168,7 +163,7 @@ class Builder:
             case "function":
                 return tagged(node["tag"])
             case "pipeline":
-                return _pipeline_class()(self.build(node["steps"]))
+                return Pipeline(self.build(node["steps"]))
         raise ValueError(node["type"])
 
     def _build_array(self, node: dict[str, Any]) -> np.ndarray:

@@ -53,10 +53,19 @@ def upgrade(node: dict[str, Any], build: Callable[[Any], Any]) -> Any:
         state["is_copy"][np.unique(state["positions"], return_index=True)[1]] = False
     if tag == "VariableWidthClassifier" and "search_" in state:
         state["references_"] = _sliding_references(state)
+    if tag == "Detector" and state["handicap"] == "auto":
+        # "auto" chose between these two, and never found objects by their strokes.
+        state["handicap"] = "local" if _has_plain_background(state["classifier"]) else None
     if tag == "InvariantClassifier" and "training_" in state:
         # Its method has changed, so it is derived again from the images that it kept.
         return restore(tag, state).refit()
     return restore(tag, state)
+
+
+def _has_plain_background(classifier: Any) -> bool:
+    from gmdbook.detection.templates import Templates
+
+    return Templates.of(classifier, classifier.image_shape_[:2]).plain
 
 
 def _input_record(state: dict[str, Any]) -> InputRecord:

@@ -71,7 +71,9 @@ def fitted_models():
         # This one keeps thousands of features for each image.
         count = 6 if name == "invariant" else len(kept)
         yield name.lower(), estimator.fit(X[kept[:count]], labels[:count]), images
-    yield "detector", gb.Detector(gb.NeighborsClassifier().fit(X[kept], labels), (12, 14)), images
+    nearest = gb.NeighborsClassifier().fit(X[kept], labels)
+    yield "detector-strokes", gb.Detector(nearest, handicap="strokes"), images
+    yield "detector-windows", gb.Detector(nearest, (12, 14), handicap="local"), images
     scene, marks = next(gb.detection.make_scenes(X[kept], labels, 1, (30, 60), 4))
     yield "marked-detector", gb.MarkedDetector(0.01, complete=True).fit(scene, marks), images
     mixture = gb.MixtureClassifier(2).fit(X[kept], labels)

@@ -30,11 +30,6 @@ def answers(model, path):
 @pytest.mark.parametrize("path", UNCHANGED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_file_of_any_release_answers_as_it_did(path, tmp_path):
     model = gb.load(path)
-    if path.parent.name == "format-1" and isinstance(model, gb.Detector):
-        # It finds the same objects by their strokes now, and then slid a window.
-        found, wanted = answers(model, path)
-        np.testing.assert_allclose(np.sort(found[:4]), np.sort(wanted[:4]), atol=2)
-        model = model.replace(handicap="local")
     found, wanted = answers(model, path)
     np.testing.assert_allclose(found, wanted, rtol=1e-2, atol=1e-3 * np.abs(wanted).max())
     gb.save(model, tmp_path / "again.nc")
