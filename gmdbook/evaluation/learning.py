@@ -7,11 +7,11 @@ import xarray as xr
 
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.quick import Descriptions
-from gmdbook.evaluation.sources import Sources
 from gmdbook.evaluation.splits import assign_folds
 from gmdbook.inputs.arrays import as_samples, even_sample, to_rows
 from gmdbook.inputs.sampling import stratified_sample
-from gmdbook.inputs.training import check_labels
+from gmdbook.inputs.training import check_groups, check_labels
+from gmdbook.search.duplicates import duplicate_groups
 
 #: The shares of each fold's training images that are tried.
 _SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
@@ -43,11 +43,11 @@ def learning_curve(X: Any, y: Any, groups: Any = None, seed: int = 0) -> xr.Data
     if shape is None:
         raise GmdbookError("X must be images, (n, height, width[, channels]).")
     labels = check_labels(y, len(images))
-    units = Sources.of(images, len(images), groups, duplicates=True).units
-    chosen = even_sample(len(labels), _MOST_IMAGES)
+    given, chosen = check_groups(groups, len(labels)), even_sample(len(labels), _MOST_IMAGES)
+    images = to_rows(images[chosen]).reshape(-1, *shape)
     classes, labels = np.unique(labels[chosen], return_inverse=True)
-    folds = assign_folds(labels, 5, None if units is None else units[chosen], seed)
-    described = Descriptions.of(to_rows(images[chosen]).reshape(-1, *shape), rough=True)
+    folds = assign_folds(labels, 5, duplicate_groups(images, given[chosen]), seed)
+    described = Descriptions.of(images, rough=True)
     # A share counts if it leaves about two images per class.
     shares = [share for share in _SHARES if share == 1 or share * len(labels) > 2 * len(classes)]
     sizes, errors = np.zeros((2, len(shares)))

@@ -136,6 +136,8 @@ function render({ model, el }) {
     hint.textContent = selected.size ? `Give the ${selected.size} selected:` : "Give the framed image:";
   }
 
+  // The second half of a double click would reach the next image, or a batch that nobody has seen.
+  const once = (act) => (event) => event.detail > 1 || act();
   const button = (text, onclick, more = {}) => element("button", { type: "button", onclick, ...more }, text);
 
   function draw() {
@@ -161,7 +163,7 @@ function render({ model, el }) {
       ...state.classes.map(([name, count], n) =>
         element(
           "button",
-          { type: "button", onclick: () => assign(name), "aria-label": name },
+          { type: "button", onclick: once(() => assign(name)), "aria-label": name },
           ...(n < KEYS.length ? [element("kbd", {}, KEYS[n])] : []),
           name,
           element("small", {}, count),
@@ -172,7 +174,7 @@ function render({ model, el }) {
     const doubts = tab === "doubts";
     const nothing = { disabled: !cards().some(asShown) };
     actions.replaceChildren(
-      button(doubts ? "Keep all" : "Confirm all", confirmAll, { class: "main", ...nothing }),
+      button(doubts ? "Keep all" : "Confirm all", once(confirmAll), { class: "main", ...nothing }),
       button(doubts ? "Keep" : "Confirm", confirm, nothing),
       ...(doubts ? [button("Take suggestion", accept, nothing)] : []),
       button(doubts ? "Remove label" : "Skip", skip, { disabled: !cards().length }),

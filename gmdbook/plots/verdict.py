@@ -46,6 +46,11 @@ def learning_advice(result: xr.Dataset, curve: xr.Dataset) -> str:
         return "With no mistakes to remove, more labels would only narrow the interval."
     if np.isnan(factor):
         return "There are too few images or mistakes to tell whether more labels would help."
+    if (reached := curve.error.values[-1]) < result.low.item() / 2:
+        return (
+            "Try another classifier before more labels: a quick InvariantClassifier gets only "
+            f"{percent(reached)} wrong with those that there are."
+        )
     if factor > 1 - _WORTH_DOUBLING:
         return "More labels of this kind would help little: check the labels and images first."
     return (

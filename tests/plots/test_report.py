@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from PIL import Image
+from sklearn.dummy import DummyClassifier
 
 import gmdbook as gb
 from gmdbook.cli import main
@@ -52,6 +53,11 @@ def test_labels_that_cannot_be_learned_get_a_warning(data):
     assert report.verdict[0].startswith("Do not rely")
     assert "No groups were given" in " ".join(report.verdict)
     assert "does not allow for them" in report.body
+
+
+def test_a_poor_classifier_is_not_told_to_get_more_labels(data):
+    report = gb.report(data, evaluate_folder(DummyClassifier(), data))
+    assert report.verdict[-1].startswith("Try another classifier")
 
 
 def test_a_result_of_other_images_is_refused(data, report):
