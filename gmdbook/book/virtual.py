@@ -15,7 +15,8 @@ from gmdbook.book.panel import Panel, choice, log_slider, slider, toggle
 from gmdbook.book.tangents import warp
 from gmdbook.classifiers.base import normalise_logs
 from gmdbook.classifiers.wrapping import RULES, combine
-from gmdbook.plots.style import AMOUNT_MAP, BLUE, GREY, ORANGE, RED, figure, plain, shortened
+from gmdbook.plots.lettering import ClassKey
+from gmdbook.plots.style import AMOUNT_MAP, BLUE, GREY, ORANGE, RED, figure, plain
 from gmdbook.plots.tiles import Tiles, plot_images
 
 #: `gmdbook.Shifts` lists the unchanged image first. This order puts it in the middle of a square.
@@ -113,7 +114,8 @@ def copies_panel(data: Corpus) -> Panel:
 
     fig, (left, right) = figure(1, 2, size=(8, 3.6), width_ratios=[1, 1.4])
     tiles, places = Tiles(left, 3, 3, few.shape, limits=(0, 1)), np.arange(len(few.classes))
-    names = [shortened(label, 6) for label in few.classes]
+    key = ClassKey(few.classes, 3)
+    names = [key[label] for label in few.classes]
     alone = right.bar(places - 0.2, 0, 0.4, color=ORANGE, label="the image alone")
     together = right.bar(places + 0.2, 0, 0.4, color=BLUE, label="nine copies")
     right.set_xticks(places, map(plain, names))
@@ -148,7 +150,7 @@ def copies_panel(data: Corpus) -> Panel:
         "shifted": toggle(False, "shifted training copies"),
     }
     references(True)
-    return Panel(fig, controls, compute, draw)
+    return Panel(fig, controls, compute, draw, lambda _: key.legend)
 
 
 def plot_priors(priors: Mapping[str, np.ndarray]) -> Figure:

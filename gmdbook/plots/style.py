@@ -97,22 +97,12 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6, 3.2)) -> tuple[
     return figure(size=size) if ax is None else (ax.figure, ax)
 
 
-def shortened(text: object, most: int) -> str:
-    """A label or file name on one line, cut to its last `most` characters.
-
-    >>> shortened("scans/2001/left.png", 9)
-    '…left.png'
-    """
-    line = str(text).replace("\n", " ")
-    return line if len(line) <= most else "…" + line[1 - most :]
-
-
-def plain(text: object, most: int | None = None) -> str:
-    r"""A user's text as matplotlib shows it literally, `shortened` if `most` is given.
+def plain(text: object) -> str:
+    r"""A user's text as matplotlib shows it literally.
 
     >>> print(plain("costs $1 to $2"))
     costs \$1 to \$2
     """
-    whole = unicodedata.normalize("NFC", str(text) if most is None else shortened(text, most))
+    whole = unicodedata.normalize("NFC", str(text))
     shown = "".join(each if each.isprintable() or each == "\n" else "�" for each in whole)
     return shown.replace("$", r"\$")
