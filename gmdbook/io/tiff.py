@@ -38,6 +38,9 @@ def open_tiff(file: BufferedReader) -> Source:
     page = series.keyframe
     _check_whole(file, page)
     shape, orientation = (page.imagelength, page.imagewidth), page.tags.valueof("Orientation", 1)
+    # Of an ImageJ stack that has lost its end, tifffile would give the first page alone.
+    if (tiff.imagej_metadata or {}).get("images", 1) * math.prod(shape) > series.size:
+        raise ValueError("it is damaged, for parts of it are missing")
     as_rgb = page.photometric == _YCBCR and page.compression == _JPEG and page.planarconfig == 1
     if page.compression in _OLD_COMPRESSIONS or not (page.photometric <= _PALETTE or as_rgb):
         picture = Image.open(file, formats=["TIFF"])

@@ -72,6 +72,14 @@ def test_every_stain_of_a_tiff_is_a_channel(tmp_path, count, arrange, options):
     np.testing.assert_allclose(gb.read_image(path), last(STAINS[:count]) / 65535, atol=1e-7)
 
 
+@pytest.mark.parametrize("kind", ["imagej", "ome"])
+def test_a_stack_that_has_lost_stains_is_refused(tmp_path, kind):
+    path = save(tmp_path, "cut.tif", STAINS, metadata={"axes": "CYX"}, **{kind: True})
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(gb.GmdbookError, match=r"cut\.tif: it is damaged"):
+        gb.read_image(path)
+
+
 def test_of_depths_pages_and_previews_the_first_full_image_is_read(tmp_path):
     depths = save(tmp_path, "z.tif", STAINS, imagej=True, metadata={"axes": "ZYX"})
     np.testing.assert_allclose(gb.read_image(depths), STAINS[0] / 65535, atol=1e-7)
