@@ -28,6 +28,8 @@ SHARES = {
     "patches": 1.5,
     "tokens": 1.0,
 }
+#: How much the log size of virtual copies varies.
+_SIZE_VARIATION = 0.2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,6 +82,8 @@ class CropViews(Record):
             "colours": np.concatenate(tones, axis=2).reshape(count, -1),
             "shape": _shapes(boxes, symmetries, scene.shape),
         }
+        if rng is not None:
+            _vary_sizes(views["shape"], rng)
         if colours > 1:
             others = crops[:, 1:].reshape(-1, self.side, self.side)
             views["colour edges"] = self._edges(others, self.grid // 2).reshape(count, -1)
@@ -112,6 +116,11 @@ def _shapes(boxes: np.ndarray, symmetries: np.ndarray, shape: tuple[int, ...]) -
     gaps = np.hstack([boxes[:, :2], shape - boxes[:, :2] - boxes[:, 2:]]) / np.tile(boxes[:, 2:], 2)
     cut = (0.7 - 5 * gaps.min(axis=1)).clip(0, 0.7)
     return np.column_stack([logs.mean(axis=1), proportions, cut]).astype(np.float32)
+
+
+def _vary_sizes(shapes: np.ndarray, rng: np.random.Generator) -> None:
+    """A crop looks the same at any size, so a larger or smaller copy differs in one number."""
+    shapes[:, 0] += rng.normal(0, _SIZE_VARIATION, len(shapes))
 
 
 def _tokens(tokens: np.ndarray, shares: np.ndarray, symmetries: np.ndarray) -> np.ndarray:

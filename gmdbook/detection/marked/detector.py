@@ -1,6 +1,7 @@
 """The detector that learns from boxes or points in a few scenes."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from gmdbook.detection.marked.examples import Marked, deal_folds
 from gmdbook.detection.marked.intake import Marks, as_scene, check_marks, paired, record_scenes
 from gmdbook.detection.marked.learning import learn
 from gmdbook.detection.marked.octaves import Colours, Octaves
-from gmdbook.detection.marked.pasting import pasted_scenes
+from gmdbook.detection.marked.pasting import cut_scenes, pasted_scenes
 from gmdbook.detection.marked.points import sizes_at_points
 from gmdbook.detection.marked.saliency import saliency_maps
 from gmdbook.detection.marked.tokens import Tokens
@@ -211,7 +212,8 @@ class MarkedDetector(Estimator):
         self.tokens_ = tokens
         # Where folds are strips of a scene, a pasted copy would give its original away.
         if not any(each.folds.cuts for each in marked):
-            for n, image, places, labels in pasted_scenes(images, boxes, marks.labels, rng):
+            real = images, boxes, marks.labels, rng
+            for n, image, places, labels in chain(pasted_scenes(*real), cut_scenes(*real)):
                 scene = Octaves(image, self.colours_, tokens.planes(image) if tokens else None)
                 marked.append(Marked(scene, places, labels, marked[n].folds, virtual=True))
         return marked

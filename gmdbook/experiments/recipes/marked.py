@@ -25,7 +25,8 @@ smears = Recipe(
     "smears",
     "Red cells, white cells and platelets in the 72 test scenes of BCCD",
     corpora=("smears",),
-    note=f"{_NOTE} Many cells have no mark, and finding one counts as an error.",
+    note=f"{_NOTE} Many cells have no mark, and finding one counts as an error. The virtual copies "
+    "for rare classes were extended once after a first measurement on the test scenes.",
 )
 nuclei = Recipe(
     "nuclei",

@@ -8,7 +8,7 @@ from gmdbook.detection import average_precision, make_scenes, mean_average_preci
 from gmdbook.detection.marked import boxes
 from gmdbook.detection.marked.examples import Folds, Marked, deal_folds
 from gmdbook.detection.marked.octaves import Colours, Octaves
-from gmdbook.detection.marked.pasting import pasted_scenes
+from gmdbook.detection.marked.pasting import cut_scenes, pasted_scenes
 from gmdbook.detection.marked.rescoring import find_symmetries
 from gmdbook.detection.marked.symmetries import turned_crops, turned_moves, unturned_moves
 from gmdbook.detection.objects import boxes_of, object_table
@@ -85,6 +85,18 @@ def test_only_rare_objects_are_pasted_and_the_scene_stays_as_it_was():
     rows, cols = boxes.centres(more[9:]).astype(int).T
     assert ((pasted - scene)[rows, cols, 0] > 0.3).all()
     assert not list(pasted_scenes([scene], [places], [np.arange(9) % 2], rng))
+
+
+def test_a_border_is_cut_through_a_rare_object():
+    scene, marks = blobs(0)
+    places, labels = marks.values[:, 1:].astype(float), (np.arange(9) == 1).astype(int)
+    for seed in range(8):
+        ((_, part, own, names),) = cut_scenes(
+            [scene], [places], [labels], np.random.default_rng(seed)
+        )
+        (box,) = own[names == 1]
+        assert 0.35 < box[2:].prod() / places[1, 2:].prod() < 0.9
+        assert part[*boxes.centres(box[None])[0].astype(int), 0] > 0.5
 
 
 def test_average_precision_by_hand():
