@@ -33,8 +33,8 @@ _CORNERS = (
 _BOXES = (BOX, ("by", "bx", "height", "width"), ("bboxy", "bboxx", "bboxheight", "bboxwidth"))
 _POINTS = (POINT, ("row", "column"), ("axis0", "axis1"), ("y", "x"))
 _LABELS = (*LABEL_HEADINGS, "labelname", "classname", "name", "type")
-#: 1,234 is a thousand and more to some, and just over one to others.
-_THOUSANDS = re.compile(r"[1-9]\d?,\d{3}")
+#: 1,234 or 1.234 is a thousand and more to some, and just over one to others.
+_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 
 
 def read_scenes(
@@ -155,7 +155,7 @@ def _table_marks(
     filled = [row for row in table.rows if any(row.cells[n] for n in [*columns, *named])]
     marks = Table(table.path, table.headings, table.file_column, filled)
     labels = marks.entries(named[0]) if named else [UNNAMED] * len(filled)
-    places = np.column_stack([_numbers(marks, column) for column in columns])
+    places = _numbers(marks, columns)
     if layout in _CORNERS:
         places[:, 2:] -= places[:, :2]
     for row, label, place in zip(filled, labels, places.tolist(), strict=True):
@@ -177,18 +177,29 @@ def _label_column(table: Table, keys: list[str], taken: list[int]) -> list[int]:
     return []
 
 
-def _numbers(table: Table, column: int) -> list[float]:
-    cells = table.entries(column)
-    commas = [cell for cell in cells if "," in cell]
-    doubtful = all(map(_THOUSANDS.fullmatch, commas))
+def _numbers(table: Table, columns: list[int]) -> np.ndarray:
+    """The pixels in `columns`, with a decimal point or comma: (rows, columns)."""
+    cells = [cell for column in columns for cell in table.entries(column)]
+    # A table with three decimals throughout, or with any other decimals, leaves no doubt.
+    having = {mark: [cell for cell in cells if mark in cell] for mark in ".,"}
+    doubtful = {
+        cell
+        for some in having.values()
+        if len(some) < len(cells) and all(map(_THOUSANDS.fullmatch, some))
+        for cell in some
+    }
 
-    def number(row: Row, cell: str) -> float:
+    def number(row: Row, column: int) -> float:
+        cell = row.cells[column]
         where = f"{table.path}, line {row.line}: {table.headings[column]} is {cell!r}"
-        if doubtful and "," in cell:
-            raise GmdbookError(f"{where}. Save numbers with no mark between thousands.")
+        if cell in doubtful:
+            raise GmdbookError(
+                f"{where}, which could be thousands. Save the numbers with no mark between "
+                "thousands, or round them to two decimals."
+            )
         try:
             return float(cell.replace(",", ".").replace("−", "-").removesuffix("px"))
         except ValueError:
             raise GmdbookError(f"{where}, which is no number of pixels.") from None
 
-    return list(map(number, table.rows, cells))
+    return np.reshape([number(row, n) for row in table.rows for n in columns], (-1, len(columns)))

@@ -96,6 +96,7 @@ def test_points_groups_and_unnamed_images(read):
         (CLEAN + "b.png,,2,2,5,5\n", "line 5: b.png has no label"),
         (CLEAN + "b.png,cell,2,two,5,5\n", "line 5: left is 'two'"),
         (CLEAN + 'b.png,cell,2,"1,024",5,5\n', "thousands"),
+        (CLEAN + "b.png,cell,2,1.024,5,5\n", "left is '1.024', which could be thousands"),
         (CLEAN + "c.png,cell,2,2,5,5\n", "'c.png' is no image"),
         ("file,label\na.png,cell\nb.png,dust\n", "needs the columns top, left"),
         ("file,x,y,width,height\na.png,9,9,5,5\n", "corner or its centre"),

@@ -12,7 +12,7 @@ from gmdbook.detection.precision import average_precision
 from gmdbook.experiments.declaration import Cell, Recipe
 from gmdbook.experiments.watershed import Watershed
 
-METHODS = {"MarkedDetector": MarkedDetector, "threshold and watershed": Watershed}
+APPROACHES = {"MarkedDetector": MarkedDetector, "threshold and watershed": Watershed}
 _NOTE = (
     "Both methods learn from the same scenes. AP is Pascal VOC's average precision at an overlap "
     "of 0.5, and mAP its mean over the classes. MarkedDetector has the same defaults everywhere; "
@@ -36,9 +36,9 @@ nuclei = Recipe(
 )
 
 
-def measure(corpus: str, method: str) -> tuple[xr.DataArray, float, Any]:
+def measure(corpus: str, approach: str) -> tuple[xr.DataArray, float, Any]:
     """Each class's average precision, the median counting error in per cent, and the model."""
-    model = METHODS[method]().fit(*datasets.scenes(corpus, "train"))
+    model = APPROACHES[approach]().fit(*datasets.scenes(corpus, "train"))
     scenes, truth = datasets.scenes(corpus, "test")
     found = [model.candidates(scene) for scene in scenes]
     counted = np.array([(each.confidence > model.threshold_).sum() for each in found])
@@ -47,16 +47,16 @@ def measure(corpus: str, method: str) -> tuple[xr.DataArray, float, Any]:
     return average_precision(found, truth), float(error), model
 
 
-@smears.step(method=METHODS)
-def cells_by_class(method: str) -> Iterator[Cell]:
-    precisions, _, model = measure("smears", method)
+@smears.step(approach=APPROACHES)
+def cells_by_class(approach: str) -> Iterator[Cell]:
+    precisions, _, model = measure("smears", approach)
     yield Cell(precisions.mean().item(), "mAP", settings=repr(model)).at(measure="all classes")
     for each in precisions:
         yield Cell(each.item(), "AP").at(measure=each.label.item())
 
 
-@nuclei.step(method=METHODS)
-def nuclei_and_counts(method: str) -> Iterator[Cell]:
-    precisions, error, model = measure("nuclei", method)
+@nuclei.step(approach=APPROACHES)
+def nuclei_and_counts(approach: str) -> Iterator[Cell]:
+    precisions, error, model = measure("nuclei", approach)
     yield Cell(precisions.item(), "AP", settings=repr(model)).at(measure="finding")
     yield Cell(error, "% median counting error").at(measure="counting")
