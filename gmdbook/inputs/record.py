@@ -104,11 +104,6 @@ class InputRecord(Record):
             return self.high if self.high > self.black else self.black + 1
         return self.coding[1]
 
-    def to_unit(self, images: np.ndarray) -> np.ndarray:
-        """Images in the model's coding, as float32 from 0 (`black`) to 1 (`white`)."""
-        unit = np.subtract(images, self.black, dtype=np.float32) / (self.white - self.black)
-        return unit.clip(0, 1, out=unit)
-
     def conform(self, samples: np.ndarray, name: str = "X", first: int = 0) -> np.ndarray:
         """Bring `samples` to the model's channels and coding, or refuse them with the cause.
 

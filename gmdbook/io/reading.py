@@ -94,11 +94,6 @@ def read_header(path: PathLike) -> tuple[int, int, int]:
         return height, width, source.channels
 
 
-def read_shape(path: PathLike) -> Shape:
-    """The (height, width) of the image in a file, without decoding it."""
-    return read_header(path)[:2]
-
-
 def holds_image(path: PathLike, expected: bool = False) -> bool:
     """Whether a file holds an image, whatever it is called. If in doubt, it is as `expected`."""
     with contextlib.suppress(GmdbookError), _opened(path) as file:

@@ -25,7 +25,8 @@ def test_new_images_are_brought_to_the_model_s_coding(few, fitted, given):
     conformed = record.conform(CODINGS[given](new))
     # To a model of 16 bits, small whole numbers are a dark image.
     new = new / 257 if (fitted, given) == ("words", "whole numbers") else new
-    np.testing.assert_allclose(record.to_unit(conformed), new, atol=0.003)
+    unit = (conformed - record.black) / (record.white - record.black)
+    np.testing.assert_allclose(unit.clip(0, 1), new, atol=0.003)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 import gmdbook as gb
-from gmdbook.io.reading import read_shape
+from gmdbook.io.reading import read_header
 
 GREY = np.linspace(0, 255, 16 * 24).round().astype(np.uint8).reshape(16, 24)
 DEEP = GREY.astype(np.uint16) * 257
@@ -19,7 +19,7 @@ PICTURE = Image.fromarray(GREY)
 def assert_shows(path, expected=GREY / 255, atol=1e-6):
     image = gb.read_image(path)
     assert image.dtype == np.float32
-    assert image.shape[:2] == read_shape(path)
+    assert image.shape[:2] == read_header(path)[:2]
     assert image.shape == np.shape(expected)
     np.testing.assert_allclose(image, expected, atol=atol)
 
