@@ -12,7 +12,7 @@ from gmdbook.anomaly.matching import ZoneReferences
 from gmdbook.anomaly.references import FOLDS, Pool, learn_references
 from gmdbook.compute.matrices import dots
 from gmdbook.compute.simd import LANES
-from gmdbook.features.energies import CELL, OrientedEnergies
+from gmdbook.features.energies import CELL, LogColours, OrientedEnergies
 from gmdbook.features.pretrained import PretrainedFeatures
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape, even_sample
@@ -204,10 +204,14 @@ def energies(octave: int) -> Description:
 
 
 def describe(shape: Shape, pretrained: Any) -> list[Description]:
-    """The descriptions for images of `shape`: energies from fine to coarse, then any network."""
+    """The descriptions for images of `shape`: energies, fine to coarse; colour; any network."""
     side = math.sqrt(shape[0] * shape[1])
     octaves = max(_FEWEST_OCTAVES, 1 + int(math.log2(side / (CELL * _FEWEST_CELLS))))
     descriptions = [energies(octave) for octave in range(octaves)]
+    if len(shape) == 3:
+        # Among 32 energies, a change of colour alone would be lost in their noise.
+        colours = LogColours().fit(np.zeros((1, CELL, CELL)))
+        descriptions.append(Description(colours, evenness=0.002, weight=0.5))
     if pretrained is None:
         return descriptions
     size = [min(math.ceil(each * _NETWORK_SIDE / side), 4 * _NETWORK_SIDE) for each in shape[:2]]

@@ -72,6 +72,30 @@ class OrientedEnergies(FeatureMap):
         return maps
 
 
+class LogColours(FeatureMap):
+    """The last features of `OrientedEnergies` alone: each cell's log colour, whatever the exposure.
+
+    The map is (n, height / cell, width / cell, channels). No light is at 0.
+
+    >>> image = np.ones((1, 16, 16, 3))
+    >>> LogColours(cell=8).fit(image).apply(image).shape
+    (1, 2, 2, 3)
+    """
+
+    def __init__(self, cell: int = 2 * CELL) -> None:
+        self.cell = cell
+
+    def _fit(self, images: np.ndarray) -> None:
+        check_count("cell", self.cell)
+        self.floor_, self.weight_ = _FLOORS[1], _COLOUR_WEIGHT
+
+    def apply(self, images: np.ndarray) -> np.ndarray:
+        rows, cols = (max(1, round(side / self.cell)) for side in images.shape[1:3])
+        light = resize(images.reshape(*images.shape[:3], -1), (rows, cols), channels=True).clip(0)
+        exposures = np.array([each.mean() or 1 for each in light], np.float32)
+        return self.weight_ * np.log(light / exposures[:, None, None, None] + self.floor_)
+
+
 def filter_bank() -> np.ndarray:
     """The 16 filters, (11, 11, 16). Each answers a perfect match of contrast 1 with 1.
 

@@ -59,6 +59,7 @@ TAGS = {
     "Tangent": "distances.tangent:Tangent",
     "ImageCoding": "features.base:ImageCoding",
     "EdgeMap": "features.edges:EdgeMap",
+    "LogColours": "features.energies:LogColours",
     "OrientedEnergies": "features.energies:OrientedEnergies",
     "AngularSpectrum": "features.fourier:AngularSpectrum",
     "FourierMellin": "features.fourier:FourierMellin",
