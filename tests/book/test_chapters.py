@@ -1,14 +1,19 @@
 """The stored notebooks, and the reader's copy of them."""
 
 import re
+import runpy
+from pathlib import Path
 
 import nbformat
 import pytest
+from nbclient import NotebookClient
 
 from gmdbook import GmdbookError
 from gmdbook.book import lab
+from gmdbook.book.corpora import load_corpus
 from gmdbook.book.lab import chapter_files, copy_chapters
 
+TOOLS = Path(__file__).parents[2] / "tools"
 each_chapter = pytest.mark.parametrize("path", chapter_files(), ids=lambda path: path.stem)
 
 
@@ -26,12 +31,22 @@ def test_a_chapter_is_stored_run_light_and_ending_in_a_check(path):
 
 
 @each_chapter
-def test_a_chapter_links_to_files_that_exist_and_folds_its_solutions(path):
+def test_a_chapter_links_to_files_that_exist(path):
     text = "\n".join(cell.source for cell in nbformat.read(path, 4).cells)
     links = set(re.findall(r"\]\((?!https?:)([^)#\s]+\.\w+)", text))
     assert links and links <= {other.name for other in chapter_files()}
+
+
+@each_chapter
+def test_a_chapter_is_a_lesson_whose_solutions_are_run(path):
+    notebook = nbformat.read(path, 4)
+    lines = runpy.run_path(str(TOOLS / "solutions.py"))["proof"](notebook)
+    assert notebook.cells[-1].metadata.get("nbmake", {}).get("post_cell_execute", []) == lines
     if path.name[0].isdigit():
-        assert text.count("<summary>Solution</summary>") == text.count("</details>") >= 2
+        text = "\n".join(cell.source for cell in notebook.cells)
+        assert "After this chapter you can" in text and "## Summary" in text
+        proved = sum(line.startswith("assert verdict.right") for line in lines)
+        assert text.count("<summary>Solution</summary>") == proved >= 2
 
 
 def test_a_readers_edits_are_kept_and_a_deleted_chapter_returns(tmp_path):
@@ -71,3 +86,20 @@ def test_a_file_in_the_folders_place_is_a_clear_error(tmp_path):
     (tmp_path / "book").write_text("")
     with pytest.raises(GmdbookError, match="Cannot copy the chapters"):
         copy_chapters(tmp_path / "book")
+
+
+def test_the_start_chapter_is_true_to_a_readers_colour_folder(tmp_path):
+    folder = load_corpus("photo-tiles").subset(80, 1).write_folder(tmp_path / "my tiles")
+    notebook = nbformat.read(chapter_files()[0], 4)
+    first = next(cell for cell in notebook.cells if cell.cell_type == "code")
+    first.source, changes = re.subn(r"folder = .*", lambda _: f"folder = r'{folder}'", first.source)
+    notebook.cells.append(
+        nbformat.v4.new_code_cell("print(*explanation.file.values.flat, sep='|')")
+    )
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    texts = [
+        output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", ())
+    ]
+    error = re.search(r"([\d.]+)% of (\d+) new images", "".join(texts))
+    assert changes == 1 and float(error[1]) < 50 and int(error[2]) == 20
+    assert all((folder / file).is_file() for file in texts[-1].strip().split("|"))

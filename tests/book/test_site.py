@@ -42,7 +42,7 @@ def site(tmp_path_factory):
     nbformat.write(nbformat.v4.new_notebook(cells=[homework]), chapters / "week one.ipynb")
     with contextlib.redirect_stderr(io.StringIO()) as warnings:
         build_site(output, chapters)
-    assert warnings.getvalue() == ""
+    assert not warnings.getvalue(), warnings.getvalue()
     return output
 
 

@@ -17,6 +17,8 @@ myst_dmath_double_inline = True
 myst_heading_anchors = 4
 
 default_role = "literal"
+# Docstrings are written for help(), and need not be strict reStructuredText.
+suppress_warnings = ["docutils"]
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator, VBox, object"}
 toc_object_entries_show_parents = "hide"
@@ -40,6 +42,8 @@ def _mark_up_docstring(_app: Any, _kind: str, _name: str, *rest: Any) -> None:
     lines = rest[-1]
     text = re.sub(r"^(\w[\w ]*)\n-{4,}$", r".. rubric:: \1\n", "\n".join(lines), flags=re.M)
     text = re.sub(r"^(\*{0,2}\w+(?:, \w+)*) :\s+", r"\n``\1``\n    ", text, flags=re.M)
+    # Outside examples and literals, a star stands for itself, as in "(n, *shape)".
+    text = re.sub(r"^(?!\s*(?:>>>|\.\.\.))([^`\n]*[ (])\*(?=\w)", r"\1\\*", text, flags=re.M)
     lines[:] = [*text.splitlines(), ""]
 
 

@@ -90,13 +90,15 @@ def _write_reference(root: Path) -> list[str]:
     """One page for the names of ``gb`` itself, and one for each of its public packages."""
     (root / "reference").mkdir()
     members = [getattr(gb, name) for name in gb.__all__]
-    pages = []
+    pages, described = [], []
     for module in [gb, *filter(inspect.ismodule, members)]:
         title = module.__name__
-        lines = [title, "=" * len(title), "", inspect.getdoc(module) or "", ""]
+        lines = [title, "=" * len(title), "", (module.__doc__ or "").partition("\n")[0], ""]
         for name in sorted(module.__all__, key=str.lower):
             member = getattr(module, name)
-            if callable(member):
+            # A name that two packages offer is described once.
+            if callable(member) and member not in described:
+                described.append(member)
                 kind = "class" if inspect.isclass(member) else "function"
                 lines += [f".. auto{kind}:: {title}.{name}", ""]
         pages.append(f"reference/{title}.rst")
