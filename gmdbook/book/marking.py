@@ -27,7 +27,7 @@ from gmdbook.plots.scenes import class_colour, plot_detections
 _SHOWN_SIDE = 3000
 _HELP = (
     "Drag to box an object. Click a dashed box to accept it. Click a box, then drag it or its "
-    "corners. Right-click, or press Delete, to remove one."
+    "corners. Right-click to remove one."
 )
 
 

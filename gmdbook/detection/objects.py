@@ -33,13 +33,20 @@ class Found(NamedTuple):
 
 def check_scene(scene: Any, window: Shape = (1, 1), most: int = MOST_SCENE_PIXELS) -> np.ndarray:
     """Return `scene` as float32 (height, width[, channels]), which may share its memory."""
-    array = as_array(scene, "scene")
+    return as_float32(scene_array(scene, "scene", window, most))
+
+
+def scene_array(
+    scene: Any, name: str = "scene", window: Shape = (1, 1), most: int = MOST_SCENE_PIXELS
+) -> np.ndarray:
+    """Refuse a bad scene, called `name`. A good one keeps its type, which tells its coding."""
+    array = as_array(scene, name)
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     stacked = array.ndim == 3 and not 0 < array.shape[2] <= MOST_CHANNELS
     if array.ndim not in (2, 3) or stacked or array.dtype.kind not in "biuf":
         raise GmdbookError(
-            "scene must be one image, (height, width) or (height, width, channels); got "
+            f"{name} must be one image, (height, width) or (height, width, channels); got "
             f"{array.dtype} {array.shape}. gb.read_image(path) reads a file as one."
         )
     size = f"The scene is {array.shape[0]}×{array.shape[1]} pixels"
@@ -51,9 +58,9 @@ def check_scene(scene: Any, window: Shape = (1, 1), most: int = MOST_SCENE_PIXEL
     if array.shape[0] * array.shape[1] > most:
         raise GmdbookError(f"{size}, past the limit of {most:,}. Shrink it, or cut it into parts.")
     if not -LARGEST_VALUE <= float(array.min()) <= float(array.max()) <= LARGEST_VALUE:
-        raise GmdbookError(f"scene contains NaN, infinity or values beyond ±{LARGEST_VALUE:g}.")
-    check_resolution([array], "scene")
-    return as_float32(array)
+        raise GmdbookError(f"{name} contains NaN, infinity or values beyond ±{LARGEST_VALUE:g}.")
+    check_resolution([array], name)
+    return array
 
 
 def whole_boxes(boxes: np.ndarray) -> np.ndarray:

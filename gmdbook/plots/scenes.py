@@ -14,8 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
-from gmdbook.detection.marked.intake import as_scene
-from gmdbook.detection.objects import boxes_of, shared_areas
+from gmdbook.detection.objects import boxes_of, scene_array, shared_areas
 from gmdbook.plots import style
 from gmdbook.plots.colours import shown_range, to_rgb
 from gmdbook.plots.lettering import LINE_HEIGHT, ClassKey, text_width, wrapped
@@ -52,7 +51,7 @@ def plot_detections(
     >>> scene, truth = next(make_scenes(np.eye(16)[None], ["stroke"], 1))
     >>> picture = plot_detections(scene, truth)
     """
-    image, own = as_scene(scene), ax is None
+    image, own = scene_array(scene), ax is None
     longest = max(image.shape[:2])
     inches = float(np.clip(longest / 90, _LEAST_INCHES, _MOST_INCHES))
     # A large picture is seen shrunk to a screen, so its lettering grows with it.
@@ -93,7 +92,7 @@ def plot_detections(
 
 def plot_saliency(scene: Any, maps: xr.DataArray, title: str = "") -> Figure:
     """A `scene`, and beside it each scale of `maps` (scale, row, col), from 0 to 1."""
-    image, count = as_scene(scene), maps.sizes["scale"] + 1
+    image, count = scene_array(scene), maps.sizes["scale"] + 1
     columns = min(count, 4)
     rows = math.ceil(count / columns)
     height = float(np.clip(image.shape[0] / image.shape[1], 0.3, 2)) * 7.2 / columns + 0.3
@@ -114,11 +113,11 @@ def show_scene(ax: Axes, scene: np.ndarray, **options: Any) -> Any:
     """Show `scene` so that the axes count pixel edges, as boxes do. Return the image artist."""
     ax.set_axis_off()
     extent = (0, scene.shape[1], scene.shape[0], 0)
+    # No picture has more pixels than this, and matplotlib copies a scene several times.
+    step = max(1, max(scene.shape) // (100 * _MOST_INCHES))
+    scene = np.asarray(scene)[::step, ::step]
     if scene.ndim == 3:
-        # No picture has more pixels than this, and matplotlib copies a scene several times.
-        step = max(1, max(scene.shape) // (100 * _MOST_INCHES))
-        shown = scene[::step, ::step]
-        scene = shown[..., 0] if scene.shape[2] == 1 else _colours(shown)
+        scene = (255 * to_rgb(scene, shown_range([scene]))).astype(np.uint8)
     return ax.imshow(
         scene, **{"cmap": IMAGE_MAP, "extent": extent, "interpolation_stage": "data", **options}
     )
@@ -184,10 +183,6 @@ class Boxes:
         # The corner of a box is nearly always empty, so a tag may graze one.
         free = shared_areas(places, taken).sum(axis=1) < 0.25 * height * width
         return places[free.argmax()] if free.any() else None
-
-
-def _colours(scene: np.ndarray) -> np.ndarray:
-    return (255 * to_rgb(scene, shown_range([scene]))).astype(np.uint8)
 
 
 def _names(classes: Any, found: xr.Dataset) -> list[str]:

@@ -122,7 +122,6 @@ def test_mark_some_see_the_rest_found_and_correct_them(page, folder, tmp_path):
         expect(suggestions).to_have_count(count - 1, **PATIENCE)
         page.mouse.click(*on_screen(*middles[5]))
         expect(canvas.locator(".handle")).to_have_count(4, **PATIENCE)
-        page.screenshot(path=tmp_path / "panel.png")
         top, left, height, width = saved(5)[4]
         drag((top, left), (top + 3, left + 2))
         panel.get_by_role("button", name="Accept all").click()

@@ -13,7 +13,7 @@ from gmdbook.compute.threads import map_threads
 from gmdbook.compute.workers import spread
 from gmdbook.detection.marked.boxes import around, clipped, sizes
 from gmdbook.detection.marked.examples import Marked, deal_folds
-from gmdbook.detection.marked.intake import Marks, as_scene, check_marks, paired, record_scenes
+from gmdbook.detection.marked.intake import Marks, check_marks, paired, record_scenes
 from gmdbook.detection.marked.learning import learn
 from gmdbook.detection.marked.octaves import Colours, Octaves
 from gmdbook.detection.marked.pasting import cut_scenes, pasted_scenes
@@ -21,7 +21,7 @@ from gmdbook.detection.marked.points import sizes_at_points
 from gmdbook.detection.marked.saliency import saliency_maps
 from gmdbook.detection.marked.tokens import Tokens
 from gmdbook.detection.marked.validation import validate
-from gmdbook.detection.objects import object_table
+from gmdbook.detection.objects import object_table, scene_array
 from gmdbook.detection.precision import mean_average_precision
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
 from gmdbook.estimator import Estimator, all_or_nothing
@@ -92,7 +92,9 @@ class MarkedDetector(Estimator):
         check_choice("complete", self.complete, (None, True, False))
         rng = np.random.default_rng(check_count("random_state", self.random_state, 0))
         given, tables = paired(scenes, marks)
-        images = [as_scene(scene, f"scenes[{n}]") for n, scene in enumerate(given)]
+        images = [
+            np.atleast_3d(scene_array(scene, f"scenes[{n}]")) for n, scene in enumerate(given)
+        ]
         checked = check_marks(tables, [image.shape for image in images])
         numbers = check_groups(groups, len(images))
         self.input_ = record_scenes(images, input_depth(given))
@@ -149,7 +151,7 @@ class MarkedDetector(Estimator):
         """The mean average precision at an overlap of 0.5, against the boxes `marks`."""
         check_is_fitted(self)
         given, tables = paired(scenes, marks)
-        shapes = [as_scene(scene, f"scenes[{n}]").shape for n, scene in enumerate(given)]
+        shapes = [scene_array(scene, f"scenes[{n}]").shape for n, scene in enumerate(given)]
         places, labels, classes = check_marks(tables, shapes, least=1)
         if places[0].shape[1] == 2:
             raise GmdbookError("Overlaps need boxes, and these marks are points. Compare counts.")
@@ -191,9 +193,7 @@ class MarkedDetector(Estimator):
         return object_table(self.classes_[found.labels], found.boxes, **columns)
 
     def _octaves(self, scene: Any) -> Octaves:
-        image = as_scene(scene)
-        plain = image[..., 0] if image.shape[2] == 1 else image
-        image = np.atleast_3d(self.input_.conform(plain[None], "scene", -1)[0])
+        image = np.atleast_3d(self.input_.conform(scene_array(scene)[None], "scene", -1)[0])
         return Octaves(image, self.colours_, self.tokens_.planes(image) if self.tokens_ else None)
 
     def _marked(

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gmdbook.detection.objects import MOST_SCENE_PIXELS
 from gmdbook.errors import GmdbookError
-from gmdbook.inputs.arrays import LARGEST_VALUE, as_array, check_resolution
 from gmdbook.inputs.marks import BOX, POINT, UNNAMED, check_places, real_boxes
 from gmdbook.inputs.record import InputRecord
 from gmdbook.inputs.training import check_labels
@@ -18,7 +16,6 @@ from gmdbook.inputs.training import check_labels
 MOST_CLASSES = 100
 #: Validation needs one to leave out, and two to compare.
 LEAST_MARKS = 3
-_MOST_CHANNELS = 64
 
 
 class Marks(NamedTuple):
@@ -27,26 +24,6 @@ class Marks(NamedTuple):
     places: list[np.ndarray]
     labels: list[np.ndarray]
     classes: np.ndarray
-
-
-def as_scene(scene: Any, name: str = "scene") -> np.ndarray:
-    """`scene` as (height, width, channels), without a copy, or refuse it."""
-    array = as_array(scene, name)
-    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= _MOST_CHANNELS)
-    if not shaped or array.dtype.kind not in "biuf" or not array.size:
-        raise GmdbookError(
-            f"{name} must be one image, (height, width) or (height, width, channels); got "
-            f"{array.dtype} {array.shape}. gb.read_image(path) reads a file as one."
-        )
-    if array.shape[0] * array.shape[1] > MOST_SCENE_PIXELS:
-        raise GmdbookError(
-            f"{name} is {array.shape[0]}×{array.shape[1]} pixels, past the limit of "
-            f"{MOST_SCENE_PIXELS:,}. Shrink it, or cut it into parts."
-        )
-    if not -LARGEST_VALUE <= float(array.min()) <= float(array.max()) <= LARGEST_VALUE:
-        raise GmdbookError(f"{name} contains NaN, infinity or values beyond ±{LARGEST_VALUE:g}.")
-    check_resolution([array], name)
-    return np.atleast_3d(array)
 
 
 def record_scenes(images: list[np.ndarray], bits: int | None) -> InputRecord:
