@@ -204,7 +204,7 @@ class Session:
         if tab == "doubts":
             doubts = [each for each in self.estimate.doubts() if not self.mark(each[0]).checked]
             doubts = [each for each in doubts if each[0] not in shown] or doubts
-            return [Card(file, self.mark(file), *rest) for file, *rest in doubts[: self.batch]]
+            return [Card(each[0], self.mark(each[0]), *each[1:]) for each in doubts[: self.batch]]
         suggested, files = self.estimate.suggestions(), self.estimate.next_files(self.batch, shown)
         cards = [Card(file, self.mark(file), *suggested.get(file, ())) for file in files]
         # Side by side with its like, an image with a wrong suggestion stands out.

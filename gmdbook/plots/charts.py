@@ -53,7 +53,7 @@ def plot_curves(
     if len(curves) > 1:
         # Named outright, since matplotlib would leave out a name that starts with an underscore.
         lines = ax.lines[-len(curves) :]
-        ax.legend(lines, [line.get_label() for line in lines])
+        ax.legend(lines, [str(line.get_label()) for line in lines])
     return fig
 
 
@@ -168,7 +168,7 @@ def plot_confusion(true: Any, predicted: Any, *, title: str = "", ax: Axes | Non
     return fig
 
 
-def _ink(count: int, most: int) -> str:
+def _ink(count: Any, most: int) -> str:
     """The colour in which a count can be read on its cell."""
     return "white" if count > 0.35 * most else "black"
 

@@ -1,5 +1,7 @@
 """The parts of a picture that show where an image's evidence lies, and which views decided."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
@@ -32,7 +34,7 @@ class EvidenceView:
         bars_ax.set(ylim=(_BARS - 0.5, -0.5), xlim=(-1, 1))
         bars_ax.set_axis_off()
         self._width = bars_ax.get_position().width * bars_ax.figure.bbox.width / bars_ax.figure.dpi
-        look = {"va": "center", "size": 8, "family": LABEL_FONTS}
+        look: dict[str, Any] = {"va": "center", "size": 8, "family": LABEL_FONTS}
         beside = bars_ax.get_yaxis_transform()
         self.names = [
             bars_ax.text(0, n, "", ha="right", transform=beside, **look) for n in range(_BARS)

@@ -46,8 +46,9 @@ class ExplanationView:
         self.image = Tiles(self.figure.place(*box), 1, 1, shape, lines=0)
         self.evidence = None
         if by_views:
-            places = (0.1, 0.05, 1.7, 1.35), (3.7, 0.05, across - 3.9, 1.85)
-            self.evidence = EvidenceView(*(self.figure.place(*each) for each in places), shape)
+            map_ax = self.figure.place(0.1, 0.05, 1.7, 1.35)
+            bars_ax = self.figure.place(3.7, 0.05, across - 3.9, 1.85)
+            self.evidence = EvidenceView(map_ax, bars_ax, shape)
         axes = [self.figure.place(2.65, bottom, wide, 1.05) for bottom in (2.35, 1.2, 0.05)]
 
         def row(ax: Any, label: str, **look: Any) -> Tiles:

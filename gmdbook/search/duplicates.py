@@ -129,7 +129,8 @@ def _first_equal(images: np.ndarray, chosen: np.ndarray) -> np.ndarray:
 def _thumbnails(images: np.ndarray) -> np.ndarray:
     """Small grey images, less their first pixel, so that a blank one is exactly zero."""
     if images.ndim == 4:
-        images = sum(images[..., c].astype(np.float32) for c in range(images.shape[3]))
+        first, *others = np.moveaxis(images, 3, 0)
+        images = sum(others, first.astype(np.float32))
     small = resize(images, (min(images.shape[1], _SIDE), min(images.shape[2], _SIDE)))
     small -= small[:, :1, :1].copy()
     return small
