@@ -44,7 +44,9 @@ def digit_scenes():
     X, y, X_test, y_test = gb.datasets.arrays("usps")
     scenes = [scene for scene, _ in make_scenes(X_test, y_test, 20, (96, 96), (2, 5), (16, 32))]
     detector = gb.Detector(gb.NeighborsClassifier().fit(X, y), (16, 32), 10)
-    yield Row("2 to 5 digits in 96×96, 10 scales, 7,291 references", _time_each(detector, scenes))
+    for name, handicap in {"by strokes": "strokes", "10 scales": "local"}.items():
+        seconds = _time_each(detector.replace(handicap=handicap), scenes)
+        yield Row(f"2 to 5 digits in 96×96, {name}, 7,291 references", seconds)
     pairs = [scene for scene, _ in make_scenes(X_test, y_test, 20, (32, 32), 2, overlap=1 / 3)]
     models = {
         "640 densities": gb.MixtureClassifier(64),
@@ -57,12 +59,17 @@ def digit_scenes():
 
 @benchmark
 def pages():
-    """Noisy, unevenly lit pages with one USPS digit in 10,000 pixels, at 10 scales"""
+    """Noisy, unevenly lit pages with one USPS digit in 10,000 pixels, and a page of writing"""
     X, y, X_test, y_test = gb.datasets.arrays("usps")
-    detector = gb.Detector(gb.NeighborsClassifier().fit(X, y), (16, 32), 10)
+    detector = gb.Detector(gb.NeighborsClassifier().fit(X, y), (16, 32))
     for height, width in (1000, 1500), (2000, 3000):
         layout = (height, width), height * width // 10_000, (16, 32)
         page, _ = next(make_scenes(X_test, y_test, 1, *layout, noise=0.05, shading=0.3))
         seconds = _time_each(detector, [page])
         work = f"a page of {height:,}×{width:,}"
         yield Row(work, seconds, megabytes=peak_megabytes(), target_megabytes=1500)
+    options = {"lines": True, "gap": (1, 12), "ruling": 0.3, "shadow": 0.4, "noise": 0.02}
+    page, _ = next(make_scenes(X_test, y_test, 1, (1500, 2000), 1000, (24, 48), **options))
+    seconds = _time_each(detector.replace(sizes=None), [page])
+    work = "1,000 written digits on a ruled page of 1,500×2,000, sizes not given"
+    yield Row(work, seconds, megabytes=peak_megabytes(), target_megabytes=1500)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -24,6 +24,14 @@ _SIDE = 16
 _REASON_COLOURS = (YELLOW, GREY, BLUE, PURPLE, ORANGE, "white")
 
 
+class _Search(NamedTuple):
+    """One state of the saliency panel. ``scores`` are those of `score_detections`."""
+
+    heat: np.ndarray
+    found: xr.Dataset
+    scores: dict[str, float]
+
+
 def trimmed(data: Corpus) -> Corpus:
     """The corpus like the thesis's digits: 16×16, without a margin that is nearly always blank."""
     spread = data.X_train.std(axis=0)
@@ -40,7 +48,7 @@ def plot_scenes(
 ) -> Figure:
     """A grid of `scenes`, each with the objects `found` in it."""
     rows, (height, width) = -(-len(scenes) // cols), np.shape(scenes[0])
-    side = min(8 / cols, 2.6)
+    side = min(8 / cols, 2.6 * max(1, width / height))
     fig, axes = figure(
         rows, cols, (side * cols, rows * (side * height / width + 0.4)), squeeze=False
     )
@@ -48,6 +56,16 @@ def plot_scenes(
         ax.set_axis_off()
         if n < len(scenes):
             plot_detections(scenes[n], found[n], ax=ax, title=titles[n] if titles else "")
+    return fig
+
+
+def plot_stages(stages: dict[str, np.ndarray]) -> Figure:
+    """Pages with dark ink side by side, each under its name."""
+    height, width = next(iter(stages.values())).shape
+    fig, axes = figure(1, len(stages), (8, 8 / len(stages) * height / width + 0.4), squeeze=False)
+    for ax, (name, page) in zip(axes[0], stages.items(), strict=True):
+        show_scene(ax, page, vmin=0, vmax=1)
+        ax.set_title(name)
     return fig
 
 
@@ -81,45 +99,62 @@ def plot_verdicts(maps: xr.Dataset) -> Figure:
 def saliency_panel(data: Corpus) -> Panel:
     """Explore the saliency maps of a scene by scale, class, threshold and handicap."""
     data = trimmed(data)
-    model = gb.MixtureClassifier(8, alpha=4).fit(data.X_train, data.y_train)
+    model = gb.MixtureClassifier(16, alpha=4).fit(data.X_train, data.y_train)
+    # The lesson is about places, so the scene has the clearest image of each of four classes.
+    logs = model.predict_log_proba(data.X_test)
+    leads = np.diff(np.sort(logs, axis=1)[:, -2:])[:, 0] * (
+        model.predict(data.X_test) == data.y_test
+    )
+    chosen = [np.argmax(leads * (data.y_test == name)) for name in model.classes_[::-1][:4]]
     scenes = gb.detection.make_scenes(
-        data.X_test[::-1], data.y_test[::-1], 1, (72, 96), 3, (16, 32), seed=2
+        data.X_test[chosen], data.y_test[chosen], 1, (84, 112), len(chosen), (31, 32), gap=6
     )
     scene, truth = next(scenes)
     detector = gb.Detector(model, (16, 32), 5, threshold=0, rejectors=["energy"])
     handicaps = {"local": "local", "global": "global", "none": None}
     detectors = {name: detector.replace(handicap=kind) for name, kind in handicaps.items()}
-    searches = {name: (d.saliency(scene), d.detect(scene)) for name, d in detectors.items()}
-    scales = searches["local"][0].scale.values
+    saliencies = {name: each.saliency(scene) for name, each in detectors.items()}
+    scales = saliencies["local"].scale.values.tolist()
+    objects = {
+        name: [each.replace(sizes=(size, size)).detect(scene) for size in scales]
+        for name, each in detectors.items()
+    }
 
     fig, (left, right) = figure(1, 2, (8, 3.1))
     show_scene(left, scene)
-    boxes = Boxes(left, 12)
-    left.set_title("Objects found", pad=14)
+    boxes = Boxes(left, 20)
+    left.set_title("Objects found at this scale", pad=14)
     heat = show_scene(right, scene, cmap=AMOUNT_MAP, vmin=0, vmax=1, interpolation="nearest")
     right.set_title("Windows by their centre; rejected ones are dim", pad=14)
     fig.colorbar(heat, shrink=0.8).set_label("posterior × confidence (8.2)", size=9)
 
-    def compute(scale: int, label: int, threshold: float, handicap: str) -> Any:
-        maps, found = searches[handicap]
+    def compute(scale: int, label: int, threshold: float, handicap: str) -> _Search:
+        maps, found = saliencies[handicap], objects[handicap][scale]
         confidences = maps.confidence.values[scale]
         share = 1 if label < 0 else maps.posterior.values[scale, :, :, label]
         passed = confidences * share * np.where(confidences > threshold, 1, 0.3)
-        return passed, found.isel(object=found.confidence.values > threshold)
+        found = found.isel(object=found.confidence.values > threshold)
+        return _Search(passed, found, gb.detection.score_detections(found, truth))
 
-    def draw(result: Any) -> list[Artist]:
-        heat.set_data(result[0])
-        return [heat, *boxes.show(result[1])]
+    def draw(result: _Search) -> list[Artist]:
+        heat.set_data(result.heat)
+        return [heat, *boxes.show(result.found)]
+
+    def footer(result: _Search) -> str:
+        hits, found, true = (result.scores[name] for name in ("hits", "found", "true"))
+        return (
+            f"{hits} of {true} objects are hit, and {found - hits} boxes are false. "
+            f"The truth, from left to right: {' '.join(map(str, truth.label.values))}"
+        )
 
     classes = {"any": -1} | {f"class {name}": n for n, name in enumerate(model.classes_)}
     controls = {
-        "scale": choice({f"{s:.0f} pixels": n for n, s in enumerate(scales)}, 2, slide=True),
+        "scale": choice({f"{s:.0f} pixels": n for n, s in enumerate(scales)}, 4, slide=True),
         "label": choice(classes, label="class"),
         "threshold": slider(0.3, 0, 0.95, 0.05),
         "handicap": choice(list(handicaps)),
     }
-    true_labels = " ".join(map(str, truth.label.values))
-    return Panel(fig, controls, compute, draw, lambda _: f"From left to right: {true_labels}")
+    return Panel(fig, controls, compute, draw, footer)
 
 
 def joint_panel(data: Corpus) -> Panel:
@@ -131,9 +166,8 @@ def joint_panel(data: Corpus) -> Panel:
     @functools.cache
     def finders(densities: int) -> tuple[Any, Any]:
         smaller = model.with_settings(n_densities=densities)
-        return gb.Detector(smaller, (_SIDE, _SIDE), 1), gb.detection.JointSearch(
-            smaller, overlap=0.55
-        )
+        repeated = gb.Detector(smaller, (_SIDE, _SIDE), 1, handicap="local")
+        return repeated, gb.detection.JointSearch(smaller, overlap=0.55)
 
     fig, axes = figure(1, 3, (8, 2.2))
     pictures = [show_scene(ax, blank, vmin=0, vmax=1, interpolation="nearest") for ax in axes]

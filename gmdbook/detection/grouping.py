@@ -112,14 +112,7 @@ def best_partition(groups: np.ndarray, gains: np.ndarray) -> np.ndarray:
     chosen = ~disputed
     if disputed.any():
         worth = gains[useful[disputed]]
-        chosen[disputed] = (
-            optimize.milp(
-                -worth / worth.mean(),
-                integrality=1,
-                bounds=(0, 1),
-                constraints=optimize.LinearConstraint(holds[:, disputed], ub=1),
-                options={"mip_rel_gap": 0},
-            ).x
-            > 0.5
-        )
+        once = optimize.LinearConstraint(holds[:, disputed], ub=1)
+        best = optimize.milp(-worth / worth.mean(), integrality=1, bounds=(0, 1), constraints=once)
+        chosen[disputed] = best.x > 0.5
     return useful[chosen]

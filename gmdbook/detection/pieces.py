@@ -14,7 +14,9 @@ from gmdbook.detection.paper import smoothed
 from gmdbook.inputs.arrays import Shape
 
 #: A stroke ends at this share of the strongest ink near it. Print that shows through stays below.
-STROKE = 0.4
+STROKE = 0.35
+#: Smoothing leaves this share of the peak of a stroke that is little more than a pixel wide.
+_THINNED = 0.7
 #: That ink is sought in the squares of this side next to a pixel, which span a blurred edge.
 _NEAR = 8
 #: Ink below this share of the usual peak is no stroke, even where there is nothing stronger.
@@ -124,14 +126,14 @@ class Pieces:
 
 def _strokes(ink: np.ndarray) -> np.ndarray:
     """Which pixels of `ink` belong to a stroke."""
-    # Smoothing keeps noise from breaking a stroke, and the ink itself keeps narrow gaps open.
+    # Smoothing tells strokes from noise, and the ink itself keeps narrow gaps open.
     smooth = smoothed(ink, 0.7)
     peaks = smooth
     for axis in (1, 0):
         peaks = np.maximum.reduceat(peaks, np.arange(0, ink.shape[axis], _NEAR), axis)
     least = np.maximum(STROKE * ndimage.maximum_filter(peaks, 3), _FAINTEST)
     least = least.repeat(_NEAR, axis=0).repeat(_NEAR, axis=1)[: len(ink), : ink.shape[1]]
-    return np.minimum(smooth, ink, out=smooth) > least
+    return (ink > least) & (smooth > _THINNED * least)
 
 
 @compiled

@@ -83,6 +83,9 @@ def _lines(frames: np.ndarray, columns: np.ndarray) -> list[list[int]]:
 
 def _words(boxes: np.ndarray) -> np.ndarray:
     """The word of each of a line's `boxes`."""
-    gaps = (boxes[1:, 1] - boxes[:-1, 1] - boxes[:-1, 3]) / max(np.quantile(boxes[:, 2], 0.75), 1)
+    height = max(np.quantile(boxes[:, 2], 0.75), 1)
+    # A 1 is given about as much room as other digits, so some of the paper beside it is its own.
+    room = np.maximum(0.5 * height - boxes[:, 3], 0) / 4
+    gaps = (boxes[1:, 1] - boxes[:-1, 1] - boxes[:-1, 3] - room[1:] - room[:-1]) / height
     usual = np.median(gaps) if len(gaps) else 0
     return np.append(0, np.cumsum(gaps > min(max(usual, 0) + _SPACE, _CERTAIN_SPACE)))

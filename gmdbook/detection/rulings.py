@@ -41,6 +41,10 @@ def _ruling_slope(inked: np.ndarray) -> float | None:
     reach = min(_PROBE, inked.shape[1] * 3 // 4)
     spots = np.flatnonzero(inked[:, :-reach])
     rows, cols = np.divmod(spots[:: max(1, len(spots) // _MOST_PROBES) | 1], inked.shape[1] - reach)
+    # A solid object is no line. Two distances are tried, since the next line may lie at one.
+    bare = [~inked[(rows + step).clip(0, len(inked) - 1), cols] for step in (-7, 7, -12, 12)]
+    thin = (bare[0] & bare[1]) | (bare[2] & bare[3])
+    rows, cols = rows[thin], cols[thin]
     slopes, probes = np.indices((len(_SLOPES), len(rows))).reshape(2, -1)
     for along in range(reach, 0, -4):
         down = rows[probes] + np.rint(_SLOPES * along).astype(int)[slopes]

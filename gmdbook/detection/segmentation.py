@@ -62,7 +62,7 @@ class StrokeSearch:
         """The objects that best explain `ink`, the most confident first."""
         shapes, classes = self.shapes, len(self.scorer.classifier.classes_)
         nothing = Found(np.empty((0, 4)), np.empty(0), np.empty((0, classes)), np.empty((0, 4)))
-        slices = self._slices(Pieces.of_scene(ink.strength))
+        slices = self._slices(Pieces.of_scene(ink.strength), ink.strength.shape)
         if slices is None:
             return nothing
         limits = Limits(
@@ -97,7 +97,7 @@ class StrokeSearch:
         order = np.argsort(-confidences, kind="stable")
         return Found(boxes[order], confidences[order], posteriors[order], extents[order])
 
-    def _slices(self, pieces: Pieces) -> Slices | None:
+    def _slices(self, pieces: Pieces, shape: tuple[int, ...]) -> Slices | None:
         """`pieces` without what shows through, and with those cut up that may hold several."""
         if not len(pieces):
             return None
@@ -105,10 +105,14 @@ class StrokeSearch:
         matches, _, pens = shapes.match(pieces, singles)
         misfits, longer = matches[:, 0], singles.sides.max(axis=1)
         large = _SLACK * longer * shapes.frames[:, 2].max() >= self.sizes[0]
-        good = np.flatnonzero(large & (longer > _DOT) & (misfits < shapes.tolerance))
+        good = np.flatnonzero(large & (misfits < shapes.tolerance))
         # Writing has fewer dots than strokes. Where there are more, they are dust.
         dots = longer <= _DOT
         kept = ~dots if dots.sum() > max(len(dots) / 2, _MANY_DOTS) else np.ones(len(dots), bool)
+        # A sliver along the border is the edge of the sheet.
+        kept &= (singles.edges[:, 2:] > _DOT).all(axis=1)
+        kept &= (singles.edges[:, :2] < np.subtract(shape, _DOT)).all(axis=1)
+        good = good[kept[good]]
         if len(good):
             if not self.scorer.templates.contrast_matters:
                 kept &= pieces.peaks() > _FAINT * np.quantile(pieces.peaks()[good], 0.9)
@@ -117,19 +121,18 @@ class StrokeSearch:
             kept &= (misfits < 1) | (longer < 2.5 * np.quantile((pens * longer)[good], 0.9))
             # A blank page has nothing stronger, but what shows through it is mirrored.
             some = good[even_sample(len(good), 200)]
-            if _better(
-                shapes.match(pieces, singles.take(some), mirrored=True)[0][:, 0], misfits[some]
-            ):
+            mirrored = shapes.match(pieces, singles.take(some), mirrored=True)[0][:, 0]
+            if _better(mirrored, misfits[some]):
                 return None
         height, width = singles.sides.T
         high = _SLACK * height * shapes.frames[:, 2].max() >= self.sizes[0]
+        high &= height * shapes.frames[:, 2].min() <= _SLACK * self.sizes[1]
         # Two characters side by side are at least half as wide as high.
         doubtful = high & (width > 0.5 * height) & (misfits > shapes.doubtful) & (misfits < 1)
         # A bar is no row of dots, nor a slab one of bars. A long word's pen is too fine to measure.
         solid = singles.moments[:, 0] > _SOLID * pieces.peaks() * height * width
-        doubtful &= ~solid & (
-            (pens * longer < _SLACK * shapes.blot * height) | (width > 3 * height)
-        )
+        stout = (pens * longer > _SLACK * shapes.blot * height) & (width < 3 * height)
+        doubtful &= ~solid & ~stout
         return Slices.of(pieces, singles.edges, kept, doubtful) if kept.any() else None
 
     def _choose(
@@ -160,16 +163,10 @@ class StrokeSearch:
         references: np.ndarray,
     ) -> np.ndarray:
         """What the classifier makes of each of `groups`, alone in its box: (n, classes)."""
-        shapes, templates, shape = (
-            self.shapes,
-            self.scorer.templates,
-            self.scorer.classifier.image_shape_,
-        )
-        planes = (
-            []
-            if ink.colours is None
-            else list(map(pieces.showing, to_planes(ink.colours[None])[0]))
-        )
+        shapes, templates = self.shapes, self.scorer.templates
+        shape = self.scorer.classifier.image_shape_
+        channels = [] if ink.colours is None else to_planes(ink.colours[None])[0]
+        planes = [pieces.showing(channel) for channel in channels]
 
         def crops(part: slice) -> np.ndarray:
             # Where contrast tells classes apart, a thin stroke is not made bolder.

@@ -1,13 +1,17 @@
 """Writing on pages, found with the default settings."""
 
+import os
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 import gmdbook as gb
 from gmdbook.detection import make_scenes, read_lines, reading_order, score_detections
-from gmdbook.detection.objects import object_table
+from gmdbook.detection.objects import SIDES, object_table
 
 FLAWS = [
     {},
@@ -155,3 +159,18 @@ def test_colour_objects_without_a_plain_background():
     scene[20:40, 11:31] = X[4]
     found = gb.Detector(gb.NeighborsClassifier().fit(X, range(6)), (20, 20)).detect(scene)
     assert (found.label.item(), found.top.item(), found.left.item()) == (4, 20, 11)
+
+
+@pytest.mark.corpus
+def test_a_photograph_and_a_scan_of_handwriting():
+    folder = Path(os.environ["GMDBOOK_DATA"], "digit-pages")
+    detector = gb.Detector(gb.InvariantClassifier().fit(*gb.datasets.arrays("sample")[:2]))
+    false = 0
+    for file, marks in pd.read_csv(folder / "boxes.csv").groupby("file"):
+        found = detector.detect(gb.read_image(folder / file))
+        inks = np.stack([found[f"ink_{side}"] for side in SIDES], axis=1)
+        truth = object_table(marks.label.values, marks[list(SIDES)].values)
+        scores = score_detections(object_table(found.label.values, inks), truth, overlap=0.3)
+        assert scores["recall"] == 1
+        false += scores["found"] - scores["hits"]
+    assert false <= 1

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import gmdbook as gb
+from gmdbook.images.resizing import resize
 
 
 @pytest.fixture(scope="module")
@@ -123,3 +124,26 @@ def test_each_rejector_works_alone_and_spares_the_objects(detector, digit_scenes
 def test_maps_too_large_are_refused_with_a_step(detector):
     with pytest.raises(gb.GmdbookError, match="step="):
         detector.saliency(np.zeros((2000, 3000), np.uint8))
+
+
+@pytest.mark.parametrize("rule", ["posterior", "thesis", "rescaled"])
+def test_the_thesis_rules_are_literal(tiny, rule):
+    X, y, _ = tiny
+    scene = np.pad(np.random.default_rng(1).random((12, 10), np.float32) ** 3, 6)
+    model = gb.KernelDensityClassifier(alpha=3).fit(X, y)
+    options = {"rule": rule, "handicap": "global", "rejectors": (), "background": None}
+    found = gb.Detector(model, (8, 16), 2, threshold=0, **options).detect(scene, 1)
+    windows, costs = [], []
+    for factor in 1, 2:
+        # A window may overhang the scene by one pixel.
+        level = np.pad(resize(scene, (24 // factor, 22 // factor)), 1)
+        cut = np.lib.stride_tricks.sliding_window_view(level, (8, 6)).reshape(-1, 8, 6)
+        distances = np.square(cut[:, None] - X).sum(axis=(2, 3)).min(axis=1)
+        handicaps = np.square(level).sum() - np.square(cut).sum(axis=(1, 2))
+        windows.append(cut)
+        costs.append((distances + handicaps) * (factor**2 if rule == "rescaled" else 1))
+    posteriors, costs = model.predict_proba(np.concatenate(windows)), np.concatenate(costs)
+    confidences = np.exp(-np.pi * (costs / costs.max()) ** 2)
+    best = np.argmax(posteriors.max(axis=1) * (1 if rule == "posterior" else confidences))
+    assert found.label.item() == model.classes_[posteriors[best].argmax()]
+    assert found.confidence.item() == pytest.approx(confidences[best], rel=1e-3)

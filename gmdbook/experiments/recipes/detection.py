@@ -8,14 +8,20 @@ import numpy as np
 import gmdbook as gb
 from gmdbook.experiments.declaration import Cell, Recipe
 
+_THESIS: dict[str, Any] = {"rule": "thesis", "handicap": "global"}
+_LOCAL_DECISIONS: dict[str, Any] = {"handicap": None, "rejectors": ()}
+#: Our ranking of windows, by the misfit.
 _ABLATIONS: dict[str, dict[str, Any]] = {
-    "local handicap": {},
-    "global handicap": {"handicap": "global"},
-    "no energy rejector": {"rejectors": ("handicap", "entropy")},
-    "no handicap rejector": {"rejectors": ("energy", "entropy")},
-    "no entropy rejector": {"rejectors": ("energy", "handicap")},
-    "no rejectors": {"rejectors": ()},
-    "local decisions": {"handicap": None, "rejectors": ()},
+    "misfit, local handicap": {"handicap": "local"},
+    "misfit, global handicap": {"handicap": "global"},
+    "misfit, no rejectors": {"handicap": "local", "rejectors": ()},
+    "misfit, local decisions": _LOCAL_DECISIONS,
+}
+_RULES: dict[str, dict[str, Any]] = {
+    "thesis's rule": _THESIS,
+    "thesis's rule, rescaled": _THESIS | {"rule": "rescaled"},
+    "thesis's rule, posterior alone": _THESIS | {"rule": "posterior"},
+    "thesis's rule, local decisions": _THESIS | _LOCAL_DECISIONS,
 }
 _PAPERS: dict[str, dict[str, Any]] = {
     "black": {},
@@ -32,29 +38,36 @@ coil = Recipe(
     corpora=("coil20", "coil20-scenes"),
     note="The 720 odd poses, at 24×24 and unit length, are sought in the 180 unprocessed scenes of "
     "even poses, at 40 scales from 64 to 320 pixels. That range was read off the odd poses' "
-    "scenes. A scene is wrong if its most confident object is wrong, or if it has none.",
+    "scenes. A scene is wrong if its most confident object is wrong, or if it has none. The "
+    "thesis's rule is (8.2) with the handicap (8.6) and all rejectors. The misfit is our own "
+    "ranking.",
 )
 single = Recipe(
     "section-9-2-2",
     "§9.2.2: one USPS digit in each scene",
     corpora=("usps",),
     note="Each test digit is enlarged to between 16 and 32 pixels and put into a 96×96 scene, "
-    "which is searched at 10 scales with the default settings. A scene is wrong if its most "
-    "confident object is wrong, or if it has none. The thesis used the first 100 digits.",
+    "which is searched at 10 scales. A scene is wrong if its first object is wrong, or if it has "
+    "none. The thesis used the first 100 digits. Its rule is (8.2) with the handicap (8.6) and all "
+    "rejectors; rescaled, each distance is multiplied by the area of its scale's pixels. Ours is "
+    "the detector's default, which groups strokes.",
 )
 ablation = Recipe(
     "section-9-2-2-ablation",
-    "§9.2.2: what the handicap and the rejectors add",
+    "§9.2.2: what the rule, the handicap and the rejectors add",
     corpora=("usps",),
-    note="The nearest neighbour in the first 300 scenes of section-9-2-2. Local decisions have "
-    "neither handicap nor rejectors. The thesis used the first 100 digits.",
+    note="The nearest neighbour in the first 100 scenes of section-9-2-2, as in the thesis. Local "
+    "decisions have neither handicap nor rejectors. The posterior alone is (8.1), with the "
+    "rejectors, and with its ties settled by distance plus handicap. The misfit is our own "
+    "ranking.",
 )
 several = Recipe(
     "figure-9-10",
     "Figure 9.10: two to five USPS digits in each scene, by repeated detection",
     corpora=("usps",),
     note="570 scenes of 96×96 hold test digits of 16 to 32 pixels, at least 4 pixels apart, for "
-    "the nearest neighbour. A hit has the right label and an intersection over union of a half or "
+    "the nearest neighbour, ranked by our misfit. A hit has the right label and an intersection "
+    "over union of a half or "
     "more. Localisation is that ratio's mean over the hits. The thesis gives only pictures.",
 )
 overlapping = Recipe(
@@ -95,9 +108,9 @@ def _coil() -> Iterator[Cell]:
     X, y, _, _ = gb.datasets.arrays("coil20", 24)
     _, _, scenes, labels = gb.datasets.arrays("coil20-scenes")
     classifier = gb.NeighborsClassifier(gb.Cosine()).fit(X, y)
-    for name, options in _ABLATIONS.items():
+    for name, options in {"thesis's rule": _THESIS, **_ABLATIONS}.items():
         detector = gb.Detector(classifier, (64, 320), 40, **options)
-        published = 0.0 if name == "global handicap" else None
+        published = 0.0 if options is _THESIS else None
         found = _first_labels(detector, scenes)
         yield Cell.of_labels(labels, found, published=published, settings=detector).at(search=name)
 
@@ -108,31 +121,37 @@ def _single(classifier: str) -> Iterator[Cell]:
     baseline = classifier == "nearest neighbour"
     model = gb.NeighborsClassifier() if baseline else gb.KernelDensityClassifier(gb.Tangent())
     detector = gb.Detector(model.fit(X, y), _DIGIT_SIZES, 10)
-    in_scenes = _first_labels(detector, _digit_scenes(X_test, y_test, len(y_test))[0])
-    for place, found in {"isolated": model.predict(X_test), "in scenes": in_scenes}.items():
+    scenes = _digit_scenes(X_test, y_test, len(y_test))[0]
+    answers = {
+        "isolated": (model, model.predict(X_test)),
+        "in scenes, ours": (detector, _first_labels(detector, scenes)),
+    }
+    for name in ("thesis's rule", "thesis's rule, rescaled") if baseline else ():
+        ruled = detector.replace(**_RULES[name])
+        answers[f"in scenes, {name}"] = ruled, _first_labels(ruled, scenes[:100])
+    for place, (finder, found) in answers.items():
         for name, count in {"all 2,007": len(y_test), "first 100": 100}.items():
-            published = 6.0 if baseline and count == 100 else None
-            cell = Cell.of_labels(
-                y_test[:count], found[:count], published=published, settings=detector
-            )
-            yield cell.at(digits=name, place=place)
+            as_printed = baseline and count == 100 and not place.endswith(("ours", "rescaled"))
+            fields = {"published": 6.0 if as_printed else None, "settings": finder}
+            if count <= len(found):
+                cell = Cell.of_labels(y_test[:count], found[:count], **fields)
+                yield cell.at(digits=name, place=place)
 
 
-@ablation.step(search=list(_ABLATIONS))
+@ablation.step(search=[*_RULES, *_ABLATIONS])
 def _ablation(search: str) -> Cell:
     X, y, X_test, y_test = gb.datasets.arrays("usps")
-    detector = gb.Detector(
-        gb.NeighborsClassifier().fit(X, y), _DIGIT_SIZES, 10, **_ABLATIONS[search]
-    )
-    found = _first_labels(detector, _digit_scenes(X_test, y_test, 300)[0])
-    published = {"global handicap": 6.0, "local decisions": 73.0}.get(search)
-    return Cell.of_labels(y_test[:300], found, published=published, settings=detector)
+    options = (_RULES | _ABLATIONS)[search]
+    detector = gb.Detector(gb.NeighborsClassifier().fit(X, y), _DIGIT_SIZES, 10, **options)
+    found = _first_labels(detector, _digit_scenes(X_test, y_test, 100)[0])
+    published = {"thesis's rule": 6.0, "thesis's rule, local decisions": 73.0}.get(search)
+    return Cell.of_labels(y_test[:100], found, published=published, settings=detector)
 
 
 @several.step()
 def _several() -> Iterator[Cell]:
     X, y, X_test, y_test = gb.datasets.arrays("usps")
-    detector = gb.Detector(gb.NeighborsClassifier().fit(X, y), _DIGIT_SIZES, 10)
+    detector = gb.Detector(gb.NeighborsClassifier().fit(X, y), _DIGIT_SIZES, 10, handicap="local")
     scores = _scores(detector, *_digit_scenes(X_test, y_test, 570, n_objects=(2, 5)))
     for name in ("precision", "recall", "F1", "localisation"):
         yield Cell(scores[name.lower()], "share", settings=detector).at(score=name)
@@ -146,7 +165,7 @@ def _overlapping(densities: int) -> Iterator[Cell]:
     scenes, truths = _digit_scenes(X_test, y_test, 1000, **layout)
     finders = {
         "joint search": gb.detection.JointSearch(model),
-        "repeated detection": gb.Detector(model, (16, 16), 1),
+        "repeated detection": gb.Detector(model, (16, 16), 1, handicap="local"),
     }
     for name, finder in finders.items():
         right = round(len(scenes) * _scores(finder, scenes, truths)["scenes_right"])
