@@ -543,3 +543,36 @@ def box_winners(boxes, scores, overlap):
             if shared / (h * w + g * v - shared) > overlap:
                 taken.setdefault(m, n)
     return [taken[n] for n in range(len(boxes))]
+
+
+# Pieces of ink
+
+
+def blurred_box(image, box, shape, blur):
+    """Each new pixel's mean over `blur` new pixels, or one old one. Outside the image is zero."""
+    weights = []
+    for start, length, count, old in zip(box[:2], box[2:], shape, image.shape, strict=True):
+        span = max(1, blur * length / count)
+        centres = [start + (new + 0.5) * length / count for new in range(count)]
+        covered = [
+            [
+                max(0, min(at + 1, centre + span / 2) - max(at, centre - span / 2))
+                for at in range(old)
+            ]
+            for centre in centres
+        ]
+        weights.append(np.array(covered) / span)
+    return weights[0] @ image @ weights[1].T
+
+
+def cheapest_path(image, middle, sidestep):
+    """The cost and the columns of the best of all paths down that pass `middle` at half height."""
+    height, width = image.shape
+    paths = []
+    for steps in itertools.product((-1, 0, 1), repeat=height - 1):
+        cols = np.cumsum([0, *steps])
+        cols += middle - cols[height // 2]
+        if cols.min() >= 0 and cols.max() < width:
+            ink = sum(float(image[row, col]) for row, col in enumerate(cols))
+            paths.append((ink + sidestep * np.abs(steps).sum(), cols.tolist()))
+    return min(paths)

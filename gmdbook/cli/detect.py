@@ -21,6 +21,9 @@ def detect(
     counts: Annotated[
         bool, typer.Option("--counts", help="Print the count of each class in each scene instead.")
     ] = False,
+    text: Annotated[
+        bool, typer.Option("--text", help="Print the lines of text in each scene instead.")
+    ] = False,
     sizes: Annotated[
         tuple[float, float] | None,
         typer.Option(metavar="MIN MAX", help="Heights that a training image would have there."),
@@ -40,6 +43,8 @@ def detect(
     from gmdbook.cli import searching
     from gmdbook.io.listing import expand_folders
 
+    if counts and text:
+        raise gb.GmdbookError("--counts and --text each replace the table of objects: give one.")
     files = expand_folders(scenes)
     targets = {} if pictures is None else searching.picture_files(files, pictures)
     check_free(targets.values(), overwrite)
@@ -51,5 +56,7 @@ def detect(
         if counts:
             rows = searching.count_rows(found, searching.classes_of(detector))
             write_table(sys.stdout, searching.COUNT_HEADINGS, rows)
+        elif text:
+            write_table(sys.stdout, searching.TEXT_HEADINGS, searching.text_rows(found))
         else:
             write_table(sys.stdout, searching.HEADINGS, searching.object_rows(found))

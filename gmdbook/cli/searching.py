@@ -13,11 +13,13 @@ from gmdbook.cli.output import save_figure
 from gmdbook.compute.workers import spread
 from gmdbook.detection.detector import Detector
 from gmdbook.detection.marked.detector import MarkedDetector
+from gmdbook.detection.reading import read_lines
 from gmdbook.errors import GmdbookError
 from gmdbook.io.reading import read_for, read_image
 
 HEADINGS = ("file", "label", "top", "left", "height", "width", "confidence")
 COUNT_HEADINGS = ("file", "label", "count")
+TEXT_HEADINGS = ("file", "line", "text")
 
 Finder = Detector | MarkedDetector
 Found = Iterator[tuple[str, xr.Dataset]]
@@ -74,6 +76,12 @@ def count_rows(results: Found, classes: np.ndarray) -> Iterator[tuple[Any, ...]]
     for scene, found in results:
         counts = Counter(found.label.values.tolist())
         yield from ((scene, label, counts[label]) for label in classes.tolist())
+
+
+def text_rows(results: Found) -> Iterator[tuple[Any, ...]]:
+    """A row of `TEXT_HEADINGS` for each line of objects, counted from 1 at the top."""
+    for scene, found in results:
+        yield from ((scene, line, text) for line, text in enumerate(read_lines(found), 1))
 
 
 def classes_of(detector: Finder) -> np.ndarray:

@@ -137,6 +137,8 @@ def test_detect_lists_and_draws_the_objects(run):
     assert sorted(os.listdir("found")) == ["1-scene-found.png", "2-scene-found.png"]  # noqa: PTH208
     gb.save(gb.Detector(gb.load("model.nc"), (22, 36)), "detector.nc")
     assert table(run("detect detector.nc scene.png --max-objects 1")) == rows[:1]
+    lines = [(row["line"], row["text"]) for row in table(run("detect model.nc scene.png --text"))]
+    assert lines == [("1", "007"), ("2", "Größe")]
 
 
 @pytest.mark.parametrize(
@@ -153,6 +155,7 @@ def test_detect_lists_and_draws_the_objects(run):
         ("evaluate train --folds 1", "--folds"),
         ("evaluate train --group-column patient", "needs a table"),
         ("detect model.nc scene.png --sizes 200 300", "scene.png"),
+        ("detect model.nc scene.png --text --counts", "give one"),
         ("fetch nothing", "'usps'"),
         ("reproduce nothing", "must be one of"),
         ("nothing", "No such command"),

@@ -16,7 +16,7 @@ def test_a_group_is_painted_without_the_other_pieces(box, blur):
     painted = Pieces.of_images(images).paint(
         np.array([[2, 0, -1]]), np.array([box]), (6, 7), np.array([blur])
     )
-    expected = naive.box_means(images[0] + images[2], box, (6, 7), blur)
+    expected = naive.blurred_box(images[0] + images[2], box, (6, 7), blur)
     np.testing.assert_allclose(painted[0], expected, atol=1e-5)
 
 
