@@ -23,7 +23,7 @@ def paint_defect(
     check_choice("kind", kind, KINDS)
     planes = np.atleast_3d(image).astype(np.float32)
     sides, side = np.array(planes.shape[:2]), np.sqrt(planes[..., 0].size)
-    rows, cols = np.indices(planes.shape[:2], np.float32, sparse=True)
+    rows, cols = np.arange(sides[0])[:, None], np.arange(sides[1])
     (row, col), angle = rng.uniform(0.15, 0.85, 2) * sides, rng.uniform(0, np.pi)
     along = (rows - row) * np.sin(angle) + (cols - col) * np.cos(angle)
     across = (rows - row) * np.cos(angle) - (cols - col) * np.sin(angle)
@@ -37,10 +37,11 @@ def paint_defect(
     # `inside` counts pixels from the defect's edge, which is one pixel soft.
     share = np.clip(inside + 0.5, 0, 1).astype(np.float32)[..., None]
     mask = share[..., 0] > 0.25
+    other: np.ndarray
     if kind == "misplaced":
         other = np.roll(planes, (sides * rng.uniform(0.2, 0.8, 2)).astype(int), axis=(0, 1))
     elif kind == "missing":
         other = (share * planes).sum(axis=(0, 1)) / max(share.sum(), 1e-9)
     else:
-        other = planes * rng.uniform(0.55, 0.85, planes.shape[2]).astype(np.float32)
+        other = planes * np.asarray(rng.uniform(0.55, 0.85, planes.shape[2]), np.float32)
     return (planes + share * (other - planes)).reshape(np.shape(image)), mask
