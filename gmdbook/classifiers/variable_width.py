@@ -23,7 +23,7 @@ from gmdbook.distances.base import Distance, check_distance
 from gmdbook.distances.euclidean import Cosine, Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.inputs.arrays import Shape, as_array, even_sample, in_order, refuse_lone_colour_image
+from gmdbook.inputs.arrays import Shape, as_array, in_order, refuse_lone_colour_image
 from gmdbook.inputs.ragged import as_ragged, holds_images, ragged_background, widths_of
 from gmdbook.inputs.training import TrainingSet, check_training
 from gmdbook.search.reduction import score_lists
@@ -128,7 +128,7 @@ class VariableWidthClassifier(ReferenceClassifier):
         candidates = None if self.candidates is None else check_count("candidates", self.candidates)
         if isinstance(check_distance(self.distance), Cosine):
             raise GmdbookError("Cosine() has no meaning for a part of an image: use Euclidean().")
-        rows, shape, originals = training.rows[:], training.image_shape, training.originals()
+        rows, shape = training.rows[:], training.image_shape
         space = Space(np.zeros(rows.shape[1], np.float32), shape, training.background)
         if shape is None:
             check_distance(self.distance).bind(space)  # A distance that needs pixels says so.
@@ -139,10 +139,10 @@ class VariableWidthClassifier(ReferenceClassifier):
         width = float(np.median(widths_of(images)))
         self.n_pixels_ = images[0, :, 0].size * width
 
-        few = originals[even_sample(len(originals), _FEW)]
+        few = training.to_leave_out(_FEW)
         usual = usual_distance(references.nearest(rows[few], 1, training.groups[few])[0]) or 1.0
         references = dataclasses.replace(references, column_cost=penalty * usual / width)
-        chosen = originals[even_sample(len(originals), LEFT_OUT)]
+        chosen = training.to_leave_out(LEFT_OUT)
         count = candidates or NEIGHBOURS
         distances, numbers = references.nearest(rows[chosen], count, training.groups[chosen])
         # A class's only group has no match in its class, and cannot be recognised without itself.

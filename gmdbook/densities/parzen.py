@@ -15,7 +15,6 @@ from gmdbook.distances.base import Distance
 from gmdbook.distances.space import Space
 from gmdbook.errors import check_choice, check_number
 from gmdbook.images.transformations import VirtualRows
-from gmdbook.inputs.arrays import even_sample
 from gmdbook.inputs.training import TrainingSet
 from gmdbook.search.reduction import score_lists
 
@@ -148,8 +147,7 @@ def choose_alpha(references: References, training: TrainingSet, log_priors: np.n
 
     The search for neighbours runs once, on a shortlist; each α only repeats the reduction.
     """
-    originals = training.originals()
-    chosen = originals[even_sample(len(originals), LEFT_OUT)]
+    chosen = training.to_leave_out(LEFT_OUT)
     listed = references
     if references.candidates is None and len(references) > 2 * NEIGHBOURS:
         listed = dataclasses.replace(references, candidates=NEIGHBOURS)

@@ -8,11 +8,14 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from gmdbook.errors import GmdbookError
-from gmdbook.inputs.arrays import Rows, Shape, as_numbers, check_rows
+from gmdbook.inputs.arrays import Rows, Shape, as_numbers, check_rows, even_sample
 from gmdbook.inputs.background import Background, find_background
 from gmdbook.inputs.record import InputRecord, input_depth
 from gmdbook.inputs.sampling import deal_groups, ranks_in_class
 from gmdbook.values import Record
+
+#: So many independent images settle an error rate to one or two points.
+_MANY_GROUPS = 500
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,6 +63,14 @@ class TrainingSet(Record):
     def originals(self) -> np.ndarray:
         """The numbers of the rows that are not virtual copies."""
         return np.flatnonzero(~self.is_copy)
+
+    def to_leave_out(self, most: int) -> np.ndarray:
+        """Up to `most` unchanged rows on which to validate by leaving out each one's group."""
+        rows = self.originals()
+        # A group's images tell much the same, so among many groups one stands for each.
+        firsts = np.sort(np.unique(self.groups[rows], return_index=True)[1])
+        rows = rows[firsts] if len(firsts) >= _MANY_GROUPS else rows
+        return rows[even_sample(len(rows), most)]
 
     def has_other_group(self) -> np.ndarray:
         """Whether each row's class is still known once its group is left out: (n,)."""

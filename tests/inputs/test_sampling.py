@@ -76,3 +76,10 @@ def test_awkward_groups_still_give_a_good_model(digits, model, layout):
 def test_no_priors_are_not_taken_for_uniform_ones():
     with pytest.raises(gb.GmdbookError, match="priors"):
         gb.NeighborsClassifier(priors=None).fit(np.eye(2), [0, 1])
+
+
+@pytest.mark.parametrize(("size", "expected"), [(2, 1200), (100, 2000)])
+def test_among_many_groups_one_image_stands_for_each(size, expected):
+    groups = np.arange(2400) // size
+    rows = check_training(np.zeros((2400, 1)), groups % 2, groups=groups).to_leave_out(2000)
+    assert (len(rows), set(groups[rows])) == (expected, set(groups))
