@@ -38,7 +38,7 @@ def stratified_sample(
     """
     sizes, ranks = np.bincount(labels), ranks_in_class(labels)
     reserved = max(least, min(_ENOUGH_PER_CLASS, count // len(sizes)))
-    count = max(count, np.count_nonzero(sizes)) if equal else count
+    count = max(count, int(np.count_nonzero(sizes))) if equal else count
     turns = ranks if equal else np.where(ranks < reserved, 0, ranks / sizes[labels])
     return np.sort(np.lexsort((ranks, labels, turns))[:count])
 
