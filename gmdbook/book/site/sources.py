@@ -94,7 +94,7 @@ def _write_reference(root: Path) -> list[str]:
     for module in [gb, *filter(inspect.ismodule, members)]:
         title = module.__name__
         lines = [title, "=" * len(title), "", (module.__doc__ or "").partition("\n")[0], ""]
-        for name in sorted(module.__all__, key=str.lower):
+        for name in sorted(vars(module)["__all__"], key=str.lower):
             member = getattr(module, name)
             # A name that two packages offer is described once.
             if callable(member) and member not in described:
