@@ -89,8 +89,8 @@ class CovariancePooling(Record):
         components[: len(variances)] = axes.T[kept]
         offsets = -components @ mean
         offsets[-1] = np.sqrt(variances.mean())
-        fitted = {"components": as_float32(components), "offsets": as_float32(offsets)}
-        return dataclasses.replace(self, **fitted)
+        components, offsets = as_float32(components), as_float32(offsets)
+        return dataclasses.replace(self, components=components, offsets=offsets)
 
     def apply(self, maps: np.ndarray) -> np.ndarray:
         """The upper triangle of each image's root, to the power 3/4: (n, size (size + 1) / 2)."""

@@ -69,6 +69,11 @@ class InvariantClassifier(Classifier):
     array([ True])
     """
 
+    training_: TrainingSet
+    ensemble_: Ensemble
+    size_model_: SizeModel | None
+    n_selected_on_: int
+
     def __init__(
         self,
         image_shape: Shape | None = None,

@@ -136,8 +136,9 @@ class Ensemble(Record):
             rows, own = network.describe(added[new]), network.ridge
             grown = KernelRidge.fit(own.settings, rows, targets[in_ridge], own)[0]
             network = dataclasses.replace(network, ridge=grown)
-        changes = {"in_ridge": in_ridge, "ridge": ridge, "reranker": reranker, "network": network}
-        return dataclasses.replace(self, **changes)
+        return dataclasses.replace(
+            self, in_ridge=in_ridge, ridge=ridge, reranker=reranker, network=network
+        )
 
     def scores(
         self, images: np.ndarray, references: np.ndarray, with_typicality: bool = False

@@ -93,10 +93,12 @@ def usual_shape(stacks: Sequence[np.ndarray]) -> Shape:
     if len(channels) > 1 and channels != {(), (3,)}:
         counts = sorted(math.prod(each) for each in channels)
         raise GmdbookError(f"X mixes images with different numbers of channels: {counts}.")
-    kinds = {stack.dtype if stack.dtype.kind == "u" else float for stack in stacks}
-    if len(kinds) > 1:
-        listed = ", ".join(sorted({stack.dtype.name for stack in stacks}))
-        raise GmdbookError(f"X mixes images of {listed}: give them all the same coding.")
+    if len(kinds := {stack.dtype for stack in stacks}) > 1:
+        peaks = [max(float(each.max()) for each in stacks if each.dtype == kind) for kind in kinds]
+        # The usual codings differ by a factor of 16 or more.
+        if max(peaks) > 12 * min(peaks) > 0:
+            listed = " and ".join(sorted(kind.name for kind in kinds))
+            raise GmdbookError(f"X mixes images of {listed} on different scales: code them alike.")
     check_resolution(stacks)
     height, width = np.median([stack.shape[1:3] for stack in stacks], axis=0)
     return round(height), round(width), *max(channels)

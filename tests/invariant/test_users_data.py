@@ -260,3 +260,10 @@ def test_a_list_may_mix_sizes_and_grey_with_colour(model, tiles):
     mixed = [image, np.kron(image, np.ones((2, 3, 1), image.dtype)), image[..., 1]]
     answers = model.predict(mixed)
     assert len(answers) == 3 and answers[0] == model.predict(image[None])[0]
+
+
+def test_a_list_may_mix_types_but_not_scales():
+    bytes_ = list((255 * noise(4)).astype("u1"))
+    assert gb.InvariantClassifier().fit([*bytes_[:2], *np.float32(bytes_[2:])], [0, 1] * 2)
+    with pytest.raises(gb.GmdbookError, match="float32 and uint8"):
+        gb.InvariantClassifier().fit([*bytes_[:2], *noise(2)], [0, 1] * 2)
