@@ -73,8 +73,8 @@ class Pieces:
     ) -> Self:
         order = np.argsort(owners, kind="stable")
         starts = np.append(np.flatnonzero(np.diff(owners[order], prepend=-1)), len(order))
-        places = (axis[order].astype(np.int32) for axis in (rows, cols))
-        return cls(*places, as_float32(ink[order]), core[order], starts)
+        rows, cols = rows[order].astype(np.int32), cols[order].astype(np.int32)
+        return cls(rows, cols, as_float32(ink[order]), core[order], starts)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
