@@ -217,8 +217,8 @@ def describe(shape: Shape, pretrained: Any) -> list[Description]:
     size = [min(math.ceil(each * _NETWORK_SIDE / side), 4 * _NETWORK_SIDE) for each in shape[:2]]
     network = PretrainedFeatures(pretrained, size, "middle").prepare(0, 1)
     depth = network.apply(np.zeros((1, 1, 1))).shape[3]
-    axes = np.random.default_rng(0).standard_normal((_NETWORK_FEATURES, depth), np.float32)
-    axes = axes / np.float32(math.sqrt(depth)) if depth > len(axes) else None
+    random = np.random.default_rng(0).standard_normal((_NETWORK_FEATURES, depth), np.float32)
+    axes = random / np.float32(math.sqrt(depth)) if depth > len(random) else None
     # A network's cells are large and already see their surroundings. It gets half of the map.
     weight = sum(each.weight for each in descriptions)
     last = Description(network, axes, evenness=0.3, least_zone=4, smoothing=0.6, weight=weight)

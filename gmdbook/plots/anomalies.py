@@ -35,7 +35,7 @@ def overlay(
     above = (values > threshold) | ((values == values.max()) & (np.max(anomaly) > threshold))
     start, peak = threshold / 2, max(float(values.max()), threshold)
     tint = 0.5 * np.clip((values - start) / max(peak - start, 1e-6), 0, 1)[..., None]
-    picture += tint * (np.float32(colour_of(RED)) - picture)
+    picture += tint * (np.array(colour_of(RED), np.float32) - picture)
     width = max(1, round(max(values.shape) / 200))
     picture[ndimage.binary_dilation(above, iterations=width) & ~above] = colour_of(YELLOW)
     return picture
