@@ -52,7 +52,7 @@ def real_boxes(boxes: np.ndarray) -> np.ndarray:
 def _outside(places: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     start, size = places[:, :2], np.array(shape[:2])
     if places.shape[1] == 2:
-        return ((start < -0.5) | (start > size)).any(axis=1)
+        return ((start < -0.5) | (start > size)).sum(axis=1) > 0
     sides = np.maximum(places[:, 2:], 1)
     inside = (start + sides).clip(-1, size + 1) - start.clip(-1, size + 1)
     return (inside / sides).prod(axis=1) < _LEAST_INSIDE

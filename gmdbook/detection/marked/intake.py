@@ -37,6 +37,8 @@ def record_scenes(images: list[np.ndarray], bits: int | None) -> InputRecord:
         sample[:] = image[np.ix_(*(np.arange(32) * side // 32 for side in image.shape[:2]))]
         sample[0, 0], sample[0, 1] = image.min(), image.max()
     peaks = samples.max(axis=(1, 2, 3))
+    if (samples.min(axis=(1, 2, 3)) == peaks).all():
+        raise GmdbookError("The scenes are blank: all pixels of each have one value.")
     if len({image.dtype.kind == "f" for image in images}) > 1 and peaks.min() <= 1 < peaks.max():
         raise GmdbookError("Some scenes are integers and some run from 0 to 1: code all alike.")
     shape = images[0].shape[:2] if channels == {1} else (*images[0].shape[:2], max(channels))

@@ -1,14 +1,17 @@
 """Ridge regression from running sums, so that examples need not be kept and can be left out."""
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from gmdbook.compute.threads import checkpoint
+from gmdbook.errors import GmdbookError
 
-#: The sums are rounded to float32. This share of their diagonal keeps them positive definite.
-_ROUNDING = 2e-6
+#: The sums are rounded to float32, which can leave negative eigenvalues. The first of these shares
+#: of the trace that lifts them is added to the diagonal. Only near-equal examples need the later.
+_LIFTS = (2e-6 / 256, 1e-7, 1e-5)
 
 
 class Sums:
@@ -34,7 +37,10 @@ def solve(parts: Sequence[Sums], penalty: np.ndarray) -> np.ndarray:
     matrix = penalty.astype(np.float64)
     for part in parts:
         matrix += part.squares
-    matrix.flat[:: len(matrix) + 1] += _ROUNDING * np.trace(matrix) / min(len(matrix), 256)
-    factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
     products = sum(part.products for part in parts)
-    return np.ascontiguousarray(cho_solve(factor, products, check_finite=False), np.float32)
+    for lift in _LIFTS:
+        matrix.flat[:: len(matrix) + 1] += lift * np.trace(matrix)
+        with contextlib.suppress(np.linalg.LinAlgError):
+            factor = cho_factor(matrix.T, check_finite=False)
+            return np.ascontiguousarray(cho_solve(factor, products, check_finite=False), np.float32)
+    raise GmdbookError("The marked scenes hold too little variety to learn from.")

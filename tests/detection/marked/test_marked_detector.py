@@ -112,6 +112,7 @@ def test_a_pretrained_network_joins_the_second_look(tiny_network, tmp_path):
         (GREY, GREY_MARKS.assign(top="high"), {}, "must hold numbers"),
         (GREY, GREY_MARKS, {"size": 9}, "size is for marks that are points"),
         (GREY, GREY_MARKS, {"threshold": 2}, "threshold"),
+        (GREY * 0, GREY_MARKS, {}, "blank"),
         (GREY * np.nan, GREY_MARKS, {}, r"scenes\[0\] contains NaN"),
         ([GREY], [boxes_of(as_objects(GREY_MARKS))], {}, "top, left, height, width"),
         ([GREY, GREY], [GREY_MARKS], {}, "2 scenes, but marks for 1"),

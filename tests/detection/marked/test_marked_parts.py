@@ -7,6 +7,7 @@ import gmdbook as gb
 from gmdbook.detection import average_precision, make_scenes, mean_average_precision
 from gmdbook.detection.marked import boxes
 from gmdbook.detection.marked.examples import Folds, Marked, deal_folds
+from gmdbook.detection.marked.least_squares import Sums, solve
 from gmdbook.detection.marked.octaves import Colours, Octaves
 from gmdbook.detection.marked.pasting import cut_scenes, pasted_scenes
 from gmdbook.detection.marked.rescoring import find_symmetries
@@ -97,6 +98,13 @@ def test_a_border_is_cut_through_a_rare_object():
         (box,) = own[names == 1]
         assert 0.35 < box[2:].prod() / places[1, 2:].prod() < 0.9
         assert part[*boxes.centres(box[None])[0].astype(int), 0] > 0.5
+
+
+def test_sums_that_rounding_left_indefinite_are_still_solved():
+    sums = Sums(50, 1)
+    sums.add(np.ones((9, 50), np.float32), np.ones((9, 1), np.float32))
+    sums.squares[3, 3] -= 1e-4
+    assert solve([sums], np.zeros((50, 50))).sum() == pytest.approx(1, abs=1e-3)
 
 
 def test_average_precision_by_hand():
