@@ -132,6 +132,10 @@ class PretrainedFeatures(FeatureMap):
         map_threads(compute, batches, "Running the network", serial=not network.on_cpu)
         return [np.array(rows) for rows in zip(*(known[key] for key in keys), strict=True)]
 
+    def check_weights(self) -> None:
+        """Refuse to go on if the network is missing, or has other weights than at the fit."""
+        self._network()
+
     def _network(self) -> "Network":
         """The shared network. It is no attribute, so that it is never pickled or saved."""
         _need_extra()

@@ -207,7 +207,8 @@ class InvariantClassifier(Classifier):
 
         ``view_share`` (view) and ``member_share`` (member, for reranked images) each sum to 1.
         ``copies`` is how many rows stand for each training image, ``keeps_class`` (change) what
-        those copies may do, and ``mirror`` its first entry. ``network_share`` is the pretrained
+        those copies do, and ``mirror`` its first entry. Rotation, exposure and stain are tried only
+        if exact turns and mirror images leave room for copies. ``network_share`` is the pretrained
         network's part in the images that it sees, at ``network_side`` pixels, and ``uses_size``
         says whether an image's own size counts. ``held_out_error`` is the error on the images that
         the choices were made on, so it is a little optimistic.
@@ -234,15 +235,20 @@ class InvariantClassifier(Classifier):
     @serial_blas()
     def _fit(self, training: TrainingSet) -> None:
         pixels, targets = training.image_shape is not None, Targets.of(training)
-        if self.pretrained is not None:
+        if self.pretrained:
             need_pixels(training.image_shape, "A pretrained network")
         trial = select_views(_images(training), targets, pixels, self.background, self.views)
-        whole = not pixels or self.pretrained is not None
-        channels = (training.image_shape or ())[2:]
-        self.working_shape_ = training.image_shape if whole else (*trial.selection.shape, *channels)
+        small = (
+            (*trial.selection.shape, *training.image_shape[2:]) if training.image_shape else None
+        )
+        self.working_shape_ = training.image_shape if self.pretrained else small
         self.training_, self.n_selected_on_ = self._kept(training), len(targets)
         settings = self.input_, self.background, self.pretrained
         self.ensemble_, held = Ensemble.fit(trial, _images(self.training_), targets, *settings)
+        if self.ensemble_.network is None and self.working_shape_ != small:
+            # Only a network needs the images whole.
+            self.working_shape_ = small
+            self.training_ = self._kept(training)
         self.log_priors_, self.size_model_ = targets.log_priors(), None
         scores, positions = held.scores + self.log_priors_, training.positions[held.numbers]
         if training.sizes is not None:

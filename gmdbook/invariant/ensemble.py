@@ -144,6 +144,9 @@ class Ensemble(Record):
         self, images: np.ndarray, references: np.ndarray, with_typicality: bool = False
     ) -> np.ndarray:
         """Log probabilities up to a constant, (n, classes), and the typicality as a last column."""
+        if self.network is not None:
+            # Otherwise a refusal would wait for the first doubtful image.
+            self.network.network.check_weights()
 
         def first_look(part: slice) -> tuple[np.ndarray, np.ndarray]:
             features = self.describe(images[part])

@@ -201,13 +201,18 @@ def test_a_network_that_knows_more_decides_and_is_saved(tiny_network, seen, monk
     shown = fitted.explain(X[60])
     assert shown.lead.idxmax() == "pretrained network"
     assert shown.lead.sum() == pytest.approx(log_odds(shown), abs=0.02)
+    fitted.ensemble_.network.network.digest_ = "other"
+    monkeypatch.setattr("gmdbook.invariant.ensemble.doubtful", lambda *_: np.arange(0))
+    with pytest.raises(gb.GmdbookError, match="other weights"):
+        fitted.predict(X[:1])
 
 
 def test_a_network_is_not_run_where_the_cheap_views_are_sure(tiny_network, seen):
-    X, y = blobs([(1, 0, 0), (0, 0, 1)], count=80)
+    X, y = blobs([(1, 0, 0), (0, 0, 1)], count=80, side=72)
     fitted = gb.InvariantClassifier(pretrained=tiny_network).fit(X[:60], y[:60])
     assert fitted.score(X[60:], y[60:]) == 1
     assert seen == [] and fitted.summary().network_share == 0
+    assert fitted.working_shape_ == (64, 64, 3)
 
 
 @pytest.mark.pretrained
