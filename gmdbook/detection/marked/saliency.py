@@ -1,6 +1,7 @@
 """Saliency maps (§8.1) of a detector that has learned from marks."""
 
 import math
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -53,7 +54,8 @@ def saliency_maps(
 
     map_threads(fill, scan.tiles(scene), "Scanning")
     top, left = ((windows + 0.5 - scan.span / 2) * pitches[:, None] for windows in nearest)
-    coords = {"scale": scan.sizes, "row": places[0], "col": places[1], "label": classes}
+    coords: dict[str, Any] = {"scale": scan.sizes, "row": places[0], "col": places[1]}
+    coords["label"] = classes
     coords |= {"top": (("scale", "row"), top), "left": (("scale", "col"), left)}
     coords |= {"height": ("scale", scan.sizes), "width": ("scale", scan.sizes)}
     variables = {
