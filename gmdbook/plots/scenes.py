@@ -84,8 +84,17 @@ def plot_detections(
     if entries and (own or key.numbered):
         handles = [Patch(color=class_colour(names.index(name))) for name in entries]
         font = {"family": LABEL_FONTS, "size": size}
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 1.2 * tagged}
-        look = {"ncols": columns, "handlelength": 1, "columnspacing": 1.2, "prop": font}
+        place: dict[str, Any] = {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 0),
+            "borderaxespad": 1.2 * tagged,
+        }
+        look: dict[str, Any] = {
+            "ncols": columns,
+            "handlelength": 1,
+            "columnspacing": 1.2,
+            "prop": font,
+        }
         ax.legend(handles, list(map(plain, lines)), **place, **look)
     return fig
 
@@ -149,7 +158,12 @@ class Boxes:
         self._frames = PolyCollection([], facecolors="none", linewidths=1.4 * zoom)
         self._frames.set_path_effects([_halo(1.4 * zoom)])
         ax.add_collection(self._frames, autolim=False)
-        look = {"size": self._size, "family": LABEL_FONTS, "ha": "center", "va": "center_baseline"}
+        look: dict[str, Any] = {
+            "size": self._size,
+            "family": LABEL_FONTS,
+            "ha": "center",
+            "va": "center_baseline",
+        }
         paper = {"edgecolor": "none", "pad": 0.8 * zoom}
         self._tags = [ax.text(0, 0, "", bbox=paper, in_layout=False, **look) for _ in range(most)]
 

@@ -197,7 +197,7 @@ def _kernels(
     share, sample = 2 * count / total, []
     for marked, boxes, turns in examples:
         if (chosen := rng.random(len(boxes)) < share).any():
-            sample.append((marked.scene, boxes[chosen], turns[chosen], *rng.spawn(1)))
+            sample.append((marked.scene, boxes[chosen], turns[chosen], rng.spawn(1)[0]))
     scenes, places, *_ = zip(*sample, strict=True)
     views = CropViews()
     # In grey, the edges say all that patches could.

@@ -97,7 +97,7 @@ class _Trainer:
     def learn(self, windows: list[np.ndarray], rng: np.random.Generator) -> Scan:
         """Add each scene's `windows` to the examples, and solve."""
         batches = [
-            (marked, chosen[part], *rng.spawn(1))
+            (marked, chosen[part], rng.spawn(1)[0])
             for marked, chosen in zip(self.scenes, windows, strict=True)
             for part in blocks(len(chosen), _BATCH)
         ]
