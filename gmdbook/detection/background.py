@@ -123,7 +123,7 @@ class Background(Record):
         finer = smallest > 1.25 * templates.detail
         if finer:
             factor = templates.detail / smallest
-            strokes = resize(strokes, [max(1, round(factor * side)) for side in ink.shape])
+            strokes = resize(strokes, tuple(max(1, round(factor * side)) for side in ink.shape))
             size *= factor
         if evened and strokes.any():
             ink /= resize(_local_peaks(strokes, size), ink.shape)
@@ -174,7 +174,7 @@ def check_background(background: Any) -> None:
 
 
 def _is_one(examples: Any) -> bool:
-    shape = getattr(examples, "shape", ())
+    shape: tuple[int, ...] = getattr(examples, "shape", ())
     return len(shape) == 2 or (len(shape) == 3 and shape[2] <= MOST_CHANNELS)
 
 

@@ -26,7 +26,7 @@ class Patch(NamedTuple):
     ink: np.ndarray
     origin: np.ndarray
 
-    def crops(self, boxes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    def crops(self, boxes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """The `boxes` (n, 4) of the scene, at `shape`."""
         return resample(self.ink, boxes - self.origin, shape)
 

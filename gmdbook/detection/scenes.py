@@ -135,7 +135,8 @@ def _write_lines(
     rng: np.random.Generator,
 ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
     """The objects, boxes and line numbers of `samples`. Line n has the height ``heights[n]``."""
-    objects, places, line, top, end = [], [], 0, 0, None
+    objects: list[np.ndarray] = []
+    places, line, top, end = [], 0, 0, None
     while len(objects) < len(samples):
         height = heights[line]
         ink = drawn(samples[len(objects)], height)

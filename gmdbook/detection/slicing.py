@@ -34,7 +34,7 @@ class Slices(NamedTuple):
     @classmethod
     def of(cls, pieces: Pieces, edges: np.ndarray, kept: np.ndarray, sliced: np.ndarray) -> Self:
         """The strokes `pieces` that are `kept`, with these `edges`. Those marked are `sliced`."""
-        parts = {number: _cut(pieces, number) for number in np.flatnonzero(kept & sliced)}
+        parts = {number: _cut(pieces, number) for number in np.flatnonzero(kept & sliced).tolist()}
         counts = kept.astype(np.intp)
         counts[list(parts)] = [len(cols) + 1 for _, cols, _ in parts.values()]
         strokes, firsts = np.repeat(np.arange(len(pieces)), counts), np.cumsum(counts) - counts

@@ -147,7 +147,7 @@ class Templates(Record):
         typical = float(np.median(peaks[peaks > 0]))
         contrast = typical if 2 * light > energy else -typical
         faint, strong = np.quantile(peaks, [0.02, 0.98]) / typical
-        least, most = sorted([float(ink.min() / contrast), float(ink.max() / contrast)])
+        lowest, highest = sorted([float(ink.min() / contrast), float(ink.max() / contrast)])
         return cls(
             resize(ink, shape) / np.float32(contrast),
             None
@@ -159,7 +159,7 @@ class Templates(Record):
             contrast,
             plain,
             (float(faint), float(strong)),
-            (least, most),
+            (lowest, highest),
             ink.shape[1],
         )
 

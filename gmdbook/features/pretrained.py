@@ -81,8 +81,8 @@ class PretrainedFeatures(FeatureMap):
         if np.shape(ends) != (2,) or ends[0] == ends[1]:
             raise GmdbookError(f"value_range must be two values, (black, white); got {ends!r}.")
         value_range = tuple(check_number("value_range", end) for end in ends)
-        sides = check_shape("size", self.size) if np.ndim(self.size) else (self.size, self.size)
-        sides = tuple(check_count("size", side, most=LONGEST_SIDE) for side in sides)
+        given = check_shape("size", self.size) if np.ndim(self.size) else (self.size, self.size)
+        sides = tuple(check_count("size", side, most=LONGEST_SIDE) for side in given)
 
         check_path("pretrained", self.network)
         _need_extra()

@@ -89,7 +89,7 @@ def _in_readme_order(pages: list[str]) -> list[str]:
 def _write_reference(root: Path) -> list[str]:
     """One page for the names of ``gb`` itself, and one for each of its public packages."""
     (root / "reference").mkdir()
-    members = [getattr(gb, name) for name in gb.__all__]
+    members = [getattr(gb, name) for name in gb.__all__]  # type: ignore[attr-defined]
     pages, described = [], []
     for module in [gb, *filter(inspect.ismodule, members)]:
         title = module.__name__

@@ -78,8 +78,8 @@ def _numbers(page: str) -> Iterator[Cell]:
     }
     for approach, found in results.items():
         read = gb.detection.score_detections(found, truths)
-        unnamed = ([t.assign(label=0 * t.label) for t in side] for side in (found, truths))
-        placed = gb.detection.score_detections(*unnamed)
+        unnamed = [[t.assign(label=0 * t.label) for t in side] for side in (found, truths)]
+        placed = gb.detection.score_detections(unnamed[0], unnamed[1])
         counts = {
             "wrong": total - read["hits"],
             "missed": total - placed["hits"],
