@@ -176,7 +176,7 @@ class Ensemble(Record):
         return self._typicality(np.concatenate(points))
 
     def _typicality(self, points: np.ndarray) -> np.ndarray:
-        return self.novelty.typicality(self.reranker.local_models, points)
+        return self.novelty.typicality(self.reranker.local_models.strangeness(points))
 
 
 def _fit_ridge(

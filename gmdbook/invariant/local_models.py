@@ -57,13 +57,13 @@ class LocalModels(Record):
         return self._search.nearest(_on_axes(points), count, groups)[1]
 
     def fit_to(
-        self, points: np.ndarray, neighbours: np.ndarray, one_class: tuple[int, float] | None = None
+        self, points: np.ndarray, neighbours: np.ndarray, labels: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Two models of the `neighbours` (n, k) of each of `points`, on the calling thread.
 
         The first gives each neighbour's vote (n, k) in a kernel ridge. The second gives the squared
         distance (n, classes) to the subspace of each class's nearest (estimated tangents, §7.1.3),
-        or infinity. With `one_class`, a size and a ridge, all neighbours span one subspace.
+        or infinity. `labels` may replace the references' own.
         """
         size, depth = simd.padded(neighbours.shape[1] + 1, COLUMNS), points.shape[1] - 1
         offsets = simd.aligned_empty((neighbours.shape[1], depth))
@@ -71,21 +71,18 @@ class LocalModels(Record):
         gram, system = simd.aligned_zeros(size, size), simd.aligned_zeros(size, size)
         votes = np.zeros(neighbours.shape)
         residuals = np.full((len(points), self.targets.n_classes), np.inf)
-        labels = np.zeros_like(self.targets.labels) if one_class else self.targets.labels
-        count, ridge = one_class or (self.subspace_size, self.subspace_ridge)
-        references = self.points, labels, self._ridges
-        settings = float(self.kernel.sharpness), int(count), float(ridge)
+        references = self.points, self.targets.labels if labels is None else labels, self._ridges
+        settings = float(self.kernel.sharpness), int(self.subspace_size), float(self.subspace_ridge)
         arguments = points, np.ascontiguousarray(neighbours), references, settings
         _fit_locally(*arguments, offsets, panels, gram, system, votes, residuals)
         return votes, residuals
 
-    def strangeness(
-        self, points: np.ndarray, subspace: tuple[int, float], groups: np.ndarray | None = None
-    ) -> np.ndarray:
-        """The squared distance (n,) of `points` to the `subspace` of their nearest references."""
-        neighbours = self.nearest(points, subspace[0], groups)
+    def strangeness(self, points: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        """The squared distance (n,) of `points` to the subspace of their nearest references."""
+        neighbours = self.nearest(points, self.subspace_size, groups)
+        one_class = np.zeros_like(self.targets.labels)
         found = map_threads(
-            lambda part: self.fit_to(points[part], neighbours[part], subspace)[1][:, 0],
+            lambda part: self.fit_to(points[part], neighbours[part], one_class)[1][:, 0],
             blocks(len(points), 4 * BLOCK),
         )
         return np.concatenate(found) + points[:, -1] ** 2

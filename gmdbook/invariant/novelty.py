@@ -16,8 +16,6 @@ _SAMPLE = 1000
 _OUTLIERS = 5
 #: Images that are all equally strange must not make every other one a stranger.
 _LEAST_SLOPE = 0.15
-#: Many neighbours and a light ridge explain a rare image of the same kind, but not a stranger.
-_SUBSPACE = 127, 0.01
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,13 +24,11 @@ class Novelty(Record):
 
     Attributes
     ----------
-    subspace : the size and the ridge of the subspace of neighbours to which they are measured.
     usual : the logarithms of their distances, rising.
     deviates : the normal deviates of their ranks.
     slope : the rise in that logarithm per deviate, by which a normal tail continues them.
     """
 
-    subspace: tuple[int, float]
     usual: np.ndarray
     deviates: np.ndarray
     slope: float
@@ -45,15 +41,15 @@ class Novelty(Record):
             numbers = np.flatnonzero(targets.testable() | (not targets.testable().any()))
             sample = numbers[even_sample(len(numbers), _SAMPLE)]
             points, groups = local_models.points[sample], targets.groups[sample]
-            distances = local_models.strangeness(points, _SUBSPACE, groups)
+            distances = local_models.strangeness(points, groups)
         count, middle = len(distances), len(distances) // 2
         kept = count - min(_OUTLIERS, count // 4)
         usual, deviates = np.log(np.sort(distances)[:kept]), ndtri((np.arange(kept) + 0.5) / count)
         slope = (usual[-1] - usual[middle]) / max(deviates[-1] - deviates[middle], 0.5)
-        return cls(_SUBSPACE, usual, deviates, max(float(slope), _LEAST_SLOPE))
+        return cls(usual, deviates, max(float(slope), _LEAST_SLOPE))
 
-    def typicality(self, local_models: LocalModels, points: np.ndarray) -> np.ndarray:
-        """The share of training images that are stranger than each of `points`."""
-        logs = np.log(local_models.strangeness(points, self.subspace))
+    def typicality(self, distances: np.ndarray) -> np.ndarray:
+        """The share of training images that are stranger than each of `distances`."""
+        logs = np.log(distances)
         beyond = np.maximum(logs - self.usual[-1], 0) / self.slope
         return ndtr(-np.interp(logs, self.usual, self.deviates) - beyond)
