@@ -14,7 +14,7 @@ from gmdbook.inputs.sampling import deal_groups, stratified_sample
 from gmdbook.invariant.augmentation import CHANGES, Augmentation
 from gmdbook.invariant.candidates import grey_views, patch_views, users_views
 from gmdbook.invariant.embedding import joined
-from gmdbook.invariant.kernel_ridge import KernelRidge, RidgeSettings
+from gmdbook.invariant.kernel_ridge import MOST_ROWS, KernelRidge, RidgeSettings
 from gmdbook.invariant.ridge import lower_distances
 from gmdbook.invariant.sizing import USUAL_SIDE, at_most, at_size
 from gmdbook.invariant.stacking import log_losses, stack, weighted
@@ -87,7 +87,7 @@ def select_views(
     def weigh(views: list[View]) -> tuple[np.ndarray, np.ndarray]:
         for size, own in sized.items():
             if fresh := [view for view in views if _kept_shape(shape, [view], pixels) == size]:
-                learned = zip(*learn_views(fresh, own, background), strict=True)
+                learned = zip(*learn_views(fresh, own, background, count > MOST_ROWS), strict=True)
                 tried.extend(map_threads(validate, list(learned)))
         shares, scores = np.array([t[0].share for t in tried]), np.stack([t[3] for t in tried])
         weights = stack(scores[:, known], labels[known], shares)[0]

@@ -141,9 +141,13 @@ def describe_all(views: Sequence[View], images: np.ndarray) -> list[np.ndarray]:
 
 
 def learn_views(
-    views: Sequence[View], images: np.ndarray, background: Any = None
+    views: Sequence[View], images: np.ndarray, background: Any = None, large: bool = False
 ) -> tuple[list[View], list[np.ndarray]]:
-    """Fit fresh `views` to `images`, without labels. Return them with the images' features."""
+    """Fit fresh `views` to `images`, without labels. Return them with the images' features.
+
+    A `large` set is carried by the embedding, whose few axes would miss much of a damped view. So
+    there only pooled feature maps are damped, which need it most.
+    """
     sample = images[even_sample(len(images), _LEARNING_IMAGES)]
     coding = ImageCoding.of(images, background)
     codings = {False: coding, True: grey_coding(images, coding)}
@@ -158,7 +162,7 @@ def learn_views(
         return [dataclasses.replace(v, pooling=v.pooling and v.pooling.fit(output)) for v in own]
 
     def scale(pair: tuple[View, np.ndarray]) -> tuple[View, np.ndarray]:
-        scaling = Scaling.fit(pair[1], damped=bool(pair[0].source.steps))
+        scaling = Scaling.fit(pair[1], bool(pair[0].pooling if large else pair[0].source.steps))
         return dataclasses.replace(pair[0], scaling=scaling), scaling.apply(pair[1])
 
     sources = list({id(view.source): view.source for view in views}.values())

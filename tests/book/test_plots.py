@@ -115,7 +115,8 @@ def test_picking_cells_that_do_not_exist_is_refused():
 
 def test_the_results_panel_filters_and_sorts():
     panel = book.comparisons.results_panel().set(corpus="sample")
-    assert len(panel.result) == 4
+    assert set(panel.result["result"]) == {"sample", "written-numbers"}
+    assert len(panel.set(words="tangents").result) == 4
     assert panel.result["value"].is_monotonic_increasing
     assert "exact search" in panel.text.value
     assert panel.set(words="BOTH").result["value"].tolist() == [stored("sample", tangents="both")]

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import gmdbook as gb
 from gmdbook.images.resizing import resize
-from gmdbook.invariant import ensemble
+from gmdbook.invariant import ensemble, view_selection
 
 
 @pytest.fixture(scope="module")
@@ -77,8 +77,7 @@ def test_texture_is_chosen_for_textures():
     X, y = np.stack(tiles, axis=1).reshape(-1, 48, 48), np.tile([0, 1, 2], 100)
     fitted = gb.InvariantClassifier().fit(X[:60], y[:60])
     assert fitted.score(X[150:], y[150:]) > 0.93
-    shares = fitted.summary().view_share.to_series()
-    assert shares.filter(regex="texture|patches").sum() > 0.5
+    assert fitted.summary().view_share.sel(view="texture") > 0.3
 
 
 def test_classes_that_differ_only_in_brightness():
@@ -89,6 +88,7 @@ def test_classes_that_differ_only_in_brightness():
 
 def test_the_reranker_carries_a_set_that_outgrows_the_kernel_ridge(monkeypatch):
     monkeypatch.setattr(ensemble, "MOST_ROWS", 30)
+    monkeypatch.setattr(view_selection, "MOST_ROWS", 30)
     monkeypatch.setattr(ensemble, "rows_per_image", lambda count: 1)
     data = load_digits()
     fitted = gb.InvariantClassifier(image_shape=(8, 8)).fit(data.data[:900:2], data.target[:900:2])
@@ -123,10 +123,10 @@ def test_images_of_other_and_of_mixed_sizes(model, digits):
 def test_images_of_another_size_are_resized_a_chunk_at_a_time(model, digits, monkeypatch):
     monkeypatch.setattr("gmdbook.inputs.chunks._CHUNK_SAMPLES", 16)
     counts = []
-    spy = lambda images, *size: counts.append(len(images)) or resize(images, *size)  # noqa: E731
+    spy = lambda images, *size: counts.append(images.shape) or resize(images, *size)  # noqa: E731
     monkeypatch.setattr("gmdbook.invariant.sizing.resize", spy)
     model.predict(resize(digits[2][:40], 30))
-    assert counts.count(16) >= 2 and 40 not in counts
+    assert [shape[0] for shape in counts if shape[1:] == (30, 30)] == [16, 16, 8]
 
 
 def test_partial_fit_takes_new_classes_as_if_they_had_been_there(digits):
