@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gmdbook as gb
-from benchmarks.harness import Row, after_blas, benchmark, best_time
+from benchmarks.harness import Row, benchmark, best_time
 from gmdbook.datasets.sources import FOLDERS, locate
 from gmdbook.experiments import Cell, Recipe, reproduce
 
@@ -76,15 +76,13 @@ def defaults():
 
 @benchmark
 def with_network():
-    """The probe enlarges any 1,200 images to one size, so it is timed on one folder."""
+    """The probe's run takes ten minutes, so its errors are stored on the way."""
     warm_up(NETWORK)
-    peer = after_blas(best_time(lambda: probe("cifar10"), 1))
     times = {name: best_time(lambda n=name: ours(n, NETWORK), 1) for name in FOLDERS}
+    peer = reproduce(recipe("probe")).seconds.to_series()
     for name, seconds in times.items():
-        yield Row(
-            f"{name}, with DINOv2-small", seconds, peers={"the probe on cifar10": peer}, lead=1
-        )
-    total = {"six times the probe on cifar10": len(times) * peer}
+        yield Row(f"{name}, with DINOv2-small", seconds, peers={"the probe": peer[name]}, lead=1)
+    total = {"the probe": peer.sum()}
     yield Row("all six, with DINOv2-small", sum(times.values()), peers=total, lead=2)
 
 

@@ -68,10 +68,10 @@ def store(name: str, measured: dict) -> None:
     for module, names in groupby(sorted(stored, key=_module), key=_module):
         runs = [stored[name] for name in names]
         title = importlib.import_module(f"benchmarks.{module}").__doc__.splitlines()[0].rstrip(".")
-        units = ", ".join(sorted({f"{run['P']} s" for run in runs}))
-        text += f"\n## {title}\n\n`python -m benchmarks {module}`, with P = {units} "
-        text += f"on {runs[0]['machine']}.\n\n"
-        text += _table([row for run in runs for row in run["rows"]])
+        units = "; ".join(sorted({f"{run['P']} s on {run['machine']}" for run in runs}))
+        text += f"\n## {title}\n\n`python -m benchmarks {module}`, with P = {units}.\n\n"
+        rows = sorted((row for run in runs for row in run["rows"]), key=len)
+        text += "\n".join(_table(list(alike)) for _, alike in groupby(rows, key=len))
     PAGE.write_text(text)
 
 

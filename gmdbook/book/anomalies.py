@@ -1,6 +1,5 @@
 """The chapter on anomalies: trays of coins to inspect, and the detector's radius and threshold."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -81,8 +80,7 @@ def inspection_panel() -> Panel:
     }
     line = chart.axvline(1, color=BLACK, linestyle="--", linewidth=1)
 
-    @functools.cache
-    def maps(r: float) -> dict[str, np.ndarray]:
+    def maps_at(r: float) -> dict[str, np.ndarray]:
         check = gb.AnomalyDetector(radius=r).fit(good)
         return {kind: check.anomaly_maps(images) for kind, images in new.items()}
 
@@ -95,8 +93,10 @@ def inspection_panel() -> Panel:
         return [*pictures.values(), *titles.values(), *dots.values(), line]
 
     radii = {"1/12": 1 / 12, "1/6": 1 / 6, "1/3": 1 / 3, "anywhere": math.inf}
+    # A fit is too slow to wait for on a slider.
+    maps = {r: maps_at(r) for r in radii.values()}
     controls: dict[str, Any] = {
         "r": choice(radii, 1 / 12, slide=True),
         "threshold": slider(4.0, 1, 20, 0.25),
     }
-    return Panel(fig, controls, lambda r, threshold: Inspection(maps(r), threshold), draw)
+    return Panel(fig, controls, lambda r, threshold: Inspection(maps[r], threshold), draw)

@@ -29,7 +29,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def as_float32(array: Any) -> np.ndarray:
-    """`array` as the one kind that kernels are compiled for: float32, C-ordered and writeable."""
+    """`array` as the one kind that loops are compiled for: float32, C-ordered and writeable."""
     converted = np.ascontiguousarray(array, np.float32)
     return converted if converted.flags.writeable and converted.flags.aligned else converted.copy()
 
@@ -48,13 +48,13 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _compile_aside(compile_for: Callable[[Any], Any], signature: Any) -> Any:
     """Compile on another thread: LLVM holds up Ctrl-C for seconds, and its callbacks swallow it."""
-    if global_compiler_lock.is_locked():  # This thread is compiling a kernel that calls this one.
+    if global_compiler_lock.is_locked():  # This thread is compiling a loop that calls this one.
         return compile_for(signature)
     return aside(compile_for, signature)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a step that only kernels call, into each of its callers."""
+    """Compile a step that only compiled loops call, into each of its callers."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 

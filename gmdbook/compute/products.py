@@ -1,4 +1,4 @@
-"""Dot products inside kernels, so that the pass which follows finds them still in cache.
+"""Dot products inside compiled loops, so that the next pass finds them still in cache.
 
 BLAS would repack the references on every call and bring a second level of threads. Here the
 references are packed once, as *panels*: ``panels[p, d, lane]`` is feature d of column
