@@ -22,7 +22,9 @@ def install(extras: str) -> None:
     stamp = ENVIRONMENT / f"installed-{extras}"
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
-    venv.create(ENVIRONMENT, with_pip=True)
+    # Creating it again would copy Python over the links that `python -m venv` makes.
+    if not PYTHON.exists():
+        venv.create(ENVIRONMENT, with_pip=True)
     subprocess.run([PYTHON, "-m", "pip", "install", "-e", f".[{extras}]"], cwd=ROOT, check=True)
     stamp.write_bytes(wanted)
 
