@@ -8,12 +8,20 @@ import xarray as xr
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gmdbook.anomaly import intake
 from gmdbook.anomaly.learning import GoodImages, batches
 from gmdbook.anomaly.radius import choose_radius
 from gmdbook.anomaly.references import FOLDS
 from gmdbook.anomaly.scales import Blend, describe
 from gmdbook.anomaly.screening import suspects
+from gmdbook.anomaly.working_size import (
+    as_images,
+    black_and_white,
+    check_new_images,
+    conformed,
+    record_of,
+    shrunk,
+    working_images,
+)
 from gmdbook.compute.blas import serial_blas
 from gmdbook.compute.threads import map_threads
 from gmdbook.densities.false_alarms import alarm_threshold, check_false_alarms, out_of_reach
@@ -93,14 +101,14 @@ class AnomalyDetector(OutlierMixin, Estimator):
         source are held out together, as are copies. `y` is ignored.
         """
         rate, radius = check_false_alarms(self.false_alarms), _check_radius(self.radius)
-        images = intake.as_images(X)
+        images = as_images(X)
         sources = check_groups(groups, len(images))
         if len(images) < FEWEST_IMAGES or sources.max() == 0:
             raise GmdbookError(
                 f"AnomalyDetector needs at least {FEWEST_IMAGES} good images, from at least 2 "
                 f"groups, to hold some out; got {len(images)} from {sources.max() + 1}."
             )
-        self.input_ = intake.record_of(X, images, self.size)
+        self.input_ = record_of(X, images, self.size)
         shape = self.input_.shape or ()
         good = GoodImages(images, self.input_, describe(shape, self.pretrained), sources)
         sources = _with_copies(sources, good)
@@ -136,7 +144,7 @@ class AnomalyDetector(OutlierMixin, Estimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """Minus each image's highest anomaly, (n,): the higher, the more usual."""
         check_is_fitted(self)
-        images = intake.check_new_images(X, self.input_)
+        images = check_new_images(X, self.input_)
 
         def peaks(part: slice) -> np.ndarray:
             return self._maps(images, part).max(axis=(1, 2))
@@ -156,7 +164,7 @@ class AnomalyDetector(OutlierMixin, Estimator):
     def anomaly_maps(self, X: Any) -> np.ndarray:
         """The anomaly of each cell of each image: (n, rows, columns), on the finest grid."""
         check_is_fitted(self)
-        images = intake.check_new_images(X, self.input_)
+        images = check_new_images(X, self.input_)
         parts = batches(len(images), self.input_)
         return np.concatenate(map_threads(lambda part: self._maps(images, part), parts, "Checking"))
 
@@ -175,10 +183,10 @@ class AnomalyDetector(OutlierMixin, Estimator):
         if (array := as_array(image, "image")).ndim not in (2, 3):
             raise GmdbookError(f"image must be (height, width[, channels]); got {array.shape}.")
         cells = self.anomaly_maps([array])[0]
-        own = intake.conformed([array], 0, self.input_)
-        nearest = self._nearest_picture(intake.working_images([array], [0], self.input_))
+        own = conformed([array], 0, self.input_)
+        nearest = self._nearest_picture(working_images([array], [0], self.input_))
         size, dims = (own.shape[0], own.shape[1]), image_dims(own.shape)
-        black, white = intake.black_and_white(self.input_)
+        black, white = black_and_white(self.input_)
         reference = resize(self.pictures_[nearest], size, own.ndim == 3) / 255
         return xr.Dataset(
             {
@@ -193,7 +201,7 @@ class AnomalyDetector(OutlierMixin, Estimator):
         )
 
     def _maps(self, images: Any, part: slice) -> np.ndarray:
-        working = intake.working_images(images, range(part.start, part.stop), self.input_)
+        working = working_images(images, range(part.start, part.stop), self.input_)
         return self.blend_([scale.deviations(working) for scale in self.scales_])
 
     def _nearest_picture(self, working: np.ndarray) -> int:
@@ -221,7 +229,7 @@ def _check_radius(radius: Any) -> float | None:
 def _with_copies(sources: np.ndarray, good: GoodImages) -> np.ndarray:
     """`sources`, joined wherever they share a copy, unless too few would be left to hold out."""
     own = sources[good.pooled]
-    merged = duplicate_groups(intake.shrunk(good.pictures, _GLANCE_SIDE), own)
+    merged = duplicate_groups(shrunk(good.pictures, _GLANCE_SIDE), own)
     if merged.max() + 1 < FOLDS:
         return sources
     renamed = merged.max() + 1 + np.arange(sources.max() + 1)

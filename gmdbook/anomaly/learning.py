@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gmdbook.anomaly.intake import shrunk, working_images
 from gmdbook.anomaly.references import FOLDS, Pool, learn_references, sample_of_groups
 from gmdbook.anomaly.scales import Blend, Description, Scale, Usual, held_out_deviations
 from gmdbook.anomaly.screening import screened
+from gmdbook.anomaly.working_size import shrunk, working_images
 from gmdbook.compute.budgets import KEPT_BYTES, SMALL_BLOCK
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.inputs.record import InputRecord
