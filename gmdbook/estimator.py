@@ -1,8 +1,9 @@
 """The base of every estimator."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, dataclass_transform
 
 from sklearn.base import BaseEstimator
 
@@ -34,6 +35,15 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags
+
+
+@dataclass_transform(eq_default=False)
+def with_parameters(kind: type[_Owner]) -> type[_Owner]:
+    """Give an estimator the ``__init__`` of a dataclass, which stores its annotated attributes."""
+    dataclasses.dataclass(kind, eq=False, repr=False)
+    # Dask knows a dataclass by its fields alone, and would take two fitted models for the same.
+    delattr(kind, "__dataclass_fields__")
+    return kind
 
 
 def all_or_nothing(

@@ -1,5 +1,6 @@
 """The estimator."""
 
+import dataclasses
 import math
 from typing import Any, Self
 
@@ -26,7 +27,7 @@ from gmdbook.compute.blas import serial_blas
 from gmdbook.compute.threads import map_threads
 from gmdbook.densities.false_alarms import alarm_threshold, check_false_alarms, out_of_reach
 from gmdbook.errors import GmdbookError, check_number
-from gmdbook.estimator import Estimator, all_or_nothing
+from gmdbook.estimator import Estimator, all_or_nothing, with_parameters
 from gmdbook.images.channels import image_dims
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import as_array, even_sample
@@ -41,6 +42,7 @@ _PICTURE_BYTES = 8 << 20
 _GLANCE_SIDE = 64
 
 
+@with_parameters
 class AnomalyDetector(OutlierMixin, Estimator):
     """Learns from good images alone, flags those unlike them, and shows where.
 
@@ -79,18 +81,11 @@ class AnomalyDetector(OutlierMixin, Estimator):
     ('row', 'col')
     """
 
-    def __init__(
-        self,
-        false_alarms: float = 0.05,
-        pretrained: Any = None,
-        *,
-        radius: float | str = "auto",
-        size: Any = None,
-    ) -> None:
-        self.false_alarms = false_alarms
-        self.pretrained = pretrained
-        self.radius = radius
-        self.size = size
+    false_alarms: float = 0.05
+    pretrained: Any = None
+    _: dataclasses.KW_ONLY
+    radius: float | str = "auto"
+    size: Any = None
 
     @all_or_nothing
     @serial_blas()

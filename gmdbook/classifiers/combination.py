@@ -1,5 +1,6 @@
 """Classifier combination (§6.2.1)."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +11,12 @@ from gmdbook.classifiers.base import Classifier, check_probabilities, normalise_
 from gmdbook.classifiers.explanation import with_decision
 from gmdbook.classifiers.wrapping import RULES, as_input, combine, fit_member, member_log_posteriors
 from gmdbook.errors import GmdbookError, check_choice
+from gmdbook.estimator import with_parameters
 from gmdbook.inputs.arrays import Shape
 from gmdbook.inputs.training import TrainingSet
 
 
+@with_parameters
 class Combination(Classifier):
     """One decision from the posteriors of several classifiers.
 
@@ -33,20 +36,12 @@ class Combination(Classifier):
     array([[0.67, 0.33]])
     """
 
-    def __init__(
-        self,
-        classifiers: Sequence[Any],
-        rule: str = "sum",
-        weights: Any = None,
-        *,
-        image_shape: Shape | None = None,
-        background: Any = None,
-    ) -> None:
-        self.classifiers = classifiers
-        self.rule = rule
-        self.weights = weights
-        self.image_shape = image_shape
-        self.background = background
+    classifiers: Sequence[Any]
+    rule: str = "sum"
+    weights: Any = None
+    _: dataclasses.KW_ONLY
+    image_shape: Shape | None = None
+    background: Any = None
 
     def explain(self, image: Any, n_references: int = 1) -> xr.Dataset:
         """The explanation of the first classifier that has one, with the combined posteriors."""

@@ -1,5 +1,6 @@
 """The kernel-density classifier (§4.3)."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from gmdbook.densities.references import References
 from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.errors import GmdbookError
+from gmdbook.estimator import with_parameters
 from gmdbook.inputs.arrays import Shape
 from gmdbook.inputs.training import TrainingSet
 from gmdbook.search.reduction import ClassScores
 
 
+@with_parameters
 class KernelDensityClassifier(DensityClassifier):
     """Bayes' rule with a Gaussian on every training image (4.24).
 
@@ -44,32 +47,18 @@ class KernelDensityClassifier(DensityClassifier):
     array([[0.5, 0.5]])
     """
 
-    def __init__(
-        self,
-        distance: Distance = Euclidean(),
-        alpha: float | str = "auto",
-        candidates: int | None = None,
-        *,
-        priors: Any = "frequency",
-        covariance: str = "spherical",
-        pooling: str = "global",
-        variance_floor: float = 0.5,
-        variance_from: Any = None,
-        projection: Any = None,
-        image_shape: Shape | None = None,
-        background: Any = None,
-    ) -> None:
-        self.distance = distance
-        self.alpha = alpha
-        self.candidates = candidates
-        self.priors = priors
-        self.covariance = covariance
-        self.pooling = pooling
-        self.variance_floor = variance_floor
-        self.variance_from = variance_from
-        self.projection = projection
-        self.image_shape = image_shape
-        self.background = background
+    distance: Distance = Euclidean()
+    alpha: float | str = "auto"
+    candidates: int | None = None
+    _: dataclasses.KW_ONLY
+    priors: Any = "frequency"
+    covariance: str = "spherical"
+    pooling: str = "global"
+    variance_floor: float = 0.5
+    variance_from: Any = None
+    projection: Any = None
+    image_shape: Shape | None = None
+    background: Any = None
 
     def posteriors_from(self, scores: ClassScores) -> np.ndarray:
         """Bayes' rule (4.1)."""

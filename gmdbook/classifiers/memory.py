@@ -1,6 +1,7 @@
 """Ciocoiu's associative memory as a classifier."""
 
 import copy
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric
 from gmdbook.errors import GmdbookError, check_choice, check_count
+from gmdbook.estimator import with_parameters
 from gmdbook.features.pca import PCA
 from gmdbook.inputs.arrays import Shape, even_sample
 from gmdbook.inputs.training import TrainingSet
@@ -33,6 +35,7 @@ _LEAD = 1e-3
 _LEAST_LOG = -600.0
 
 
+@with_parameters
 class AssociativeMemoryClassifier(ReferenceClassifier):
     """Let an image run downhill on the energy (P6), and read the label where it comes to rest.
 
@@ -70,30 +73,17 @@ class AssociativeMemoryClassifier(ReferenceClassifier):
     (['high'], [[4.0, 4.0]])
     """
 
-    def __init__(
-        self,
-        distance: Distance = Euclidean(),
-        n_components: int | None = 40,
-        q: float | str = "auto",
-        C: float = 1.0,
-        *,
-        spheres: str | None = "global",
-        dynamics: bool = True,
-        tol: float | str = "auto",
-        max_iter: int = 1000,
-        image_shape: Shape | None = None,
-        background: Any = None,
-    ) -> None:
-        self.distance = distance
-        self.n_components = n_components
-        self.q = q
-        self.C = C
-        self.spheres = spheres
-        self.dynamics = dynamics
-        self.tol = tol
-        self.max_iter = max_iter
-        self.image_shape = image_shape
-        self.background = background
+    distance: Distance = Euclidean()
+    n_components: int | None = 40
+    q: float | str = "auto"
+    C: float = 1.0
+    _: dataclasses.KW_ONLY
+    spheres: str | None = "global"
+    dynamics: bool = True
+    tol: float | str = "auto"
+    max_iter: int = 1000
+    image_shape: Shape | None = None
+    background: Any = None
 
     def recall(self, X: Any) -> np.ndarray:
         """Restore noisy, occluded or shifted images: float32, laid out like `X`.

@@ -23,10 +23,12 @@ from gmdbook.distances.base import Distance, check_distance
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.tangent import Tangent
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
+from gmdbook.estimator import with_parameters
 from gmdbook.inputs.arrays import Shape
 from gmdbook.inputs.training import TrainingSet, validation_split
 
 
+@with_parameters
 class MixtureClassifier(DensityClassifier, FittedMixture):
     """Bayes' rule with a Gaussian mixture for each class (4.1), (4.4).
 
@@ -88,62 +90,33 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
         "gamma",
     )
 
-    def __init__(
-        self,
-        n_densities: int | str = 8,
-        covariance: str = "diag",
-        pooling: str = "global",
-        training: str = "ml",
-        distance: Distance = Euclidean(),
-        *,
-        candidates: int | None = None,
-        priors: Any = "frequency",
-        projection: Any = None,
-        variance_floor: float = 0.1,
-        alpha: float = 1.0,
-        tangent_variance: float = 0.0,
-        n_tangents: int = 0,
-        gamma: float = math.inf,
-        training_distance: Distance | None = None,
-        splitting: str = "likelihood",
-        mmi_iter: int = 50,
-        h: float = 5.0,
-        init: str = "split",
-        max_iter: int = 10,
-        tol: float = 1e-2,
-        n_split: float = 4.0,
-        maximum_approximation: bool = False,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        image_shape: Shape | None = None,
-        background: Any = None,
-    ) -> None:
-        self.n_densities = n_densities
-        self.covariance = covariance
-        self.pooling = pooling
-        self.training = training
-        self.distance = distance
-        self.candidates = candidates
-        self.priors = priors
-        self.projection = projection
-        self.variance_floor = variance_floor
-        self.alpha = alpha
-        self.tangent_variance = tangent_variance
-        self.n_tangents = n_tangents
-        self.gamma = gamma
-        self.training_distance = training_distance
-        self.splitting = splitting
-        self.mmi_iter = mmi_iter
-        self.h = h
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_split = n_split
-        self.maximum_approximation = maximum_approximation
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.image_shape = image_shape
-        self.background = background
+    n_densities: int | str = 8
+    covariance: str = "diag"
+    pooling: str = "global"
+    training: str = "ml"
+    distance: Distance = Euclidean()
+    _: dataclasses.KW_ONLY
+    candidates: int | None = None
+    priors: Any = "frequency"
+    projection: Any = None
+    variance_floor: float = 0.1
+    alpha: float = 1.0
+    tangent_variance: float = 0.0
+    n_tangents: int = 0
+    gamma: float = math.inf
+    training_distance: Distance | None = None
+    splitting: str = "likelihood"
+    mmi_iter: int = 50
+    h: float = 5.0
+    init: str = "split"
+    max_iter: int = 10
+    tol: float = 1e-2
+    n_split: float = 4.0
+    maximum_approximation: bool = False
+    warm_start: bool = False
+    random_state: Any = 0
+    image_shape: Shape | None = None
+    background: Any = None
 
     @property
     def references_(self) -> References:  # type: ignore[override]

@@ -1,5 +1,6 @@
 """The k-nearest-neighbour rule (1.16)."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from gmdbook.densities.parzen import pooled_variances, sample_references
 from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.errors import GmdbookError, check_count
+from gmdbook.estimator import with_parameters
 from gmdbook.inputs.arrays import Shape
 from gmdbook.inputs.training import TrainingSet
 from gmdbook.search.reduction import ClassScores
 
 
+@with_parameters
 class NeighborsClassifier(ReferenceClassifier):
     """A vote among the nearest training images. A tie goes to the class of the nearer one.
 
@@ -37,28 +40,16 @@ class NeighborsClassifier(ReferenceClassifier):
     ['low']
     """
 
-    def __init__(
-        self,
-        distance: Distance = Euclidean(),
-        n_neighbors: int = 1,
-        candidates: int | None = None,
-        *,
-        priors: Any = "frequency",
-        covariance: str | None = None,
-        variance_floor: float = 0.5,
-        projection: Any = None,
-        image_shape: Shape | None = None,
-        background: Any = None,
-    ) -> None:
-        self.distance = distance
-        self.n_neighbors = n_neighbors
-        self.candidates = candidates
-        self.priors = priors
-        self.covariance = covariance
-        self.variance_floor = variance_floor
-        self.projection = projection
-        self.image_shape = image_shape
-        self.background = background
+    distance: Distance = Euclidean()
+    n_neighbors: int = 1
+    candidates: int | None = None
+    _: dataclasses.KW_ONLY
+    priors: Any = "frequency"
+    covariance: str | None = None
+    variance_floor: float = 0.5
+    projection: Any = None
+    image_shape: Shape | None = None
+    background: Any = None
 
     def posteriors_from(self, scores: ClassScores) -> np.ndarray | None:
         """Certainty of the nearest class, if one neighbour decides."""

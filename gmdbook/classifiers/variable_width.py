@@ -23,6 +23,7 @@ from gmdbook.distances.base import Distance, check_distance
 from gmdbook.distances.euclidean import Cosine, Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count, check_number
+from gmdbook.estimator import with_parameters
 from gmdbook.inputs.arrays import Shape, as_array, in_order, refuse_lone_colour_image
 from gmdbook.inputs.ragged import as_ragged, holds_images, ragged_background, widths_of
 from gmdbook.inputs.training import TrainingSet, check_training
@@ -32,6 +33,7 @@ from gmdbook.search.reduction import score_lists
 _FEW = 64
 
 
+@with_parameters
 class VariableWidthClassifier(ReferenceClassifier):
     """Kernel densities on images that keep their proportions, compared at the best offset.
 
@@ -67,26 +69,15 @@ class VariableWidthClassifier(ReferenceClassifier):
 
     #: Files are read for it in their own proportions.
     takes_any_width = True
-    references_: SlidingReferences
 
-    def __init__(
-        self,
-        distance: Distance = Euclidean(),
-        alpha: float | str = "auto",
-        candidates: int | None = None,
-        *,
-        size_penalty: float = 2.0,
-        priors: Any = "frequency",
-        image_shape: Shape | None = None,
-        background: Any = None,
-    ) -> None:
-        self.distance = distance
-        self.alpha = alpha
-        self.candidates = candidates
-        self.size_penalty = size_penalty
-        self.priors = priors
-        self.image_shape = image_shape
-        self.background = background
+    distance: Distance = Euclidean()
+    alpha: float | str = "auto"
+    candidates: int | None = None
+    _: dataclasses.KW_ONLY
+    size_penalty: float = 2.0
+    priors: Any = "frequency"
+    image_shape: Shape | None = None
+    background: Any = None
 
     def training_set(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
@@ -159,7 +150,7 @@ class VariableWidthClassifier(ReferenceClassifier):
         if alpha is None and len(labels):
             alpha = alphas[best_alpha(scores_at, alphas, labels, training.weights[chosen[known]])]
         self.alpha_ = float(alpha or np.median(alphas))
-        self.references_ = self._flattened(references, self.alpha_)
+        self.references_: SlidingReferences = self._flattened(references, self.alpha_)
 
     def _flattened(self, references: SlidingReferences, alpha: float) -> SlidingReferences:
         """(4.24) with each Gaussian, its constant included, raised to the power 1 / α."""

@@ -26,6 +26,7 @@ from gmdbook.compute.budgets import EXPANDED_CHUNK_BYTES
 from gmdbook.compute.progress import progress
 from gmdbook.compute.threads import blocks
 from gmdbook.errors import GmdbookError, check_choice, check_number
+from gmdbook.estimator import with_parameters
 from gmdbook.images.transformations import Shifts, Transformations, VirtualRows, variant_table
 from gmdbook.inputs.arrays import Shape, need_pixels
 from gmdbook.inputs.training import TrainingSet, validation_split
@@ -33,6 +34,7 @@ from gmdbook.inputs.training import TrainingSet, validation_split
 _ADJUSTABLE = "test", "weights", "temperature"
 
 
+@with_parameters
 class VirtualData(Classifier):
     """Train any classifier on transformed copies, and let it classify transformed copies.
 
@@ -64,28 +66,16 @@ class VirtualData(Classifier):
     ['flat', 'upright']
     """
 
-    def __init__(
-        self,
-        classifier: Any,
-        train: Transformations = Shifts(1),
-        test: Transformations = Shifts(1),
-        *,
-        rule: str = "sum",
-        weights: Any = None,
-        temperature: float = 1.0,
-        pad: bool = False,
-        image_shape: Shape | None = None,
-        background: Any = None,
-    ) -> None:
-        self.classifier = classifier
-        self.train = train
-        self.test = test
-        self.rule = rule
-        self.weights = weights
-        self.temperature = temperature
-        self.pad = pad
-        self.image_shape = image_shape
-        self.background = background
+    classifier: Any
+    train: Transformations = Shifts(1)
+    test: Transformations = Shifts(1)
+    _: dataclasses.KW_ONLY
+    rule: str = "sum"
+    weights: Any = None
+    temperature: float = 1.0
+    pad: bool = False
+    image_shape: Shape | None = None
+    background: Any = None
 
     def with_settings(self, **settings: Any) -> Self:
         """A fitted copy with other ``test``, ``weights`` or ``temperature``, without a new fit.

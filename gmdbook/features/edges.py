@@ -7,10 +7,12 @@ from scipy.ndimage import uniform_filter
 
 from gmdbook.compute.jit import as_float32
 from gmdbook.compute.simd import LANES
+from gmdbook.estimator import with_parameters
 from gmdbook.features.maps import FeatureMap
 from gmdbook.images.orientation_maps import from_lanes, orientation_maps
 
 
+@with_parameters
 class EdgeMap(FeatureMap):
     """For each square of `cell` pixels: each channel's gradient orientations, and its mean.
 
@@ -22,10 +24,9 @@ class EdgeMap(FeatureMap):
     (1, 4, 6, 31)
     """
 
-    def __init__(self, cell: int = 3, n_directions: int = 8, faint: float = 0.05) -> None:
-        self.cell = cell
-        self.n_directions = n_directions
-        self.faint = faint
+    cell: int = 3
+    n_directions: int = 8
+    faint: float = 0.05
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         planes = images[:, None] if images.ndim == 3 else np.moveaxis(images, 3, 1)

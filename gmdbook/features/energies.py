@@ -5,6 +5,7 @@ import numpy as np
 from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.simd import LANES, load, maximum, minimum, splat, sqrt, store
 from gmdbook.errors import check_count, check_number
+from gmdbook.estimator import with_parameters
 from gmdbook.features.maps import FeatureMap
 from gmdbook.images.resizing import resize
 
@@ -18,6 +19,7 @@ _COLOUR_WEIGHT = 6.0
 _POOLING = np.array([1, 6, 15, 20, 15, 6, 1], np.float32) / 64
 
 
+@with_parameters
 class OrientedEnergies(FeatureMap):
     """Log contrast of edges in 6 directions, lines in 8 and spots of 2 sizes, and log colour.
 
@@ -40,9 +42,8 @@ class OrientedEnergies(FeatureMap):
     True
     """
 
-    def __init__(self, cell: int = CELL, black: float = 0.0) -> None:
-        self.cell = cell
-        self.black = black
+    cell: int = CELL
+    black: float = 0.0
 
     def _fit(self, images: np.ndarray) -> None:
         check_count("cell", self.cell, CELL)
@@ -72,6 +73,7 @@ class OrientedEnergies(FeatureMap):
         return maps
 
 
+@with_parameters
 class LogColours(FeatureMap):
     """The last features of `OrientedEnergies` alone: each cell's log colour, whatever the exposure.
 
@@ -82,8 +84,7 @@ class LogColours(FeatureMap):
     (1, 2, 2, 3)
     """
 
-    def __init__(self, cell: int = 2 * CELL) -> None:
-        self.cell = cell
+    cell: int = 2 * CELL
 
     def _fit(self, images: np.ndarray) -> None:
         check_count("cell", self.cell)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 from gmdbook.errors import check_count, check_number
+from gmdbook.estimator import with_parameters
 from gmdbook.features.base import ImageTransformer, unit_rows
 from gmdbook.images.channels import from_planes
 from gmdbook.images.warping import polar_grid, polar_images, warp
@@ -13,6 +14,7 @@ from gmdbook.images.warping import polar_grid, polar_images, warp
 MOST_FREQUENCIES = 256
 
 
+@with_parameters
 class PowerSpectrum(ImageTransformer):
     """The magnitudes of the Fourier transform, which no cyclic shift changes (1.19).
 
@@ -31,12 +33,9 @@ class PowerSpectrum(ImageTransformer):
     True
     """
 
-    def __init__(
-        self, exponent: float = 2.0, image_shape: Any = None, background: Any = None
-    ) -> None:
-        self.exponent = exponent
-        self.image_shape = image_shape
-        self.background = background
+    exponent: float = 2.0
+    image_shape: Any = None
+    background: Any = None
 
     def _fit(self, images: np.ndarray) -> None:
         _check_exponent(self.exponent)
@@ -46,6 +45,7 @@ class PowerSpectrum(ImageTransformer):
         return spectra.reshape(len(images), -1) ** self.exponent
 
 
+@with_parameters
 class FourierMellin(ImageTransformer):
     """Features that ignore shift, rotation and scale (§1.3.2.2).
 
@@ -69,21 +69,12 @@ class FourierMellin(ImageTransformer):
     ((5, 288), True)
     """
 
-    def __init__(
-        self,
-        n_angular: int = 12,
-        n_radial: int = 24,
-        exponent: float = 1.0,
-        window: bool = True,
-        image_shape: Any = None,
-        background: Any = None,
-    ) -> None:
-        self.n_angular = n_angular
-        self.n_radial = n_radial
-        self.exponent = exponent
-        self.window = window
-        self.image_shape = image_shape
-        self.background = background
+    n_angular: int = 12
+    n_radial: int = 24
+    exponent: float = 1.0
+    window: bool = True
+    image_shape: Any = None
+    background: Any = None
 
     def _fit(self, images: np.ndarray) -> None:
         check_count("n_angular", self.n_angular, most=MOST_FREQUENCIES)
@@ -127,6 +118,7 @@ class FourierMellin(ImageTransformer):
         return unit_rows(kept.reshape(len(images), -1))
 
 
+@with_parameters
 class AngularSpectrum(ImageTransformer):
     """The spectrum along each ring about the image's centre, which no rotation changes.
 
@@ -150,19 +142,11 @@ class AngularSpectrum(ImageTransformer):
     True
     """
 
-    def __init__(
-        self,
-        n_rings: int = 16,
-        n_frequencies: int = 16,
-        exponent: float = 0.5,
-        image_shape: Any = None,
-        background: Any = None,
-    ) -> None:
-        self.n_rings = n_rings
-        self.n_frequencies = n_frequencies
-        self.exponent = exponent
-        self.image_shape = image_shape
-        self.background = background
+    n_rings: int = 16
+    n_frequencies: int = 16
+    exponent: float = 0.5
+    image_shape: Any = None
+    background: Any = None
 
     def _fit(self, images: np.ndarray) -> None:
         check_count("n_rings", self.n_rings, most=MOST_FREQUENCIES)

@@ -14,7 +14,7 @@ from gmdbook.densities.mixtures.moments import best_components
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count, check_number
-from gmdbook.estimator import all_or_nothing
+from gmdbook.estimator import all_or_nothing, with_parameters
 from gmdbook.features.projection import Projection
 from gmdbook.features.scatter import Scatter, scatter_of
 from gmdbook.inputs.arrays import even_sample
@@ -27,6 +27,7 @@ _MOST_HELD = 2000
 _MOST_NUMBERS = 1 << 25
 
 
+@with_parameters
 class LDA(Projection):
     """Keep the directions in which classes lie far apart for their own spread (1.14), (1.15).
 
@@ -56,15 +57,9 @@ class LDA(Projection):
     True
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        pseudoclasses: int = 1,
-        shrinkage: float | str = "auto",
-    ) -> None:
-        self.n_components = n_components
-        self.pseudoclasses = pseudoclasses
-        self.shrinkage = shrinkage
+    n_components: int | None = None
+    pseudoclasses: int = 1
+    shrinkage: float | str = "auto"
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

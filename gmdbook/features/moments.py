@@ -8,6 +8,7 @@ from scipy.special import eval_jacobi
 
 from gmdbook.compute.products import pack, product
 from gmdbook.errors import check_count
+from gmdbook.estimator import with_parameters
 from gmdbook.features.base import ImageTransformer
 from gmdbook.features.normalisation import central_moments
 from gmdbook.images.resizing import resize, shrunk_shape
@@ -20,6 +21,7 @@ _ZERNIKE_SIDE = 256
 _HU_DEGREES = np.array([1, 2, 2, 2, 4, 3, 4])
 
 
+@with_parameters
 class HuMoments(ImageTransformer):
     """Hu's seven moments, which ignore shift, rotation and scale. A mirror flips the last.
 
@@ -41,10 +43,9 @@ class HuMoments(ImageTransformer):
     True
     """
 
-    def __init__(self, roots: bool = True, image_shape: Any = None, background: Any = None) -> None:
-        self.roots = roots
-        self.image_shape = image_shape
-        self.background = background
+    roots: bool = True
+    image_shape: Any = None
+    background: Any = None
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         mass = np.abs(self.coding_.ink_planes(images))
@@ -63,6 +64,7 @@ class HuMoments(ImageTransformer):
         return hu.reshape(len(images), -1)
 
 
+@with_parameters
 class ZernikeMoments(ImageTransformer):
     """Magnitudes of the Zernike moments on the inscribed circle, which ignore rotation.
 
@@ -81,10 +83,9 @@ class ZernikeMoments(ImageTransformer):
     ((5, 49), True)
     """
 
-    def __init__(self, degree: int = 12, image_shape: Any = None, background: Any = None) -> None:
-        self.degree = degree
-        self.image_shape = image_shape
-        self.background = background
+    degree: int = 12
+    image_shape: Any = None
+    background: Any = None
 
     def _fit(self, images: np.ndarray) -> None:
         check_count("degree", self.degree, 0, MOST_DEGREE)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from gmdbook.errors import check_choice, check_number
+from gmdbook.estimator import with_parameters
 from gmdbook.features.base import ImageTransformer, unit_rows
 from gmdbook.images.resizing import resized_shape
 from gmdbook.images.warping import affine_grid, warp
@@ -17,6 +18,7 @@ _NOISE_SHARE = 0.2
 _PIXEL_VARIANCE = 1 / 12
 
 
+@with_parameters
 class GreyLevelNormalizer(ImageTransformer):
     """Give each image the same brightness, or the same brightness and contrast.
 
@@ -36,8 +38,7 @@ class GreyLevelNormalizer(ImageTransformer):
     keeps_layout = True
     takes_any_coding = True
 
-    def __init__(self, method: str = "standard") -> None:
-        self.method = method
+    method: str = "standard"
 
     def _fit(self, images: np.ndarray) -> None:
         check_choice("method", self.method, ("mean", "standard", "range"))
@@ -55,6 +56,7 @@ class GreyLevelNormalizer(ImageTransformer):
         return lifted.reshape(images.shape)
 
 
+@with_parameters
 class Smoothing(ImageTransformer):
     """Blur each image by a Gaussian of `sigma` pixels. Outside the image lies its background.
 
@@ -67,12 +69,9 @@ class Smoothing(ImageTransformer):
 
     keeps_layout = True
 
-    def __init__(
-        self, sigma: float = 0.75, image_shape: Any = None, background: Any = None
-    ) -> None:
-        self.sigma = sigma
-        self.image_shape = image_shape
-        self.background = background
+    sigma: float = 0.75
+    image_shape: Any = None
+    background: Any = None
 
     def _fit(self, images: np.ndarray) -> None:
         check_number("sigma", self.sigma, least=0, most=100)
@@ -84,6 +83,7 @@ class Smoothing(ImageTransformer):
         return np.add(ink, outside, out=ink)
 
 
+@with_parameters
 class UnitLength(ImageTransformer):
     """Scale each image's difference from the background to length 1 (2.1), against lighting.
 
@@ -98,14 +98,14 @@ class UnitLength(ImageTransformer):
     keeps_layout = True
     takes_any_coding = True
 
-    def __init__(self, image_shape: Any = None, background: Any = None) -> None:
-        self.image_shape = image_shape
-        self.background = background
+    image_shape: Any = None
+    background: Any = None
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         return unit_rows(images - np.float32(self.coding_.background)).reshape(images.shape)
 
 
+@with_parameters
 class MomentNormalizer(ImageTransformer):
     """Move each object's centre of gravity to the middle, and give it a standard size and pose.
 
@@ -132,19 +132,11 @@ class MomentNormalizer(ImageTransformer):
 
     keeps_layout = True
 
-    def __init__(
-        self,
-        align: str | None = "rotation",
-        extent: float = 6.0,
-        size: Any = None,
-        image_shape: Any = None,
-        background: Any = None,
-    ) -> None:
-        self.align = align
-        self.extent = extent
-        self.size = size
-        self.image_shape = image_shape
-        self.background = background
+    align: str | None = "rotation"
+    extent: float = 6.0
+    size: Any = None
+    image_shape: Any = None
+    background: Any = None
 
     def _fit(self, images: np.ndarray) -> None:
         check_choice("align", self.align, ("rotation", "slant", None))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gmdbook.errors import check_choice, check_count
+from gmdbook.estimator import with_parameters
 from gmdbook.features.base import ImageTransformer, unit_rows
 from gmdbook.images.orientation_maps import FAINT, from_lanes, orientation_maps
 from gmdbook.inputs.arrays import Shape, check_shape
@@ -13,6 +14,7 @@ MOST_DIRECTIONS = 64
 MOST_CELLS = 256
 
 
+@with_parameters
 class GradientOrientations(ImageTransformer):
     """Edge strength by direction, pooled by Gaussians on a grid, under a square root.
 
@@ -37,21 +39,12 @@ class GradientOrientations(ImageTransformer):
     array([0, 1])
     """
 
-    def __init__(
-        self,
-        n_directions: int = 12,
-        grid: Any = 6,
-        magnitude: str = "linear",
-        normalize: bool = True,
-        image_shape: Any = None,
-        background: Any = None,
-    ) -> None:
-        self.n_directions = n_directions
-        self.grid = grid
-        self.magnitude = magnitude
-        self.normalize = normalize
-        self.image_shape = image_shape
-        self.background = background
+    n_directions: int = 12
+    grid: Any = 6
+    magnitude: str = "linear"
+    normalize: bool = True
+    image_shape: Any = None
+    background: Any = None
 
     def _fit(self, images: np.ndarray) -> None:
         check_count("n_directions", self.n_directions, 4, MOST_DIRECTIONS)

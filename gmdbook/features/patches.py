@@ -11,6 +11,7 @@ from gmdbook.compute.matrices import dots
 from gmdbook.compute.products import multiply, pack
 from gmdbook.compute.simd import LANES
 from gmdbook.errors import GmdbookError, check_count, check_number
+from gmdbook.estimator import with_parameters
 from gmdbook.features.base import unit_rows
 from gmdbook.features.maps import FeatureMap
 from gmdbook.features.patterns import MOST_PATTERNS
@@ -26,6 +27,7 @@ _LEARNING_ROUNDS = 5
 _RUN = 48
 
 
+@with_parameters
 class PatchPatterns(FeatureMap):
     """How strongly each of some learned patches occurs in each cell of an image.
 
@@ -56,31 +58,17 @@ class PatchPatterns(FeatureMap):
     ((8, 6, 6, 16), True)
     """
 
-    def __init__(
-        self,
-        n_patterns: int = 192,
-        size: int = 4,
-        stride: int = 2,
-        cell: int = 2,
-        invariant: bool = False,
-        contrast: float = 1.0,
-        floor: float = 1e-4,
-        threshold: float = 0.5,
-        random_state: int = 0,
-        image_shape: Any = None,
-        background: Any = None,
-    ) -> None:
-        self.n_patterns = n_patterns
-        self.size = size
-        self.stride = stride
-        self.cell = cell
-        self.invariant = invariant
-        self.contrast = contrast
-        self.floor = floor
-        self.threshold = threshold
-        self.random_state = random_state
-        self.image_shape = image_shape
-        self.background = background
+    n_patterns: int = 192
+    size: int = 4
+    stride: int = 2
+    cell: int = 2
+    invariant: bool = False
+    contrast: float = 1.0
+    floor: float = 1e-4
+    threshold: float = 0.5
+    random_state: int = 0
+    image_shape: Any = None
+    background: Any = None
 
     def _fit(self, images: np.ndarray) -> None:
         count = check_count("n_patterns", self.n_patterns, LANES, MOST_PATTERNS)

@@ -11,6 +11,7 @@ from gmdbook.compute.matrices import dots
 from gmdbook.compute.products import COLUMNS, multiply
 from gmdbook.compute.simd import LANES
 from gmdbook.errors import check_choice, check_count
+from gmdbook.estimator import with_parameters
 from gmdbook.features.base import ImageTransformer, unit_rows
 from gmdbook.features.orientations import check_grid
 from gmdbook.images.channels import n_channels
@@ -29,6 +30,7 @@ _WHITENING_FLOOR = 0.02
 _POLAR_PIXELS_PER_CELL = 3
 
 
+@with_parameters
 class OrientationPatterns(ImageTransformer):
     """How strongly each of some learned local patterns occurs, near each point of a grid.
 
@@ -54,25 +56,14 @@ class OrientationPatterns(ImageTransformer):
     True
     """
 
-    def __init__(
-        self,
-        n_patterns: int = 64,
-        grid: Any = 4,
-        fine_grid: Any = 14,
-        magnitude: str = "root",
-        polar: bool = False,
-        random_state: int = 0,
-        image_shape: Any = None,
-        background: Any = None,
-    ) -> None:
-        self.n_patterns = n_patterns
-        self.grid = grid
-        self.fine_grid = fine_grid
-        self.magnitude = magnitude
-        self.polar = polar
-        self.random_state = random_state
-        self.image_shape = image_shape
-        self.background = background
+    n_patterns: int = 64
+    grid: Any = 4
+    fine_grid: Any = 14
+    magnitude: str = "root"
+    polar: bool = False
+    random_state: int = 0
+    image_shape: Any = None
+    background: Any = None
 
     def _fit(self, images: np.ndarray) -> None:
         count = check_count("n_patterns", self.n_patterns, most=MOST_PATTERNS)

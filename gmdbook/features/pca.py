@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
-from gmdbook.estimator import all_or_nothing
+from gmdbook.estimator import all_or_nothing, with_parameters
 from gmdbook.features.eigenvectors import Spectrum
 from gmdbook.features.projection import Projection, class_means
 from gmdbook.inputs.training import TrainingSet, check_unlabelled
 
 
+@with_parameters
 class PCA(Projection):
     """Keep the directions of largest variance, which lose least in reconstruction (1.11).
 
@@ -35,9 +36,8 @@ class PCA(Projection):
     array([-5.,  0.,  5.], dtype=float32)
     """
 
-    def __init__(self, n_components: float | None = None, whiten: bool = False) -> None:
-        self.n_components = n_components
-        self.whiten = whiten
+    n_components: float | None = None
+    whiten: bool = False
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

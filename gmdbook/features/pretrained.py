@@ -13,6 +13,7 @@ import numpy as np
 
 from gmdbook.compute.threads import blocks, map_threads, thread_count
 from gmdbook.errors import GmdbookError, check_count, check_number, check_path
+from gmdbook.estimator import with_parameters
 from gmdbook.features.maps import FeatureMap
 from gmdbook.features.network_files import find_network, weights_digest
 from gmdbook.inputs.arrays import check_shape
@@ -31,6 +32,7 @@ _summaries: collections.OrderedDict[bytes, tuple[np.ndarray, ...]] = collections
 _lock, _loading = threading.Lock(), threading.Lock()
 
 
+@with_parameters
 class PretrainedFeatures(FeatureMap):
     """What a frozen network sees at each place of an image. It needs ``gmdbook[pretrained]``.
 
@@ -59,17 +61,10 @@ class PretrainedFeatures(FeatureMap):
     (2, 8, 8, 1152)
     """
 
-    def __init__(
-        self,
-        network: Any = "facebook/dinov2-small",
-        size: Any = 224,
-        layers: Any = None,
-        value_range: Any = None,
-    ) -> None:
-        self.network = network
-        self.size = size
-        self.layers = layers
-        self.value_range = value_range
+    network: Any = "facebook/dinov2-small"
+    size: Any = 224
+    layers: Any = None
+    value_range: Any = None
 
     def _fit(self, images: np.ndarray) -> None:
         low, high = float(images.min()), float(images.max())

@@ -1,5 +1,6 @@
 """Support vector data description (P1)–(P4), as a detector of outliers and novelties."""
 
+import dataclasses
 import math
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.space import Space
 from gmdbook.errors import check_number
-from gmdbook.estimator import Estimator, all_or_nothing
+from gmdbook.estimator import Estimator, all_or_nothing, with_parameters
 from gmdbook.inputs.arrays import Shape, as_samples, even_sample
 from gmdbook.inputs.chunks import map_chunks
 from gmdbook.inputs.record import check_new
@@ -28,6 +29,7 @@ _USUAL_RATE = 0.05
 _FOLDS, _ENOUGH_ALARMS = 5, 20
 
 
+@with_parameters
 class SVDD(OutlierMixin, Estimator):
     """The smallest sphere around the training images in the feature space of exp(-q d).
 
@@ -65,24 +67,14 @@ class SVDD(OutlierMixin, Estimator):
     array([ 1, -1, -1])
     """
 
-    def __init__(
-        self,
-        distance: Distance = Euclidean(),
-        q: float | str = "auto",
-        C: float = 1.0,
-        *,
-        false_alarms: float | str | None = "auto",
-        tol: float = 1e-4,
-        image_shape: Shape | None = None,
-        background: Any = None,
-    ) -> None:
-        self.distance = distance
-        self.q = q
-        self.C = C
-        self.false_alarms = false_alarms
-        self.tol = tol
-        self.image_shape = image_shape
-        self.background = background
+    distance: Distance = Euclidean()
+    q: float | str = "auto"
+    C: float = 1.0
+    _: dataclasses.KW_ONLY
+    false_alarms: float | str | None = "auto"
+    tol: float = 1e-4
+    image_shape: Shape | None = None
+    background: Any = None
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
