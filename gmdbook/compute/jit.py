@@ -10,6 +10,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from gmdbook.compute.cache import cache_on_disk
+from gmdbook.compute.pipeline import LoopPipeline, StepPipeline
 from gmdbook.compute.threads import aside
 
 # Sums may be reordered and fused, but infinity and NaN keep their meaning.
@@ -18,6 +19,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz"},
     "no_cfunc_wrapper": True,
 }
+_LOOP = _OPTIONS | {"pipeline_class": LoopPipeline, "nogil": True}
+_STEP = _OPTIONS | {"pipeline_class": StepPipeline, "forceinline": True, "no_cpython_wrapper": True}
 
 if hasattr(os, "register_at_fork"):
     # A compilation that Ctrl-C left running would hold the lock for ever in a forked child.
@@ -36,12 +39,12 @@ def as_float32(array: Any) -> np.ndarray:
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, cache it on disk, and run it without the GIL."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(**_LOOP)(function)
     try:
         cache_on_disk(dispatcher)
     except (RuntimeError, OSError, AttributeError):
         # No folder can be written, or numba's cache has changed: each process compiles anew.
-        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        dispatcher = numba.njit(**_LOOP)(function)
     dispatcher.compile = functools.partial(_compile_aside, dispatcher.compile)
     return dispatcher
 
@@ -55,7 +58,7 @@ def _compile_aside(compile_for: Callable[[Any], Any], signature: Any) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a step that only compiled loops call, into each of its callers."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_STEP)(function)
 
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -63,4 +66,4 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
 
     It leaves out numba's reference counts, which cost an atomic instruction an array and call.
     """
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    return numba.njit(_nrt=False, **_STEP)(function)

@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from gmdbook.compute.jit import compiled
+from gmdbook.compute.jit import compiled, inlined, inner
 from gmdbook.compute.threads import map_threads
 
 
@@ -76,3 +77,20 @@ def late():
 threading.Thread(target=late).start()
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[2, 4]\n"
+
+
+def test_a_step_is_inlined_through_another_and_may_call_a_loop():
+    step = inner(eval("lambda x: double(x) + 1", {"double": fresh_kernel("lambda x: 2 * x")}))
+    outer = inlined(eval("lambda x: step(x) * step(x)", {"step": step}))
+    assert fresh_kernel("lambda x: outer(x)", outer=outer)(3) == 49
+    assert fresh_kernel("lambda x: -step(x)", step=step)(3) == -7
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_compiling_leaves_the_garbage_collector_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        fresh_kernel("lambda: 1")()
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
