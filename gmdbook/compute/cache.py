@@ -21,6 +21,9 @@ from numba.core.serialize import dumps
 from gmdbook.atomic import replacing
 from gmdbook.errors import GmdbookError
 
+#: The files of this package that say how code is made, and so may be part of any loop.
+_IN_EVERY_LOOP = "dots", "jit", "pipeline", "products", "simd"
+
 
 def cache_on_disk(dispatcher: Any) -> None:
     """Cache `dispatcher` in numba's folder. AttributeError if numba's private names have gone."""
@@ -48,7 +51,7 @@ class _Files:
         names = function.__globals__.values()
         callees = (each.py_func for each in names if isinstance(each, Dispatcher))
         files = {inspect.getfile(each) for each in (function, *callees)}
-        files |= {str(Path(__file__).with_name(f"{n}.py")) for n in ("jit", "products", "simd")}
+        files |= {str(Path(__file__).with_name(f"{n}.py")) for n in _IN_EVERY_LOOP}
         self._sources = sorted(map(_file_checksum, files))
 
     def load(self, key: Any) -> Any:

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, config
-from numba.core.codegen import get_host_cpu_features
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gmdbook.compute import simd
@@ -24,9 +23,8 @@ COLUMNS = 4 * LANES
 #: Rows are fastest in multiples of this.
 ROWS = 6
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # As many running sums as fit in registers: 24 of 32 with AVX-512, 12 of 16 with AVX2.
-_PANELS = 4 if "+avx512f" in _FEATURES else 1
+_PANELS = 4 if simd.REGISTER_LANES == LANES else 1
 _DEPTH = 512
 #: Features between two chances to notice Ctrl-C.
 _PACKED_AT_ONCE = 1 << 18
@@ -102,7 +100,7 @@ def multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     depth, out_step = panels.shape[1], out.shape[1]
     panel = 0
     while panel < len(panels):
-        wide = panel + _PANELS <= len(panels)
+        wide = _PANELS > 1 and panel + _PANELS <= len(panels)
         for start in range(0, depth, _DEPTH):
             length = min(_DEPTH, depth - start)
             columns = (panels, (panel * depth + start) * LANES, depth * LANES)
@@ -205,53 +203,3 @@ def _add_strips(
             sums, part = total[first + row, first:], strip[row]
             for at in range(min(width, len(sums))):
                 sums[at] += part[at]
-
-
-def _dot_products(n_left: int, n_right: int) -> Any:
-    """Make an intrinsic that returns the dot products of two sets of rows, row-major in lanes.
-
-    Each side is ``(array, offset of its first row, rows available)``. Rows are `depth` long, in
-    whole vectors. Past the rows available the last one repeats.
-    """
-
-    @intrinsic
-    def dots(_: Any, left: Any, right: Any, depth: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            length, integer = args[2], args[2].type
-
-            def starts(which: int, count: int) -> list[Any]:
-                array, offset, available = cgutils.unpack_tuple(builder, args[which])
-                last, found = builder.sub(available, integer(1)), []
-                for row in map(integer, range(count)):
-                    clipped = builder.select(builder.icmp_signed("<", row, last), row, last)
-                    at = builder.add(offset, builder.mul(clipped, length))
-                    kind = signature.args[which][0]
-                    found.append(simd.emit_address(context, builder, kind, array, at, length))
-                return found
-
-            sides = starts(0, n_left), starts(1, n_right)
-            sums = _zeros(builder, LANES)
-            with cgutils.for_range_slice(builder, integer(0), length, integer(LANES)) as (at, _):
-                a, b = ([simd.emit_load(builder, builder.gep(p, [at])) for p in s] for s in sides)
-                for index in range(n_left * n_right):
-                    _add_product(builder, sums[index], a[index // n_right], b[index % n_right])
-            return _emit_lane_sums(builder, [builder.load(total) for total in sums])
-
-        return simd.vector(left, right, types.intp), emit
-
-    return dots
-
-
-def _emit_lane_sums(builder: Any, vectors: list[Any]) -> Any:
-    """Emit one vector whose lane i is the sum of the lanes of ``vectors[i]``."""
-    even, odd = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
-    while len(vectors) > 1:
-        vectors = [
-            builder.fadd(*(simd.emit_shuffle(builder, a, b, lanes) for lanes in (even, odd)))
-            for a, b in zip(vectors[::2], vectors[1::2], strict=True)
-        ]
-    return vectors[0]
-
-
-dots_4_by_4 = _dot_products(4, 4)
-dots_1_by_8 = _dot_products(1, 8)

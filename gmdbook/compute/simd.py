@@ -7,6 +7,7 @@ C-contiguous float32 array of any dimension. ``NUMBA_BOUNDSCHECK=1`` checks them
 
 import math
 import operator
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -14,13 +15,20 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gmdbook.compute.jit import inlined
 
 LANES = 16
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+#: The lanes of one of the processor's own registers: AVX-512, AVX2, or else SSE or NEON.
+REGISTER_LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+#: How many such registers there are.
+REGISTERS = 16 if platform.machine().lower() in ("x86_64", "amd64") and REGISTER_LANES < 16 else 32
 
 
 class _VectorType(types.Type):
@@ -70,9 +78,9 @@ def emit_address(context: Any, builder: Any, kind: Any, array: Any, offset: Any,
     return builder.gep(fields.data, [offset])
 
 
-def emit_load(builder: Any, address: Any) -> Any:
+def emit_load(builder: Any, address: Any, kind: Any = FLOATS) -> Any:
     """Emit the load of a vector."""
-    return builder.load(builder.bitcast(address, FLOATS.as_pointer()), align=4)
+    return builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
 
 
 def emit_store(builder: Any, address: Any, value: Any) -> None:
@@ -82,7 +90,8 @@ def emit_store(builder: Any, address: Any, value: Any) -> None:
 
 def emit_shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     """Emit a choice of `lanes` from two vectors laid end to end."""
-    return builder.shuffle_vector(first, second, ir.Constant(_INTEGERS, lanes))
+    choice = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+    return builder.shuffle_vector(first, second, choice)
 
 
 def emit_splat(builder: Any, number: Any) -> Any:
@@ -93,9 +102,17 @@ def emit_splat(builder: Any, number: Any) -> Any:
 
 def emit_call(builder: Any, name: str, *values: Any) -> Any:
     """Emit a call of the LLVM intrinsic `name` on vectors."""
-    kind = ir.FunctionType(FLOATS, [FLOATS] * len(values))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
-    return builder.call(function, values)
+    floats = values[0].type
+    kind, name = ir.FunctionType(floats, [floats] * len(values)), f"llvm.{name}.v{floats.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    """Emit a request for the cache line at `address`, which need not exist."""
+    options = [ir.IntType(32)(option) for option in (0, 2, 1)]  # read, second level, data
+    kind = ir.FunctionType(ir.VoidType(), [address.type, *(o.type for o in options)])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, *options])
 
 
 @intrinsic
@@ -126,10 +143,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = emit_address(context, builder, array, args[0], args[1], args[1].type(1))
-        options = [ir.IntType(32)(option) for option in (0, 2, 1)]  # read, second level, data
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *(o.type for o in options)])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *options])
+        emit_prefetch(builder, address)
 
     return (types.void(array, types.intp), emit) if is_float_array(array) else None
 
@@ -157,16 +171,22 @@ def transpose(_: Any, source: Any, target: Any) -> Any:
     return types.void(source, target), emit
 
 
+def _emit_operands(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """Emit `args` as vectors. A number fills every lane."""
+    return [
+        value
+        if kind == vector
+        else emit_splat(builder, context.cast(builder, value, kind, types.float32))
+        for kind, value in zip(signature.args, args, strict=True)
+    ]
+
+
 def _lanewise(arity: int, operation: Callable[..., Any], result: Any = vector) -> Any:
     """Make an intrinsic of `operation`. A number among its operands fills every lane."""
 
     def typed(*kinds: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            operands = [
-                value if kind == vector else emit_splat(builder, value)
-                for kind, value in zip(signature.args, args, strict=True)
-            ]
-            return operation(builder, *operands)
+            return operation(builder, *_emit_operands(context, builder, signature, args))
 
         return result(*(vector if kind == vector else types.float32 for kind in kinds)), emit
 
@@ -225,11 +245,19 @@ _power_of_two = _lanewise(1, _emit_power_of_two)
 
 
 def _define_operator(functions: tuple[Any, ...], instruction: str) -> None:
-    apply = _lanewise(
-        2, lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"])
-    )
+    """Emit `instruction` in place: an overload would compile a function for each pair of types."""
+
+    def result_type(a: Any, b: Any) -> Any:
+        return vector if vector in (a, b) else None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = _emit_operands(context, builder, signature, args)
+        return getattr(builder, instruction)(*operands, flags=["contract"])
+
     for function in functions:
-        overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if vector in (a, b) else None)
+        type_callable(function)(lambda _: result_type)
+        for kinds in ((vector, vector), (vector, types.Number), (types.Number, vector)):
+            lower_builtin(function, *kinds)(emit)
 
 
 _define_operator((operator.add, operator.iadd), "fadd")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gmdbook.compute.dots import dots_1_by_8, dots_4_by_4
 from gmdbook.compute.jit import compiled, inner
-from gmdbook.compute.products import dots_1_by_8, dots_4_by_4
 from gmdbook.compute.simd import LANES, load, store
 
 #: A direction whose squared sine to the earlier ones is smaller counts as shared.

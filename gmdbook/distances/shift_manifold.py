@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
+from gmdbook.compute.dots import dots_4_by_4
 from gmdbook.compute.jit import compiled, inner
-from gmdbook.compute.products import dots_4_by_4
 from gmdbook.compute.simd import LANES, load, store
 from gmdbook.distances.base import Distance
 from gmdbook.distances.metric import Alignment, Metric

@@ -59,6 +59,8 @@ class SubspaceMetric(Metric):
         j: np.ndarray,
         limits: np.ndarray,
     ) -> np.ndarray:
+        if not self.n_reference:
+            return subspace_pairs(references, observations, j, i)
         return subspace_pairs(observations, references, i, j)
 
     def pack(self, references: np.ndarray) -> Any:

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from gmdbook.compute.dots import dots_1_by_8, dots_4_by_4
 from gmdbook.compute.jit import compiled, inlined, inner
-from gmdbook.compute.products import ROWS, dots_1_by_8, dots_4_by_4, multiply
+from gmdbook.compute.products import ROWS, multiply
 from gmdbook.compute.simd import (
     LANES,
     absolute,
@@ -201,45 +202,50 @@ def _prefetch_stack(stacks: np.ndarray, wanted: int, previous: int) -> None:
 
 @compiled
 def subspace_pairs(
-    observations: np.ndarray, references: np.ndarray, i: np.ndarray, j: np.ndarray
+    lefts: np.ndarray, rights: np.ndarray, i: np.ndarray, j: np.ndarray
 ) -> np.ndarray:
-    """The distances of listed pairs of stacks, from their differences, so without cancellation."""
-    left, length = observations.shape[1:]
-    right = references.shape[1]
+    """The distances of listed pairs of stacks, from their differences, so without cancellation.
+
+    If only one side has directions, that must be `rights`.
+    """
+    left, right, length = lefts.shape[1], rights.shape[1], rights.shape[2]
     # The margins take the lanes that the blocks of dot products compute beyond the last level.
     step = (right + 8) * LANES
-    table, factor = _lanes((left + 8) * (right + 8)), _lanes(right * right)
+    table, factor = _lanes((left + 4) * (right + 8)), _lanes(right * right)
     difference, dots = _lanes(length // LANES), _lanes(1)
-    reach = 1 + 512 // (length * right)
+    reach = 1 + 2048 // (length * right + 1)
     out = np.empty(len(i) + LANES, np.float32)
     for first in range(0, len(i), LANES):
         for lane in range(min(LANES, len(i) - first)):
             x, mu = i[first + lane] * left * length, j[first + lane] * right * length
             ahead = min(first + lane + reach, len(i) - 1)
-            _prefetch_stack(observations, i[ahead], i[ahead - 1])
-            _prefetch_stack(references, j[ahead], j[ahead - 1])
             total = splat(0.0)
             for at in range(0, length, LANES):
-                value = load(observations, x + at) - load(references, mu + at)
+                value = load(lefts, x + at) - load(rights, mu + at)
                 store(difference, at, value)
                 total += value * value
+            if left > 1:
+                # Lists hold one side still for a while. The other's next stack is on its way.
+                coming = np.int64(rights.ctypes.data) + 4 * j[ahead] * right * length
+                if j[ahead] == j[ahead - 1]:
+                    coming = np.int64(lefts.ctypes.data) + 4 * i[ahead] * left * length
+                for a in range(0, left, 4):
+                    ours = (lefts, x + a * length, left - a, difference, a == 0)
+                    for b in range(0, right, 4):
+                        theirs = (rights, mu + b * length, right - b, difference, b == 0)
+                        store(dots, 0, dots_4_by_4(ours, theirs, length, coming))
+                        coming += 8 * length
+                        for k in range(LANES):
+                            place = (a + k // 4) * step + (b + k % 4) * LANES + lane
+                            table[np.uint64(place)] = dots[k]
+                continue
+            _prefetch_stack(lefts, i[ahead], i[ahead - 1])
+            _prefetch_stack(rights, j[ahead], j[ahead - 1])
             table[lane] = lane_sum(total)
-            for a in range(1, left, 8):
-                ours = (observations, x + a * length, left - a)
-                store(dots, 0, dots_1_by_8((difference, 0, 1), ours, length))
-                for k in range(8):
-                    table[np.uint64((a + k) * step + lane)] = dots[k]
             for b in range(1, right, 8):
-                theirs = (references, mu + b * length, right - b)
-                store(dots, 0, dots_1_by_8((difference, 0, 1), theirs, length))
+                rows = (rights, mu + b * length, right - b)
+                store(dots, 0, dots_1_by_8((difference, 0, 1), rows, length))
                 for k in range(8):
                     table[np.uint64((b + k) * LANES + lane)] = dots[k]
-            for a in range(1, left, 4):
-                ours = (observations, x + a * length, left - a)
-                for b in range(1, right, 4):
-                    theirs = (references, mu + b * length, right - b)
-                    store(dots, 0, dots_4_by_4(ours, theirs, length))
-                    for k in range(LANES):
-                        table[np.uint64((a + k // 4) * step + (b + k % 4) * LANES + lane)] = dots[k]
         store(out, first, _least_distance(table, 0, step, left, right, factor))
     return out[: len(i)]
