@@ -7,6 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, dataclass_transfo
 
 from sklearn.base import BaseEstimator
 
+from gmdbook.compute.progress import task
 from gmdbook.values import fold_nested_changes
 
 _Arguments = ParamSpec("_Arguments")
@@ -51,14 +52,16 @@ def all_or_nothing(
 ) -> Callable[Concatenate[_Owner, _Arguments], _Owner]:
     """Make a fit that fails, or is interrupted, leave the earlier model in place.
 
-    The method must bind new attributes, and not change the earlier ones in place.
+    The method must bind new attributes, and not change the earlier ones in place. Its steps
+    share one line of progress.
     """
 
     @functools.wraps(fit)
     def guarded(self: _Owner, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Owner:
         earlier = dict(vars(self))
         try:
-            return fit(self, *args, **kwargs)
+            with task("Fitting"):
+                return fit(self, *args, **kwargs)
         except BaseException:
             self.__dict__ = earlier
             raise

@@ -16,9 +16,9 @@ import gmdbook as gb
 LAYERS = [
     "errors",
     "values",
-    "estimator",
     "atomic",
     "compute",
+    "estimator",
     "inputs",
     "images",
     "io",

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ from gmdbook.anomaly.working_size import (
     working_images,
 )
 from gmdbook.compute.blas import serial_blas
-from gmdbook.compute.threads import map_threads
+from gmdbook.compute.workers import map_blocks
 from gmdbook.densities.false_alarms import alarm_threshold, check_false_alarms, out_of_reach
 from gmdbook.errors import GmdbookError, check_number
 from gmdbook.estimator import Estimator, all_or_nothing, with_parameters
@@ -123,7 +124,7 @@ class AnomalyDetector(OutlierMixin, Estimator):
         self.threshold_ = min(alarm_threshold(peaks[used], rate), out_of_reach(peaks[used], rate))
         self.suspects_, self.held_out_ = np.flatnonzero(~used), peaks
         for number in self.suspects_:
-            peaks[number] = self._maps(images, slice(number, number + 1)).max()
+            peaks[number] = self._peaks(working_images(images, [number], self.input_))[0]
 
         trusted = np.flatnonzero(used[good.pooled])
         shown = trusted[even_sample(len(trusted), max(4, _PICTURE_BYTES // good.pictures[0].size))]
@@ -135,17 +136,9 @@ class AnomalyDetector(OutlierMixin, Estimator):
     def offset_(self) -> float:
         return -self.threshold_
 
-    @serial_blas()
     def score_samples(self, X: Any) -> np.ndarray:
         """Minus each image's highest anomaly, (n,): the higher, the more usual."""
-        check_is_fitted(self)
-        images = check_new_images(X, self.input_)
-
-        def peaks(part: slice) -> np.ndarray:
-            return self._maps(images, part).max(axis=(1, 2))
-
-        found = map_threads(peaks, batches(len(images), self.input_), "Checking")
-        return -np.concatenate(found).astype(float)
+        return -self._in_batches(AnomalyDetector._peaks, X).astype(float)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The threshold less each image's highest anomaly, (n,): negative if it is flagged."""
@@ -155,13 +148,9 @@ class AnomalyDetector(OutlierMixin, Estimator):
         """1 for each usual image and -1 for each anomalous one: (n,)."""
         return np.where(self.decision_function(X) >= 0, 1, -1)
 
-    @serial_blas()
     def anomaly_maps(self, X: Any) -> np.ndarray:
         """The anomaly of each cell of each image: (n, rows, columns), on the finest grid."""
-        check_is_fitted(self)
-        images = check_new_images(X, self.input_)
-        parts = batches(len(images), self.input_)
-        return np.concatenate(map_threads(lambda part: self._maps(images, part), parts, "Checking"))
+        return self._in_batches(AnomalyDetector._maps, X)
 
     def explain(self, image: Any) -> xr.Dataset:
         """Where one `image`, (height, width[, channels]), is unlike the good ones.
@@ -195,9 +184,24 @@ class AnomalyDetector(OutlierMixin, Estimator):
             }
         )
 
-    def _maps(self, images: Any, part: slice) -> np.ndarray:
-        working = working_images(images, range(part.start, part.stop), self.input_)
+    @serial_blas()
+    def _in_batches(self, method: Callable[[Any, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
+        """Join what `method` gives for each batch of working images."""
+        check_is_fitted(self)
+        images = check_new_images(X, self.input_)
+
+        def read(part: slice) -> np.ndarray:
+            return working_images(images, range(part.start, part.stop), self.input_)
+
+        parts = batches(len(images), self.input_)
+        return np.concatenate(map_blocks(method, self, read, parts, "Checking"))
+
+    @serial_blas()
+    def _maps(self, working: np.ndarray) -> np.ndarray:
         return self.blend_([scale.deviations(working) for scale in self.scales_])
+
+    def _peaks(self, working: np.ndarray) -> np.ndarray:
+        return self._maps(working).max(axis=(1, 2))
 
     def _nearest_picture(self, working: np.ndarray) -> int:
         """The kept picture at the smallest angle from a working image, whatever its exposure."""

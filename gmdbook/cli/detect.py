@@ -1,6 +1,5 @@
 """``gmdbook detect``."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 import gmdbook as gb
 from gmdbook.cli.options import Model, Overwrite, Scheduler, cluster
-from gmdbook.cli.output import check_free, write_table
+from gmdbook.cli.output import check_free, print_table
 
 
 def detect(
@@ -38,8 +37,11 @@ def detect(
     ] = None,
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
-) -> None:
-    """Find objects in scenes, and print CSV with a row for each."""
+) -> int:
+    """Find objects in scenes, and print CSV with a row for each.
+
+    A scene that cannot be read or searched gets no rows, and gives exit status 1.
+    """
     from gmdbook.cli import searching
     from gmdbook.io.listing import expand_folders
 
@@ -51,12 +53,14 @@ def detect(
     detector = searching.as_detector(
         gb.load(model), sizes=sizes, n_scales=scales, threshold=threshold
     )
+    failed: list[str] = []
     with cluster(scheduler):
-        found = searching.search(detector, files, max_objects, targets)
+        found = searching.search(detector, files, max_objects, targets, failed)
         if counts:
             rows = searching.count_rows(found, searching.classes_of(detector))
-            write_table(sys.stdout, searching.COUNT_HEADINGS, rows)
+            print_table(searching.COUNT_HEADINGS, rows)
         elif text:
-            write_table(sys.stdout, searching.TEXT_HEADINGS, searching.text_rows(found))
+            print_table(searching.TEXT_HEADINGS, searching.text_rows(found))
         else:
-            write_table(sys.stdout, searching.HEADINGS, searching.object_rows(found))
+            print_table(searching.HEADINGS, searching.object_rows(found))
+    return int(bool(failed))

@@ -56,13 +56,14 @@ def evaluate(
 
     files = report_files(folder, output)
     if only_good or (labels is None and class_level is None and trains_on_good_alone(folder)):
-        if any(each is not None for each in (label_column, class_level, folds, scheduler)):
-            raise GmdbookError("Good images alone take no labels, --folds or --scheduler.")
+        if any(each is not None for each in (label_column, class_level, folds)):
+            raise GmdbookError("Good images alone take no labels or --folds.")
         from gmdbook.cli.only_good import detector, evaluate_only_good
 
         check_free(files[:2], overwrite)
         check = detector(false_alarms, pretrained)
-        return evaluate_only_good(check, folder, files[:2], labels, group_column)
+        with cluster(scheduler):
+            return evaluate_only_good(check, folder, files[:2], labels, group_column)
     if false_alarms is not None:
         raise GmdbookError("--false-alarms goes with --only-good.")
     check_free(files, overwrite)

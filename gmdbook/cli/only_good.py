@@ -2,7 +2,6 @@
 
 import functools
 import re
-import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ import gmdbook as gb
 from gmdbook.anomaly.detector import AnomalyDetector
 from gmdbook.atomic import replacing
 from gmdbook.classifiers.files import judged_files
-from gmdbook.cli.output import check_free, remark, write_table
+from gmdbook.cli.output import check_free, print_table, remark
 from gmdbook.errors import GmdbookError
 from gmdbook.io.inspection import GOOD, ImageFiles, inspection_folder
 from gmdbook.io.reading import read_for
@@ -86,7 +85,7 @@ def predict_anomalies(
             counts[status] += 1
             yield file, label, score, status
 
-    write_table(sys.stdout, HEADINGS, rows())
+    print_table(HEADINGS, rows())
     return counts
 
 

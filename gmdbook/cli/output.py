@@ -1,20 +1,34 @@
 """What the commands write: tables, remarks and files."""
 
+import io
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from gmdbook.atomic import replacing
+from gmdbook.compute.progress import clear_bar
 from gmdbook.errors import GmdbookError
-from gmdbook.io.writing import write_table as write_table
+from gmdbook.io.writing import write_table
 
 
 def remark(text: str) -> None:
     """Tell the user something, apart from the result on standard output."""
     # A file's name or a label can hold line breaks and terminal codes.
     line = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    clear_bar()
     print(line, file=sys.stderr)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print CSV, each row as soon as it is there."""
+
+    def clear_of_the_bar() -> Iterator[Sequence[Any]]:
+        for row in rows:
+            clear_bar()
+            yield row
+
+    write_table(sys.stdout, headings, clear_of_the_bar() if sys.stdout.isatty() else rows)
 
 
 def check_free(paths: Iterable[Path], overwrite: bool) -> None:
@@ -29,8 +43,15 @@ def check_free(paths: Iterable[Path], overwrite: bool) -> None:
             raise GmdbookError(f"Cannot write {path}: {above} is not a folder.")
 
 
-def save_figure(figure: Any, path: Path) -> None:
-    """Write a matplotlib figure as PNG."""
+def as_png(figure: Any) -> bytes:
+    """A matplotlib figure as the content of a file."""
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png")
+    return stream.getvalue()
+
+
+def save_file(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all, and its folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
-        figure.savefig(file, format="png")
+        file.write(content)

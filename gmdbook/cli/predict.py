@@ -14,7 +14,7 @@ import typer
 
 import gmdbook as gb
 from gmdbook.cli.options import Model, Overwrite, Scheduler, cluster
-from gmdbook.cli.output import remark, write_table
+from gmdbook.cli.output import print_table, remark
 from gmdbook.errors import GmdbookError
 
 HEADINGS = ("file", "label", "confidence", "status")
@@ -84,7 +84,7 @@ def _classify(
         first = next(predictions)
     counts: Counter[str] = Counter()
     rows = _rows(itertools.chain([first], predictions), counts, sort_into)
-    write_table(sys.stdout, HEADINGS, rows)
+    print_table(HEADINGS, rows)
     return counts
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import xarray as xr
 
-from gmdbook.atomic import replacing
-from gmdbook.cli.output import save_figure, write_table
+from gmdbook.cli.output import as_png, save_file
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.suspects import suspect_labels
+from gmdbook.io.writing import write_table
 from gmdbook.plots.charts import plot_confusion
 from gmdbook.plots.explanations import plot_mistakes
 from gmdbook.plots.report import Report
@@ -35,7 +35,14 @@ def write_report(data: xr.Dataset, report: Report, *paths: Path) -> None:
     result = report.result
     true, predicted, files = result.true.values, result.predicted.values, result.file.values
     confidence = result.confidence.values
-    page.parent.mkdir(parents=True, exist_ok=True)
+    images = data.image.values[result["sample"].values]
+    # Drawing is slow and comes first, so that Ctrl-C does not leave new files among old ones.
+    plots = {
+        confusion: as_png(plot_confusion(true, predicted)),
+        mistakes: as_png(plot_mistakes(images, true, predicted, files, confidence)),
+    }
+    for path, content in plots.items():
+        save_file(path, content)
     report.save(page)
     rows = zip(files, true, predicted, map("{:.4f}".format, confidence), strict=True)
     save_table(predictions, ("file", "true", "predicted", "confidence"), rows)
@@ -44,14 +51,10 @@ def write_report(data: xr.Dataset, report: Report, *paths: Path) -> None:
     columns = (ranked[name].values for name in ("file", "true", "suggested"))
     rows = zip(*columns, map("{:.4f}".format, ranked.doubt.values), strict=True)
     save_table(suspects, ("file", "true", "suggested", "doubt"), rows)
-    images = data.image.values[result["sample"].values]
-    save_figure(plot_confusion(true, predicted), confusion)
-    save_figure(plot_mistakes(images, true, predicted, files, confidence), mistakes)
 
 
 def save_table(path: Path, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Write a CSV file."""
     table = io.StringIO()
     write_table(table, headings, rows)
-    with replacing(path) as file:
-        file.write(table.getvalue().encode(errors="surrogateescape"))
+    save_file(path, table.getvalue().encode(errors="surrogateescape"))

@@ -1,5 +1,6 @@
 """The work of ``detect``."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from gmdbook.classifiers.files import input_record
-from gmdbook.cli.output import save_figure
+from gmdbook.cli.output import as_png, save_file
 from gmdbook.compute.workers import spread
 from gmdbook.detection.detector import Detector
 from gmdbook.detection.marked.detector import MarkedDetector
@@ -47,19 +48,33 @@ def picture_files(scenes: list[str], folder: Path) -> dict[str, Path]:
 
 
 def search(
-    detector: Finder, scenes: list[str], max_objects: int | None, pictures: dict[str, Path]
+    detector: Finder,
+    scenes: list[str],
+    max_objects: int | None,
+    pictures: dict[str, Path],
+    failed: list[str],
 ) -> Found:
-    """Yield each scene with its objects, and draw those that `pictures` has a file for."""
-    images = ((scene, _read(detector, scene)) for scene in scenes)
+    """Yield each scene with its objects, and draw those that `pictures` has a file for.
+
+    A scene that cannot be read or searched gets a warning instead, and is added to `failed`.
+    """
+    images = ((scene, _read_or_fault(detector, scene)) for scene in scenes)
     results = spread(_search, (detector, max_objects), images, len(scenes), "Detecting")
     for scene, found in zip(scenes, results, strict=True):
+        if isinstance(found, str):
+            failed.append(scene)
+            if len(failed) == len(scenes):
+                # An empty table would say that there are no objects.
+                raise GmdbookError(found)
+            warnings.warn(found, stacklevel=1)
+            continue
         if scene in pictures:
             # Matplotlib takes longer to import than a scene takes to search.
             from gmdbook.plots.scenes import plot_detections
 
             name, classes = Path(scene).name, classes_of(detector)
             figure = plot_detections(read_image(scene), found, title=name, classes=classes)
-            save_figure(figure, pictures[scene])
+            save_file(pictures[scene], as_png(figure))
         yield scene, found
 
 
@@ -99,9 +114,18 @@ def _read(detector: Finder, scene: str) -> np.ndarray:
     return read_image(scene, grey=record.channels == 1)
 
 
-def _search(task: tuple[Finder, int | None], scene: tuple[str, np.ndarray]) -> xr.Dataset:
+def _read_or_fault(detector: Finder, scene: str) -> np.ndarray | str:
+    try:
+        return _read(detector, scene)
+    except GmdbookError as error:
+        return str(error)
+
+
+def _search(
+    task: tuple[Finder, int | None], scene: tuple[str, np.ndarray | str]
+) -> xr.Dataset | str:
     (detector, max_objects), (file, image) = task, scene
     try:
-        return detector.detect(image, max_objects)
+        return image if isinstance(image, str) else detector.detect(image, max_objects)
     except GmdbookError as error:
-        raise GmdbookError(f"Cannot search {file}: {error}") from error
+        return f"Cannot search {file}: {error}"

@@ -6,7 +6,7 @@ import itertools
 import math
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from joblib.externals.loky.backend import reduction
 from joblib.parallel import get_active_backend
 
 from gmdbook.compute.progress import progress
-from gmdbook.compute.threads import blocks
+from gmdbook.compute.threads import blocks, map_threads
 
 _Shared = TypeVar("_Shared")
 _Item = TypeVar("_Item")
@@ -42,6 +42,22 @@ def spread(
     else:
         results = _on_workers(function, shared, items)
     return progress(results, description, total)
+
+
+def map_blocks(
+    function: Callable[[_Shared, Any], _Result],
+    shared: _Shared,
+    read: Callable[[_Item], Any],
+    items: Sequence[_Item],
+    description: str,
+) -> list[_Result]:
+    """Return ``function(shared, read(item))`` for each of `items`, which take one thread each.
+
+    They run on all threads, or as in `spread` on joblib's workers. `read` always runs here.
+    """
+    if _worker_count() == 1:
+        return map_threads(lambda item: function(shared, read(item)), items, description)
+    return list(spread(function, shared, map(read, items), len(items), description))
 
 
 def portions(count: int, most: int) -> list[slice]:

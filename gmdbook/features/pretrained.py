@@ -192,10 +192,7 @@ def _chosen_layers(layers: Any, network: "Network") -> tuple[int, ...]:
 @functools.cache
 def _need_extra() -> None:
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise GmdbookError(
-            "A pretrained network needs PyTorch and transformers, which are gmdbook's extra "
-            '"pretrained": run pip install ".[pretrained]" in its folder.'
-        )
+        raise GmdbookError("A pretrained network needs an extra: pip install 'gmdbook[pretrained]'")
 
 
 def _loaded(folder: Path, digest: str, name: str) -> "Network":

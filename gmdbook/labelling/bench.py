@@ -12,6 +12,7 @@ import numpy as np
 import traitlets
 import xarray as xr
 
+from gmdbook.compute.progress import silenced, task
 from gmdbook.errors import GmdbookError, check_count, check_path
 from gmdbook.io.label_tables import table_columns
 from gmdbook.io.layout import folder_layout
@@ -63,6 +64,7 @@ class LabellingBench(anywidget.AnyWidget):
     _view = traitlets.Dict().tag(sync=True)
     _pictures = traitlets.Dict().tag(sync=True)
 
+    @task("Opening the bench")
     def __init__(
         self,
         folder: PathLike,
@@ -150,12 +152,15 @@ class LabellingBench(anywidget.AnyWidget):
             "undo": lambda _: session.undo(),
         }
         self._answers += 1
+        notice, quiet = "", silenced.set(True)
         try:
             actions[message["action"]](message.get("value"))
         except Exception as error:
-            self._show(str(error) if isinstance(error, GmdbookError) else f"Failed: {error!r}")
-        else:
-            self._show()
+            notice = str(error) if isinstance(error, GmdbookError) else f"Failed: {error!r}"
+        finally:
+            # The page waits for its answer, also if the kernel was interrupted.
+            silenced.reset(quiet)
+            self._show(notice)
 
     def _show(self, notice: str = "") -> None:
         session = self._session

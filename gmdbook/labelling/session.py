@@ -69,6 +69,15 @@ class Session:
         self.classes += [name for name in self._spelled(classes) if name not in self.classes]
         self._refill()
 
+    @property
+    def estimate(self) -> Estimate:
+        """The model of the present labels. It is fitted late, when a change is safely noted."""
+        if self._fitted != (self.labels, self.skipped):
+            shown = [card.file for card in self.cards["label"]]
+            self._estimate = Estimate(self.images, self.labels, self.skipped, shown)
+            self._fitted = self.labels, self.skipped
+        return self._estimate
+
     def mark(self, file: str) -> Mark:
         """What this bench last saw noted of `file`."""
         return _mark_in(self._content, self.labels, file)
@@ -158,16 +167,12 @@ class Session:
             return dict(zip(given, tidy_labels(list(given.values())), strict=True))
 
     def _adopt(self, content: Content) -> None:
-        """Take `content` for the present state, and bring the model up to it."""
+        """Take `content` for the present state."""
         self._content, self.labels = content, self._labels_in(content)
         # A class keeps its place, and so its key, for as long as the bench is open.
         named = [*self.classes, *content.classes, *sorted(set(self.labels.values()))]
         self.classes = list(dict.fromkeys(named))
         self.skipped = (content.skipped & self.images.positions.keys()) - self.labels.keys()
-        if self._fitted != (self.labels, self.skipped):
-            shown = [card.file for card in self.cards["label"]]
-            self.estimate = Estimate(self.images, self.labels, self.skipped, shown)
-            self._fitted = self.labels, self.skipped
 
     def _spelled(self, names: Iterable[object]) -> list[str]:
         """Each of `names` as the class that it means. One that a table would lose is refused."""

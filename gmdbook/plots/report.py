@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from gmdbook.compute.progress import task
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.confidence import reject_curve
 from gmdbook.evaluation.folders import evaluate_folder
@@ -42,6 +43,7 @@ class Report(Page):
     verdict: list[str]
 
 
+@task("Evaluating")
 def report(data: Any, result: xr.Dataset | None = None, title: str | None = None) -> Report:
     """The report that ``gmdbook evaluate`` writes. A notebook shows it; ``.save(path)`` writes it.
 

@@ -13,8 +13,8 @@ from PIL import Image
 
 import gmdbook as gb
 from gmdbook.cli import main
-from gmdbook.cli.output import write_table
 from gmdbook.experiments import Cell, Recipe
+from gmdbook.io.writing import write_table
 
 NAMES = {0: "007", 1: "=1+1", 4: "Größe"}
 
@@ -139,6 +139,27 @@ def test_detect_lists_and_draws_the_objects(run):
     assert table(run("detect detector.nc scene.png --max-objects 1")) == rows[:1]
     lines = [(row["line"], row["text"]) for row in table(run("detect model.nc scene.png --text"))]
     assert lines == [("1", "007"), ("2", "Größe")]
+
+
+def test_detect_goes_on_past_scenes_that_it_cannot_read_or_search(run, capsys):
+    Path("broken.png").write_text("no image")
+    write(Path("tiny.png"), np.ones((5, 5)))
+    for option in ("", "--counts", "--text"):
+        expected = run(f"detect model.nc scene.png {option}")
+        assert main(f"detect model.nc broken.png scene.png tiny.png {option}".split()) == 1
+        out, err = capsys.readouterr()
+        assert out == expected and "broken.png" in err and "tiny.png" in err
+
+
+def test_ctrl_c_while_evaluate_draws_leaves_the_earlier_report(run, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    Path("out").mkdir()
+    Path("out/report.html").write_text("earlier")
+    monkeypatch.setattr("gmdbook.cli.reporting.plot_mistakes", interrupted)
+    assert main(["evaluate", "new", "--folds", "2", "-o", "out", "--overwrite"]) == 130
+    assert [path.read_text() for path in Path("out").iterdir()] == ["earlier"]
 
 
 @pytest.mark.parametrize(

@@ -95,17 +95,32 @@ def test_an_interrupt_leaves_later_bars_on(monkeypatch):
     # A notebook keeps the last traceback, as this does.
     with pytest.raises(KeyboardInterrupt) as kept:
         map_threads(work, range(3000))
-    assert kept.traceback and not progress.silenced.get()
+    assert kept.traceback and progress._bar.get() is None
 
 
 @pytest.mark.parametrize("terminal", [True, False])
-def test_only_the_outer_bar_shows_and_only_in_a_terminal(monkeypatch, terminal):
+def test_inner_loops_share_the_outer_line_which_shows_only_in_a_terminal(monkeypatch, terminal):
     monkeypatch.setattr("sys.stderr", stream := Stream(terminal))
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_REDRAW_SECONDS", 0)
     for _ in progress.progress(range(2), "outer", 2):
-        assert list(progress.progress(range(2), "inner", 2)) == [0, 1]
-    assert ("outer" in stream.getvalue()) == terminal
-    assert "inner" not in stream.getvalue()
+        for _ in progress.progress(range(3), "inner", 3):
+            assert list(progress.progress(range(2), "innermost", 2)) == [0, 1]
+    text = stream.getvalue()
+    assert bool(text) == ("inner 2/3" in text) == terminal
+    assert all(line.startswith("outer") for line in text.split("\r") if line.strip())
+    assert "innermost" not in text
+
+
+def test_a_task_of_short_loops_shows_once_they_add_up(monkeypatch):
+    monkeypatch.setattr("sys.stderr", stream := Stream(terminal=True))
+    now = [0.0]
+    monkeypatch.setattr("tqdm.std.time", lambda: now[0])
+    with progress.task("Fitting"):
+        for step in ("first", "second", "third"):
+            for _ in progress.progress(range(2), step, 2):
+                now[0] += 0.4
+    assert stream.getvalue().strip() == "Fitting [00:02, third 1/2]\rFitting [00:02, third 2/2]"
 
 
 def test_an_interrupt_does_not_wait_for_the_call():

@@ -47,6 +47,22 @@ def test_from_no_labels_to_right_suggestions_without_touching_a_file(folder, tru
     assert files() == before
 
 
+def test_an_interrupted_change_is_kept_answered_and_can_be_undone(folder, truth, monkeypatch):
+    def interrupted(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    bench = gb.LabellingBench(folder)
+    given = {file: truth[file] for file in bench.offered}
+    monkeypatch.setattr("gmdbook.labelling.session.Estimate", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        press(bench, "label", given.items())
+    assert saved(bench, folder) == given
+    assert (bench._view["answers"], bench.held_out.total) == (1, 20)
+    bench.undo()
+    assert (bench.labels, list(bench.offered)) == ({}, list(given))
+
+
 def test_suggestions_stay_while_a_batch_is_looked_at(folder, truth):
     bench = gb.LabellingBench(folder)
     bench.label({file: truth[file] for file in bench.offered})
