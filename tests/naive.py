@@ -138,8 +138,11 @@ def em_step(X, weights, means, covariances, hard=False):
     return counts, means, np.array([np.cov(X.T, aweights=own, bias=True) for own in shares.T])
 
 
-def mmi_step(X, y, labels, weights, means, variances, floor, h):
-    """The criterion (4.15) under uniform priors, and the step (4.16)–(4.23) as printed."""
+def mmi_step(X, y, labels, weights, means, variances, floor, h, per_density=False):
+    """The criterion (4.15) under uniform priors, and the step (4.16)–(4.23) as printed.
+
+    `per_density` drops the maximum over the densities from (4.21).
+    """
     n_classes = labels.max() + 1
     terms = weighted_log_gaussians(X, weights, means, [variances] * len(means))
     g1, gx, gxx, criterion = np.zeros(len(means)), np.zeros(means.shape), 0, 0
@@ -154,6 +157,18 @@ def mmi_step(X, y, labels, weights, means, variances, floor, h):
     top = -gxx + floor * g1.sum() + ((2 * gx - g1[:, None] * means) * means).sum(axis=0)
     top += (beta[:, None] * (gx - g1[:, None] * means) ** 2).sum(axis=0)
     least = (top / (n_classes * (variances - floor))).max()
+    if per_density:
+        D = h * np.array([max(least, own) for own in (1 / beta - g1) / weights])
+        mass = g1 + D * weights
+        new_means = (gx + (D * weights)[:, None] * means) / mass[:, None]
+        squares = gxx + (D * weights) @ (variances + means**2) - mass @ new_means**2
+        shares = weights + g1 / D
+        return (
+            criterion,
+            shares / np.bincount(labels, shares)[labels],
+            new_means,
+            squares / sum(mass),
+        )
     D = h * max(least, ((1 / beta - g1) / weights).max())
     mass = g1 + D * weights
     new_means = (gx + D * weights[:, None] * means) / mass[:, None]

@@ -57,6 +57,8 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
     splitting : "likelihood" doubles every class's densities. "discriminative" splits those whose
         samples are classified worst, so that `n_densities` is a mean over the classes.
     mmi_iter, h : the number of MMI steps, and the factor of (4.21). A larger h takes smaller steps.
+    step_constant : "global" is the thesis's one MMI step constant (4.21). "density" gives each
+        density its own, so that one with a small weight does not slow the others.
     init, max_iter, tol, n_split, maximum_approximation, warm_start, random_state :
         as in `gmdbook.GaussianMixture`.
     image_shape : (height, width[, channels]), for flat input.
@@ -108,6 +110,7 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
     splitting: str = "likelihood"
     mmi_iter: int = 50
     h: float = 5.0
+    step_constant: str = "global"
     init: str = "split"
     max_iter: int = 10
     tol: float = 1e-2
@@ -154,7 +157,8 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
             stages = list(trainer.stages(limit, self._splitting_priors()))
         self._learn_tangents(trainer)
         if self.training == "mmi":
-            settings = trainer.model, self.log_priors_, self.h, self.mmi_iter
+            per_density = self.step_constant == "density"
+            settings = trainer.model, self.log_priors_, self.h, self.mmi_iter, per_density
             trained, self.mmi_history_ = train_mmi(
                 trainer.samples, stages[-1].components, *settings
             )
@@ -168,6 +172,7 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
     def _check_settings(self) -> None:
         check_choice("training", self.training, ("ml", "mmi"))
         check_choice("splitting", self.splitting, ("likelihood", "discriminative"))
+        check_choice("step_constant", self.step_constant, ("global", "density"))
         check_count("mmi_iter", self.mmi_iter, 0)
         check_number("h", self.h, least=1)
         check_number("alpha", self.alpha, above=0)

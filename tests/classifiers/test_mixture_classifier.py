@@ -67,20 +67,37 @@ def test_a_step_and_the_posteriors_follow_the_equations(points, shape, pooling):
     np.testing.assert_allclose(matrices(), wanted, atol=1e-4)
 
 
-def test_an_mmi_step_follows_the_printed_equations(points):
+@pytest.mark.parametrize("constant", ["global", "density"])
+def test_an_mmi_step_follows_the_printed_equations(points, constant):
     X, y = points
     settings = {"n_densities": 2, "priors": "uniform", "variance_floor": 0.01}
     start = Mixtures(**settings).fit(X, y)
     floor = 0.01 * np.diag(naive.scatter_matrices(X, y)[0]).mean()
     parameters = start.density_labels_, start.weights_, start.means_, start.covariances_
-    criterion, *wanted = naive.mmi_step(X, y, *parameters, floor, h=5)
-    model = Mixtures(training="mmi", mmi_iter=1, **settings).fit(X, y)
+    criterion, *wanted = naive.mmi_step(X, y, *parameters, floor, 5, constant == "density")
+    model = Mixtures(training="mmi", mmi_iter=1, step_constant=constant, **settings).fit(X, y)
     assert model.mmi_history_[0] == pytest.approx(criterion / len(y), rel=1e-5)
     for found, literal in zip(
         (model.weights_, model.means_, model.covariances_), wanted, strict=True
     ):
         np.testing.assert_allclose(found, literal, atol=1e-5)
     assert np.abs(model.means_ - start.means_).max() > 1e-2
+
+
+def test_a_step_constant_per_density_climbs_faster_and_is_saved(digits, tmp_path):
+    X, y = digits[0][:1000], digits[1][:1000]
+    one, own = (
+        Mixtures(4, training="mmi", mmi_iter=5, step_constant=constant).fit(X, y)
+        for constant in ("global", "density")
+    )
+    assert np.diff(own.mmi_history_).min() >= 0
+    assert own.mmi_history_[-1] > one.mmi_history_[-1]
+    gb.save(own, tmp_path / "model.nc")
+    loaded = gb.load(tmp_path / "model.nc")
+    assert loaded.step_constant == "density"
+    np.testing.assert_array_equal(loaded.predict_proba(X), own.predict_proba(X))
+    with pytest.raises(gb.GmdbookError, match="step_constant"):
+        Mixtures(step_constant="each").fit(X, y)
 
 
 @pytest.mark.parametrize(("h", "shape"), [(1, "diag"), (1.1, "spherical"), (5, "diag")])

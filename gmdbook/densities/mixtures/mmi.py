@@ -23,17 +23,21 @@ def train_mmi(
     log_priors: np.ndarray,
     h: float,
     n_steps: int,
+    per_density: bool,
 ) -> tuple[Components, np.ndarray]:
     """Improve components with global variances. Also return F / N of (4.15) along the way.
 
     The step constant of (4.21) does not always raise F, so it is doubled until it does.
+    `per_density` leaves out that equation's maximum over the densities, through which the one with
+    the least weight slows all others.
     """
     criterion, moments = discriminative_moments(samples, components, log_priors)
     history = [criterion]
     for _ in progress(range(n_steps), "Training by MMI", n_steps):
-        constant = h * least_step_constant(components, moments, model, 1 / samples.mean_weight)
+        least = least_step_constants(components, moments, model, 1 / samples.mean_weight)
+        constants = h * (least if per_density else np.full_like(least, least.max()))  # (4.21)
         for doublings in range(_MOST_DOUBLINGS):
-            tried = reestimate(components, moments, model, constant * 2**doublings)
+            tried = reestimate(components, moments, model, constants * 2**doublings)
             criterion, tried_moments = discriminative_moments(samples, tried, log_priors)
             if criterion >= history[-1]:
                 break
@@ -87,33 +91,36 @@ def doubts(samples: Samples, components: Components, log_priors: np.ndarray) -> 
     return found
 
 
-def least_step_constant(
+def least_step_constants(
     components: Components, moments: Sums, model: CovarianceModel, one_sample: float
-) -> float:
-    """The least step constant that keeps weights and variances positive: (4.21) without h."""
+) -> np.ndarray:
+    """Each density's least step constant that keeps its weight and the variances positive."""
     starts = [span.start for span in components.spans]
     bounds = np.maximum.reduceat(np.abs(moments.counts), starts)[components.labels] + one_sample
-    for_weights = ((bounds - moments.counts) / components.weights).max()  # (4.21), (4.23)
+    for_weights = (bounds - moments.counts) / components.weights  # (4.21), (4.23)
     variances = components.covariances[0]
     # A variance at the floor would divide by zero. It is held there instead.
     free = variances > 2 * model.floor
     shrinkage = (moments.first**2 / bounds[:, None]).sum(axis=0) - moments.second[0]
     for_variances = shrinkage[free] / (len(starts) * (variances - model.floor)[free])  # (4.22)
-    return float(for_variances.max(initial=for_weights))
+    return np.maximum(for_weights, for_variances.max(initial=0))
 
 
 def reestimate(
-    components: Components, moments: Sums, model: CovarianceModel, constant: float
+    components: Components, moments: Sums, model: CovarianceModel, constants: np.ndarray
 ) -> Components:
     """One extended Baum-Welch step, written in offsets from the means so that nothing cancels."""
-    labels, counts = components.labels, moments.counts + constant * components.weights
+    labels, inertia = components.labels, constants * components.weights
+    counts = moments.counts + inertia
     steps = moments.first / counts[:, None]
     change = moments.second - (steps * moments.first).sum(axis=0)
-    variances = components.covariances + change / (len(components.sizes) * constant)  # (4.17)
+    variances = components.covariances + change / inertia.sum()  # (4.17)
+    # Dividing by its constant leaves a weight as it is where Γ is zero, also if constants differ.
+    weights = counts / constants
     return components.replace(
         means=components.means + steps,  # (4.16)
         covariances=model.constrain(variances, components.space),
-        weights=counts / np.bincount(labels, counts)[labels],  # (4.18)
+        weights=weights / np.bincount(labels, weights)[labels],  # (4.18)
     )
 
 
