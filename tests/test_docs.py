@@ -20,6 +20,17 @@ def test_links_lead_to_files(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
+def test_links_lead_to_headings(page):
+    def anchors(file):
+        text = (page.parent / (file or page.name)).read_text("utf-8").lower()
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\((?!https?:)([^)#\s]*)#([^)]+)\)", page.read_text("utf-8"))
+    assert [(file, anchor) for file, anchor in links if anchor not in anchors(file)] == []
+
+
 def test_the_architecture_names_every_package_and_only_files_that_exist():
     named = set(re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text("utf-8")))
     assert {f"{path.parent.name}/" for path in ROOT.glob("gmdbook/*/__init__.py")} <= named

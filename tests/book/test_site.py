@@ -55,6 +55,7 @@ def test_the_site_has_every_chapter_panel_manual_page_and_docstring(site):
     for path in (bundled_folder() / "docs").glob("*.md"):
         assert f'href="docs/{path.stem}.html"' in contents
     assert re.search("Part I:.*12_svdd.*Appendices.*week%20one.*Manual", contents, re.DOTALL)
+    assert re.search("Spot defects.*anomalies.html.*Contribute.*architecture", contents, re.DOTALL)
     assert 'id="gmdbook.Tangent"' in (site / "reference" / "gmdbook.html").read_text("utf-8")
 
 

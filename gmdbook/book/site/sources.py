@@ -19,8 +19,7 @@ _PARTS = {
     "Appendices": r"[A-Z]_",
     "Further notebooks": r"",
 }
-_MANUAL = ("README.md", "docs/*.md", "data/README.md", "CHANGELOG.md")
-_LINKED_FROM_MANUAL = ("docs/*.png", "LICENSE")
+_MANUAL = ("README.md", "docs/*.md", "docs/*.png", "data/README.md", "CHANGELOG.md", "LICENSE")
 _FRONT = """# gmdbook
 
 Recognising images in spite of shifts, slant, size and local distortion: a course, and the manual
@@ -37,8 +36,8 @@ def write_sources(root: Path, notebooks: list[Path]) -> None:
         _write_chapter(path, root / "chapters")
         title = next(title for title, pattern in _PARTS.items() if re.match(pattern, path.name))
         parts[title].append(f"chapters/{path.name}")
-    _copy_bundled(_LINKED_FROM_MANUAL, root)
-    parts["Manual"] = _in_readme_order(_copy_bundled(_MANUAL, root))
+    _copy_manual(root)
+    parts |= _manual_by_task()
     parts["API reference"] = _write_reference(root)
     trees = [
         "\n".join(["```{toctree}", f":caption: '{title}'", ":maxdepth: 1", "", *pages, "```\n"])
@@ -69,21 +68,23 @@ def _write_chapter(path: Path, folder: Path) -> None:
     nbformat.write(notebook, folder / path.name)
 
 
-def _copy_bundled(patterns: tuple[str, ...], root: Path) -> list[str]:
+def _copy_manual(root: Path) -> None:
     home = bundled_folder()
-    names = [path.relative_to(home) for each in patterns for path in sorted(home.glob(each))]
+    names = [path.relative_to(home) for each in _MANUAL for path in home.glob(each)]
     for name in names:
         (root / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(home / name, root / name)
-    return [name.as_posix() for name in names]
 
 
-def _in_readme_order(pages: list[str]) -> list[str]:
-    """The README, then the pages as its table lists them, then any others."""
+def _manual_by_task() -> dict[str, list[str]]:
+    """The README, and the pages under each task of its table. An empty cell continues a task."""
+    parts, task = {"Manual": ["README.md"]}, "Manual"
     readme = (bundled_folder() / "README.md").read_text("utf-8")
-    table = "".join(line for line in readme.splitlines() if line.startswith("| ["))
-    listed = [page for page in re.findall(r"\]\(([^)#]+)", table) if page in pages]
-    return list(dict.fromkeys(["README.md", *listed, *pages]))
+    table = readme.partition("\n## Documentation")[2]
+    for named, links in re.findall(r"^\|([^|]*)\| (\[[^|]*)", table, re.MULTILINE):
+        task = named.strip() or task
+        parts.setdefault(task, []).extend(re.findall(r"\]\(([^)#]+)", links))
+    return parts
 
 
 def _write_reference(root: Path) -> list[str]:
