@@ -23,7 +23,8 @@ from gmdbook.io.reading import PathLike
 #: More files at a time are no faster, and would hold back the first rows.
 _BATCH_FILES = 4096
 
-_Judge = Callable[[Any, xr.DataArray], xr.Dataset]
+#: From a model and images to a table with one row per image.
+_Method = Callable[[Any, xr.DataArray], xr.Dataset]
 
 
 class _Answer(NamedTuple):
@@ -80,20 +81,20 @@ def classify_files(
     """
     least = least_confidence(model, target_error, min_confidence)
     input_record(model)
-    judge = functools.partial(classify_images, min_confidence=least)
-    return _predictions(judged_files(judge, model, expand_folders(paths)))
+    classify = functools.partial(classify_images, min_confidence=least)
+    return _predictions(apply_to_files(classify, model, expand_folders(paths)))
 
 
-def judged_files(
-    judge: _Judge, model: Any, files: Sequence[str]
+def apply_to_files(
+    method: _Method, model: Any, files: Sequence[str]
 ) -> Iterator[tuple[str, dict[str, Any] | str]]:
-    """Yield each file with its entries in ``judge(model, images)``, or why it is unreadable."""
+    """Yield each file with its entries in ``method(model, images)``, or why it is unreadable."""
     record, first = input_record(model), steps_of(model)[0]
     height, width = (shape := record.shape or (1, 1))[:2]
     size = (height, None if getattr(first, "takes_any_width", False) else width)
     parts = portions(len(files), min(_BATCH_FILES, LARGE_BLOCK // math.prod(shape)))
     batches = (_read_batch(files[part], size, record) for part in parts)
-    results = spread(_judge_batch, (judge, _settled(model)), batches, len(parts), "Classifying")
+    results = spread(_apply_to_batch, (method, _settled(model)), batches, len(parts), "Classifying")
     for part, answers in zip(parts, results, strict=True):
         yield from zip(files[part], answers, strict=True)
 
@@ -123,11 +124,11 @@ def _read_batch(
     return images.drop_isel(sample=list(stack.faults)) if stack.faults else images, stack.faults
 
 
-def _judge_batch(
-    task: tuple[_Judge, Any], batch: tuple[xr.DataArray, dict[int, str]]
+def _apply_to_batch(
+    task: tuple[_Method, Any], batch: tuple[xr.DataArray, dict[int, str]]
 ) -> list[dict[str, Any] | str]:
-    (judge, model), (images, faults) = task, batch
-    found = judge(model, images) if len(images) else xr.Dataset()
+    (method, model), (images, faults) = task, batch
+    found = method(model, images) if len(images) else xr.Dataset()
     rows = zip(*(column.values.tolist() for column in found.values()), strict=True)
     entries = (dict(zip(map(str, found), row, strict=True)) for row in rows)
     return [faults.get(n) or next(entries) for n in range(len(images) + len(faults))]

@@ -9,9 +9,9 @@ from sklearn.base import clone
 from gmdbook.classifiers.base import log_priors, normalise_logs
 from gmdbook.classifiers.reference_based import DensityClassifier, ReferenceClassifier
 from gmdbook.densities.parzen import check_alpha, choose_alpha, pooled_variances, sample_references
-from gmdbook.densities.references import References
 from gmdbook.distances.base import Distance
 from gmdbook.distances.euclidean import Euclidean
+from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError
 from gmdbook.estimator import with_parameters
 from gmdbook.inputs.arrays import Shape
@@ -67,15 +67,16 @@ class KernelDensityClassifier(DensityClassifier):
     def _fit(self, training: TrainingSet) -> None:
         alpha = check_alpha(self.alpha)
         self.log_priors_ = log_priors(self.priors, training)
-        if self.variance_from is None:
-            references = self._with_own_variances(training)
-        else:
-            references = self._with_mixture_variances(training)
+        own = self.variance_from is None
+        spaces, factors = (self._own_variances if own else self._mixture_variances)(training)
+        references = sample_references(training, spaces, self.distance, self.candidates)
+        references = references.reweighted(variance_factors=factors[training.labels])
         self.alpha_ = alpha or choose_alpha(references, training, self.log_priors_)
         factors = references.variance_factors * self.alpha_  # (4.25)
         self.references_ = references.reweighted(variance_factors=factors)
 
-    def _with_own_variances(self, training: TrainingSet) -> References:
+    def _own_variances(self, training: TrainingSet) -> tuple[tuple[Space, ...], np.ndarray]:
+        """The whitened spaces, and each class's factor on the variances."""
         space = self._fit_space(training)
         settings = self.covariance, self.pooling, self.variance_floor
         variances = pooled_variances(training, space, *settings)
@@ -84,11 +85,9 @@ class KernelDensityClassifier(DensityClassifier):
             # Variances that differ only by a factor share one search.
             factors *= variances[:, 0] / variances.mean()
             variances = variances.mean(keepdims=True)
-        spaces = tuple(map(space.whitened, variances))
-        references = sample_references(training, spaces, self.distance, self.candidates)
-        return references.reweighted(variance_factors=factors[training.labels])
+        return tuple(map(space.whitened, variances)), factors
 
-    def _with_mixture_variances(self, training: TrainingSet) -> References:
+    def _mixture_variances(self, training: TrainingSet) -> tuple[tuple[Space, ...], np.ndarray]:
         if not isinstance(self.variance_from, ReferenceClassifier) or self.projection is not None:
             raise GmdbookError(
                 "variance_from must be a gb.MixtureClassifier, and any projection must be its own."
@@ -101,5 +100,4 @@ class KernelDensityClassifier(DensityClassifier):
         ).any():
             raise GmdbookError('variance_from needs pooling="global" or pooling="class".')
         spaces = tuple(mixture.spaces[n] for n in (indices if len(mixture.spaces) > 1 else [0]))
-        references = sample_references(training, spaces, self.distance, self.candidates)
-        return references.reweighted(variance_factors=factors[training.labels])
+        return spaces, factors

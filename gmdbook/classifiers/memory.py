@@ -28,6 +28,7 @@ from gmdbook.search.blocked import Search
 #: q times the median distance to a neighbour. At the usual value most images keep their own well.
 #: "auto" takes another only if it wins by two standard errors, and stops widening at a worse one.
 _USUAL, _OTHERS = 16.0, (64, 8, 4, 2, 1, 1 / 4, 1 / 16)
+#: The trials of q run on a memory of so many images, which keeps them cheaper than the fit.
 _TRIAL_SAMPLES = 1000
 #: The lead in log posterior that the settled class is given where another was ahead.
 _LEAD = 1e-3

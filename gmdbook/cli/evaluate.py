@@ -6,44 +6,32 @@ from typing import Annotated
 import typer
 
 import gmdbook as gb
-from gmdbook.cli.options import (
-    ClassLevel,
-    FalseAlarms,
-    Folder,
-    GroupColumn,
-    LabelColumn,
-    Labels,
-    OnlyGood,
-    Overwrite,
-    Pretrained,
-    Scheduler,
-    cluster,
-)
+from gmdbook.cli import options
 from gmdbook.cli.output import check_free, remark
 from gmdbook.errors import GmdbookError
 
 
 def evaluate(
-    folder: Folder,
+    folder: options.Folder,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="REPORT", help="Instead of FOLDER-evaluation."),
     ] = None,
-    labels: Labels = None,
-    label_column: LabelColumn = None,
-    group_column: GroupColumn = None,
-    class_level: ClassLevel = None,
-    pretrained: Pretrained = None,
+    labels: options.Labels = None,
+    label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
+    class_level: options.ClassLevel = None,
+    pretrained: options.Pretrained = None,
     folds: Annotated[
         int | None,
         typer.Option(
             min=2, metavar="N", help="Cross-validate in N folds, also if there is a split."
         ),
     ] = None,
-    only_good: OnlyGood = False,
-    false_alarms: FalseAlarms = None,
-    overwrite: Overwrite = False,
-    scheduler: Scheduler = None,
+    only_good: options.OnlyGood = False,
+    false_alarms: options.FalseAlarms = None,
+    overwrite: options.Overwrite = False,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Measure the error on a folder, by its own split or else in five folds.
 
@@ -62,12 +50,12 @@ def evaluate(
 
         check_free(files[:2], overwrite)
         check = detector(false_alarms, pretrained)
-        with cluster(scheduler):
+        with options.cluster(scheduler):
             return evaluate_only_good(check, folder, files[:2], labels, group_column)
     if false_alarms is not None:
         raise GmdbookError("--false-alarms goes with --only-good.")
     check_free(files, overwrite)
-    with cluster(scheduler):
+    with options.cluster(scheduler):
         data = read_examples(
             folder, labels, label_column, group_column, class_level, pretrained=bool(pretrained)
         )

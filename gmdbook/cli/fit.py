@@ -7,29 +7,19 @@ from typing import Annotated
 import typer
 
 import gmdbook as gb
-from gmdbook.cli.options import (
-    ClassLevel,
-    FalseAlarms,
-    Folder,
-    GroupColumn,
-    LabelColumn,
-    Labels,
-    OnlyGood,
-    Overwrite,
-    Pretrained,
-)
+from gmdbook.cli import options
 from gmdbook.cli.output import check_free, remark
 from gmdbook.errors import GmdbookError
 
 
 def fit(
-    folder: Folder,
+    folder: options.Folder,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The new file.")],
-    labels: Labels = None,
-    label_column: LabelColumn = None,
-    group_column: GroupColumn = None,
-    class_level: ClassLevel = None,
-    pretrained: Pretrained = None,
+    labels: options.Labels = None,
+    label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
+    class_level: options.ClassLevel = None,
+    pretrained: options.Pretrained = None,
     marks: Annotated[
         Path | None,
         typer.Option(metavar="TABLE", help="Boxes or points in the images: CSV, COCO or VOC."),
@@ -40,9 +30,9 @@ def fit(
     complete: Annotated[
         bool | None, typer.Option("--complete/--incomplete", help="Whether all objects are marked.")
     ] = None,
-    only_good: OnlyGood = False,
-    false_alarms: FalseAlarms = None,
-    overwrite: Overwrite = False,
+    only_good: options.OnlyGood = False,
+    false_alarms: options.FalseAlarms = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Learn from a folder of labelled images, and save the model.
 

@@ -13,12 +13,13 @@ import xarray as xr
 import gmdbook as gb
 from gmdbook.anomaly.detector import AnomalyDetector
 from gmdbook.atomic import replacing
-from gmdbook.classifiers.files import judged_files
+from gmdbook.classifiers.files import apply_to_files
 from gmdbook.cli.output import check_free, print_table, remark
 from gmdbook.errors import GmdbookError
 from gmdbook.io.inspection import GOOD, ImageFiles, inspection_folder
 from gmdbook.io.reading import read_for
 from gmdbook.io.sorting import Sorter
+from gmdbook.io.writing import save_table
 
 HEADINGS = ("file", "label", "score", "status")
 
@@ -70,8 +71,8 @@ def predict_anomalies(
     counts: Counter[str] = Counter()
 
     def rows() -> Iterator[tuple[str, ...]]:
-        judge = functools.partial(_judge, with_maps=pictures is not None)
-        for number, (file, answer) in enumerate(judged_files(judge, model, files)):
+        score_images = functools.partial(_scores, with_maps=pictures is not None)
+        for number, (file, answer) in enumerate(apply_to_files(score_images, model, files)):
             if isinstance(answer, str):
                 warnings.warn(answer, stacklevel=1)
                 label, score, status = "", "", "unreadable"
@@ -93,7 +94,6 @@ def evaluate_only_good(
     model: AnomalyDetector, folder: Path, files: list[Path], table: Path | None, column: str | None
 ) -> None:
     """Test `model` on `folder`. `files` are where the page and the predictions go."""
-    from gmdbook.cli.reporting import save_table
     from gmdbook.evaluation.anomalies import evaluate_anomalies
     from gmdbook.plots.anomalies import anomaly_report, summary
 
@@ -115,7 +115,7 @@ def _check_table(table: Path | None, column: str | None) -> None:
         raise GmdbookError("Good images have no labels: a table only gives their --group-column.")
 
 
-def _judge(model: AnomalyDetector, images: xr.DataArray, with_maps: bool) -> xr.Dataset:
+def _scores(model: AnomalyDetector, images: xr.DataArray, with_maps: bool) -> xr.Dataset:
     maps = xr.DataArray(model.anomaly_maps(images), dims=("sample", "row", "col"))
     return xr.Dataset(
         {"score": maps.max(("row", "col"))} | ({"anomaly": maps} if with_maps else {})

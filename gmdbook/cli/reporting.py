@@ -1,16 +1,13 @@
 """The files that ``evaluate`` writes."""
 
-import io
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import xarray as xr
 
 from gmdbook.cli.output import as_png, save_file
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.suspects import suspect_labels
-from gmdbook.io.writing import write_table
+from gmdbook.io.writing import save_table
 from gmdbook.plots.charts import plot_confusion
 from gmdbook.plots.explanations import plot_mistakes
 from gmdbook.plots.report import Report
@@ -51,10 +48,3 @@ def write_report(data: xr.Dataset, report: Report, *paths: Path) -> None:
     columns = (ranked[name].values for name in ("file", "true", "suggested"))
     rows = zip(*columns, map("{:.4f}".format, ranked.doubt.values), strict=True)
     save_table(suspects, ("file", "true", "suggested", "doubt"), rows)
-
-
-def save_table(path: Path, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write a CSV file."""
-    table = io.StringIO()
-    write_table(table, headings, rows)
-    save_file(path, table.getvalue().encode(errors="surrogateescape"))

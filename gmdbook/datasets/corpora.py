@@ -15,7 +15,7 @@ from gmdbook.datasets.digit_files import read_idx, read_usps
 from gmdbook.datasets.sources import FOLDERS, MARKED, PARTS, MissingCorpusError, locate
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.images.resizing import Size, resize
-from gmdbook.io.folders import image_dataset, read_folder, read_images
+from gmdbook.io.folders import image_dataset, read_dataset, read_folder
 from gmdbook.io.listing import find_images
 from gmdbook.search.duplicates import duplicate_groups
 
@@ -158,7 +158,7 @@ def _named_files(folder: Path, pattern: str, count: int) -> tuple[list[str], np.
 def _views(
     folder: Path, files: list[str], size: Size | None, held_out: np.ndarray, **columns: np.ndarray
 ) -> xr.Dataset:
-    images = read_images([folder / file for file in files], size, grey=True)
+    images = read_dataset(folder, files, size, grey=True).image.values
     return image_dataset(images, files, **columns, split=_split(held_out))
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from gmdbook.errors import GmdbookError
 
+#: The largest file of these corpora, MNIST's training images, unpacks to 47 MB.
 _MOST_BYTES = 64 << 20
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 

@@ -110,12 +110,12 @@ SOURCES = {
     "radiographs": Source(
         ((),),
         by_hand="Get the UNIFESP X-ray Body Part set (doi:10.34740/KAGGLE/DSV/3399135, which needs "
-        "an account), and put its images, one subfolder a body region,",
+        "an account), and put its images, one subfolder per body region,",
     ),
     "blood-cells": Source(
         ((),),
         by_hand="Get https://github.com/Chula-PIC-Lab/Chula-RBC-12-Dataset, and put 64×64 crops "
-        "named <smear>_<x>_<y>.png, one subfolder a class,",
+        "named <smear>_<x>_<y>.png, one subfolder per class,",
     ),
     "eth80": Source(
         ((),), by_hand="Unpack http://datasets.d2.mpi-inf.mpg.de/eth80/eth80-cropped256.tgz"

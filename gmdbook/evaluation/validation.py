@@ -27,6 +27,7 @@ from gmdbook.inputs.training import check_labels
 MOST_REFITS = 500
 #: Fewer groups are cheap to fit anew, and too few to choose α by, with one image for each.
 _FEW_GROUPS = 50
+#: Larger chunks are no faster, and would leave the progress bar standing.
 _CHUNK = 4096
 
 
@@ -168,7 +169,7 @@ def _refitted(
     parts: list[np.ndarray],
 ) -> xr.Dataset:
     shared = clone(classifier), samples, labels, units
-    answers = spread(_judge_part, shared, parts, len(parts), "Validating")
+    answers = spread(_test_part, shared, parts, len(parts), "Validating")
     logs, predicted = map(np.concatenate, zip(*answers, strict=True))
     held = np.concatenate(parts)
     order = np.argsort(held)
@@ -176,7 +177,7 @@ def _refitted(
     return result.assign_coords(sample=held[order]).assign_attrs(fits=len(parts))
 
 
-def _judge_part(shared: tuple[Any, ...], held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _test_part(shared: tuple[Any, ...], held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     classifier, samples, labels, units = shared
     kept, classes = np.delete(np.arange(len(labels)), held), np.unique(labels)
     seen = np.isin(classes, labels[kept])
@@ -217,10 +218,10 @@ def _in_one_search(
     model.fit_checked(training)
     parts = portions(len(labels), _CHUNK)
     chunks = ((training.rows[part], units[part]) for part in parts)
-    logs = np.concatenate(list(spread(_judge_hidden, model, chunks, len(parts), "Validating")))
+    logs = np.concatenate(list(spread(_test_hidden, model, chunks, len(parts), "Validating")))
     result = outcome(labels, logs, model.classes_)
     return result.assign_coords(sample=np.arange(len(labels))).assign_attrs(fits=1)
 
 
-def _judge_hidden(model: Any, chunk: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+def _test_hidden(model: Any, chunk: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     return model.log_posteriors(*chunk)

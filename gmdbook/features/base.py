@@ -26,6 +26,7 @@ from gmdbook.inputs.background import Background, find_background, is_plain
 from gmdbook.inputs.record import InputRecord, check_new, input_depth
 from gmdbook.values import Record
 
+#: A fit learns from a sample of this many values, 16 MB, however many images it gets.
 _SAMPLE_PIXELS = 1 << 22
 
 

@@ -11,6 +11,7 @@ from gmdbook.features.base import ImageTransformer, unit_rows
 from gmdbook.images.channels import from_planes
 from gmdbook.images.warping import polar_grid, polar_images, warp
 
+#: The polar grids grow with the frequencies, so a slip in these would exhaust the memory.
 MOST_FREQUENCIES = 256
 
 

@@ -22,9 +22,10 @@ from gmdbook.inputs.training import TrainingSet, check_training, validation_spli
 from gmdbook.search.blocked import Search
 from gmdbook.search.reduction import Kernels
 
+#: What "auto" tries: from none, to so much that only the class means count.
 _SHRINKAGES = (0.0, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)
-_MOST_HELD = 2000
-_MOST_NUMBERS = 1 << 25
+#: Caps on the held-out images and on their references' values, which keep the trials quick.
+_MOST_HELD, _MOST_NUMBERS = 2000, 1 << 25
 
 
 @with_parameters

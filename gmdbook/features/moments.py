@@ -15,9 +15,11 @@ from gmdbook.images.resizing import resize, shrunk_shape
 from gmdbook.images.warping import centred_grid
 from gmdbook.inputs.arrays import Shape
 
+#: The polynomials of this degree take 230 MB on the largest grid.
 MOST_DEGREE = 40
 # Polynomials of the highest degree are resolved at this side, so larger images are shrunk to it.
 _ZERNIKE_SIDE = 256
+#: The degree of each invariant as a polynomial in the moments.
 _HU_DEGREES = np.array([1, 2, 2, 2, 4, 3, 4])
 
 

@@ -10,8 +10,8 @@ from gmdbook.features.base import ImageTransformer, unit_rows
 from gmdbook.images.orientation_maps import FAINT, from_lanes, orientation_maps
 from gmdbook.inputs.arrays import Shape, check_shape
 
-MOST_DIRECTIONS = 64
-MOST_CELLS = 256
+#: These keep an image's features within 16 MB.
+MOST_DIRECTIONS, MOST_CELLS = 64, 256
 
 
 @with_parameters

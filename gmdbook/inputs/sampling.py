@@ -19,9 +19,9 @@ def least_of_each(values: np.ndarray, keys: np.ndarray, count: int) -> np.ndarra
     return order[places_in_runs(keys[order]) < count]
 
 
-def ranks_in_class(labels: np.ndarray, seed: int = 0) -> np.ndarray:
+def ranks_in_class(labels: np.ndarray) -> np.ndarray:
     """Each sample's place, from 0, in a shuffle of its class: (n,)."""
-    order = np.random.default_rng(seed).permutation(len(labels))
+    order = np.random.default_rng(0).permutation(len(labels))
     order = order[np.argsort(labels[order], kind="stable")]
     ranks = np.empty(len(labels), np.intp)
     ranks[order] = places_in_runs(labels[order])

@@ -13,6 +13,7 @@ import numpy as np
 
 from gmdbook.compute.threads import blocks, checkpoint, map_threads
 from gmdbook.errors import GmdbookError
+from gmdbook.images.channels import image_dims
 from gmdbook.images.resizing import Size, check_size, resized_shape, shrunk_shape
 from gmdbook.inputs.arrays import Shape, even_sample
 from gmdbook.inputs.record import InputRecord
@@ -112,13 +113,6 @@ def read_dataset(
     return images.to_dataset().assign(variables)
 
 
-def read_images(
-    paths: Sequence[PathLike], size: Size | None = None, grey: bool = False
-) -> np.ndarray:
-    """Read files as one float32 array (n, height, width[, channels]), as `read_folder` does."""
-    return _whole_stack(paths, size, grey).images
-
-
 def image_dataset(
     images: np.ndarray, files: Sequence[str] | None = None, **columns: Sequence | np.ndarray
 ) -> "xr.Dataset":
@@ -127,7 +121,7 @@ def image_dataset(
 
     variables = {name: ("sample", np.asarray(values)) for name, values in columns.items()}
     coords = {} if files is None else {"file": ("sample", np.asarray(files))}
-    dims = ("sample", "row", "col", "channel")[: images.ndim]
+    dims = ("sample", *image_dims(images.shape[1:]))
     return xr.Dataset({"image": (dims, images), **variables}, coords)
 
 
@@ -136,9 +130,9 @@ def usual_shape(paths: Sequence[PathLike]) -> Shape:
     return _usual_header(paths, _HEADERS)[:2]
 
 
-def affordable_shape(paths: Sequence[PathLike], grey: bool = False) -> Shape:
+def affordable_shape(paths: Sequence[PathLike]) -> Shape:
     """The images' usual size, or as much of it as leaves memory for a model of them all."""
-    return _affordable(_usual_header(paths, _HEADERS), len(paths), grey)
+    return _affordable(_usual_header(paths, _HEADERS), len(paths), grey=False)
 
 
 def read_stack(

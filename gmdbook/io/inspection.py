@@ -13,6 +13,7 @@ import numpy as np
 
 from gmdbook.errors import GmdbookError, check_path
 from gmdbook.io.label_tables import by_file
+from gmdbook.io.labels import table_of_groups
 from gmdbook.io.layout import split_named
 from gmdbook.io.listing import find_images
 from gmdbook.io.reading import PathLike, read_file, read_image
@@ -62,9 +63,8 @@ class InspectionFolder(NamedTuple):
         """Each good image's entry under `column` in `table`, or else in a groups.csv nearby."""
         if column is None:
             return None
-        place = self.path.resolve()
-        nearby = (home / "groups.csv" for home in (place, *place.parents[:2]))
-        if (table := table or next(filter(Path.is_file, nearby), None)) is None:
+        if (table := table or table_of_groups(self.path)) is None:
+            place = self.path.resolve()
             raise GmdbookError(f"A group column needs a table, such as a groups.csv in {place}.")
         read = read_table(table, self.path, find_images(self.path))
         listed = by_file(read, read.entries(read.column(column)))

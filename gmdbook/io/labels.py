@@ -18,6 +18,7 @@ from gmdbook.io.tables import read_table
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,00?)")
 #: Shorter labels, such as letters and genotypes, often differ in case alone.
 _SHORTEST_WORD = 3
+#: Warnings name the line that called `read_folder`.
 _CALLER = 4
 
 
@@ -30,7 +31,7 @@ def labelled_files(
 ) -> tuple[list[str], dict[str, list[str]]]:
     """The files that `read_folder` reads, and their ``label`` and any ``group`` and ``split``."""
     files, others = list_folder(folder)
-    table = _table_of_groups(folder) if labels is None and group_column is not None else labels
+    table = table_of_groups(folder) if labels is None and group_column is not None else labels
     if table is None and (label_column is not None or group_column is not None):
         raise GmdbookError("A label column or group column needs a table of labels.")
     listed: dict[str, dict[str, str]] = {}
@@ -117,7 +118,7 @@ def _siblings_in_case(class_folders: set[str]) -> set[str]:
     return {posixpath.basename(path) for path, key in keys.items() if counts[key] > 1}
 
 
-def _table_of_groups(folder: PathLike) -> Path | None:
+def table_of_groups(folder: PathLike) -> Path | None:
     """A groups.csv in the folder, or as far above it as from train/good."""
     place = check_path("path", folder).resolve()
     tables = (home / "groups.csv" for home in (place, *place.parents[:2]))

@@ -1,6 +1,5 @@
 """Scenes and their marks: a CSV table or workbook, COCO's JSON, or Pascal VOC's XML."""
 
-import io
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from gmdbook.atomic import replacing
 from gmdbook.compute.threads import map_threads
 from gmdbook.errors import GmdbookError, check_path
 from gmdbook.inputs.marks import BOX, POINT, UNNAMED, check_places
@@ -19,7 +17,7 @@ from gmdbook.io.labels import tidy_labels
 from gmdbook.io.listing import find_images
 from gmdbook.io.reading import PathLike, read_file, read_header
 from gmdbook.io.tables import LABEL_HEADINGS, Row, Table, read_table
-from gmdbook.io.writing import write_table
+from gmdbook.io.writing import save_table
 
 HEADINGS = ("file", "label", *BOX)
 #: Headings of (top, left, bottom, right), as many tools and scikit-image write them.
@@ -108,10 +106,7 @@ def write_marks(path: PathLike, marks: Mapping[str, Sequence[tuple[str, Sequence
     for file, boxes in marks.items():
         own = [(file, label, *map("{:.7g}".format, place)) for label, place in boxes]
         rows += own or [(file, *[""] * (len(HEADINGS) - 1))]
-    text = io.StringIO()
-    write_table(text, HEADINGS, rows)
-    with replacing(path) as target:
-        target.write(text.getvalue().encode(errors="surrogateescape"))
+    save_table(path, HEADINGS, rows)
 
 
 def _scene_table(root: Path, marks: list[Mark], columns: tuple[str, ...]) -> xr.Dataset:

@@ -23,7 +23,7 @@ from gmdbook.io.tiff import TIFF_SIGNATURES, open_tiff
 PathLike = str | os.PathLike[str]
 
 _NUMPY_SIGNATURE = b"\x93NUMPY"
-_TOO_LARGE = f"it is past the limit of {MOST_PIXELS:,} pixels an image"
+_TOO_LARGE = f"it is past the limit of {MOST_PIXELS:,} pixels per image"
 #: An image may have as many values as the largest one has in red, green, blue and opacity.
 _MOST_VALUES = 4 * MOST_PIXELS
 
@@ -61,9 +61,9 @@ def read_image(path: PathLike, size: Size | None = None, grey: bool = False) -> 
     return read_file(path, None if size is None else check_size(size), grey).image
 
 
-def read_for(record: InputRecord, path: PathLike, size: Size | None = None) -> np.ndarray:
+def read_for(record: InputRecord, path: PathLike) -> np.ndarray:
     """Read a file in the channels and coding of the model whose `record` this is."""
-    return read_file(path, None if size is None else check_size(size), record=record).image
+    return read_file(path, None, record=record).image
 
 
 def read_file(

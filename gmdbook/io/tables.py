@@ -21,7 +21,8 @@ _FILE_HEADINGS = {
 }
 #: Headings that lose a tie. Data frames leave that of their row numbers empty.
 _UNLIKELY_HEADINGS = ("", *LABEL_HEADINGS)
-_ROWS_TO_JUDGE = 200
+#: So many rows show which column names the files.
+_TRIAL_ROWS = 200
 #: A whole number as a column of real ones has it: 7.0, 7,00 or 7.0e+00.
 _WHOLE_AS_REAL = re.compile(r"-?(0|[1-9]\d*)(\.0+|,00?)?|-?\d(\.\d+)?[eE]\+0\d")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(\.0+)?")
@@ -218,7 +219,7 @@ class _Reading(NamedTuple):
 def _readings(sheet: str, lines: list[Line], finder: FileFinder) -> list[_Reading]:
     # The rows of this folder may come after many for another.
     start = next((n for n, line in enumerate(lines) if any(map(finder.find, line.cells))), 0)
-    rows = [cells for _, cells in lines[: start + _ROWS_TO_JUDGE]]
+    rows = [cells for _, cells in lines[: start + _TRIAL_ROWS]]
     readings = []
     for column in range(max(map(len, rows), default=0)):
         entries = [cells[column] if column < len(cells) else "" for cells in rows]

@@ -15,12 +15,12 @@ from gmdbook.io.pixels import MOST_UNNAMED_CHANNELS, Samples, Source, channels_l
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE = range(4)
+#: Codes of the TIFF standard: how colour is stored, and what an extra sample means.
+_WHITE_IS_ZERO, _PALETTE, _YCBCR = 0, 3, 6
 _PREMULTIPLIED, _ALPHA = 1, 2
 #: The fax codes and the first kind of JPEG, which not every version of imagecodecs has.
 _OLD_COMPRESSIONS = (2, 3, 4, 6)
 _JPEG = 7
-_YCBCR = 6
 
 # What tifffile remarks on is either harmless or refused here, with the file's name.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())

@@ -1,11 +1,13 @@
 """Writing tables in which users' text stays text."""
 
 import csv
+import io
 import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
+from gmdbook.atomic import replacing
 from gmdbook.io.sheets import MISSING, tidy_cell
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
@@ -23,6 +25,14 @@ def write_table(file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[A
         cells = [_as_text(cell) for cell in row]
         # Some spreadsheets split at these too, which could start a cell with a formula.
         (quoted if re.search("[;\t\r]", "".join(cells)) else plain).writerow(cells)
+
+
+def save_table(path: Any, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """`write_table` to the file at `path`, whole or not at all."""
+    table = io.StringIO()
+    write_table(table, headings, rows)
+    with replacing(path) as file:
+        file.write(table.getvalue().encode(errors="surrogateescape"))
 
 
 def _as_text(cell: Any) -> str:

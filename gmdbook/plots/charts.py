@@ -10,6 +10,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullFormatter
 
+from gmdbook.evaluation.outcomes import confusion_matrix
 from gmdbook.plots.lettering import LINE_HEIGHT, ClassKey, text_width, wrapped
 from gmdbook.plots.style import MARKERS, axes_or_new, figure, plain
 
@@ -125,12 +126,8 @@ class ConfusionMatrix:
 
     def show(self, true: Any, predicted: Any) -> list[Artist]:
         """Count the pairs of labels. Return the artists that changed."""
-        position = {label: index for index, label in enumerate(self.classes.tolist())}
-        rows, cols = (
-            [position[v] for v in np.asarray(each).tolist()] for each in (true, predicted)
-        )
-        counts = np.zeros((len(position), len(position)), int)
-        np.add.at(counts, (rows, cols), 1)
+        counted = confusion_matrix(true, predicted)
+        counts = counted.reindex(label=self.classes, predicted=self.classes, fill_value=0).values
         most = counts.sum(axis=1).max()
         self.image.set_data(counts)
         self.image.set_clim(0, most)

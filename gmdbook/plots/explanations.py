@@ -17,7 +17,8 @@ from gmdbook.plots.tiles import Tiles, plot_images
 
 #: The widths of a column and of its caption, and the height of three rows of images, in inches.
 _COLUMN, _CAPTION, _ROWS = 1.15, 0.96, 3.45
-_ARROWS_A_SIDE = 10
+#: More arrows than these would hide the image.
+_ARROWS_PER_SIDE = 10
 
 
 class ExplanationView:
@@ -64,7 +65,7 @@ class ExplanationView:
         )
         bar.set_label("grey value" if example.image.ndim == 2 else "strongest channel", size=9)
         self._fit_axes = [*axes[1:], bar.ax]
-        step = -(-max(shape) // _ARROWS_A_SIDE)
+        step = -(-max(shape) // _ARROWS_PER_SIDE)
         self._spots = np.s_[step // 2 :: step, step // 2 :: step]
         rows, cols = (index[self._spots] for index in np.indices(shape))
         tops, lefts = np.transpose([self.aligned.corner(place) for place in range(columns)])
@@ -160,7 +161,7 @@ def plot_mistakes(
 ) -> Figure:
     """A sheet of the `most` surest mistakes, each captioned "true → predicted".
 
-    `images` is (n, height, width[, channels]); the other arguments have one entry an image.
+    `images` is (n, height, width[, channels]); the other arguments have one entry per image.
 
     >>> fig = plot_mistakes(np.ones((2, 8, 8)), ["cat", "dog"], ["cat", "cat"])
     """

@@ -45,7 +45,7 @@ def plot_detections(
 
     A legend gives each class's colour and count. Short labels are also written beside their boxes,
     where they cover no object. Pass a model's `classes` to keep its colours from scene to scene.
-    A new figure grows with the scene, up to 3,000 pixels a side; ``.savefig(path)`` writes it.
+    A new figure grows with the scene, up to 3,000 pixels per side; ``.savefig(path)`` writes it.
 
     >>> from gmdbook.detection import make_scenes
     >>> scene, truth = next(make_scenes(np.eye(16)[None], ["stroke"], 1))

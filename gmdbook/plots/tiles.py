@@ -14,9 +14,8 @@ from gmdbook.plots.colours import strongest_channel, to_rgb, value_range
 from gmdbook.plots.lettering import fit_text, text_width, wrapped
 from gmdbook.plots.style import IMAGE_MAP, LABEL_FONTS, SIGNED_MAP, axes_or_new, plain
 
-# The space between tiles, and above a tile for each line of its caption, in tile widths.
-_GAP = 0.1
-_LINE_INCHES = 0.18
+#: The space between tiles in tile widths, and the height of a caption's line in inches.
+_GAP, _LINE_INCHES = 0.1, 0.18
 #: A last axis shorter than this, behind two that are not, holds channels and not pixels.
 _LEAST_SIDE = 8
 #: The widest that a row's label may be, in inches.

@@ -16,6 +16,7 @@ from gmdbook.inputs.training import TrainingSet
 from gmdbook.search.blocked import Search
 from gmdbook.values import Record
 
+#: The multipliers only set the wells' depths, so they need less precision than a boundary does.
 _SPHERE_TOL = 1e-3
 
 

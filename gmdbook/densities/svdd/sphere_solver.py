@@ -28,6 +28,7 @@ from gmdbook.compute.simd import (
 from gmdbook.compute.threads import blocks, checkpoint
 from gmdbook.inputs.arrays import even_sample
 
+#: Multipliers that are improved together: their block of K, 0.6 MB, stays in the cache.
 _WORKING_SET = 384
 #: The rounds allowed for each working set that the samples fill.
 _MOST_SWEEPS = 500
