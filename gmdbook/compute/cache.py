@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.dispatcher import Dispatcher
 from numba.core.serialize import dumps
 
 from gmdbook.atomic import replacing
@@ -49,8 +48,11 @@ class _Files:
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
         self._folder, self._name = folder, f"{function.__module__}.{function.__name__}"
         names = function.__globals__.values()
-        callees = (each.py_func for each in names if isinstance(each, Dispatcher))
-        files = {inspect.getfile(each) for each in (function, *callees)}
+        # Compiled steps and intrinsics are numba's objects around a function of ours.
+        steps = (each for each in names if type(each).__module__.startswith("numba."))
+        callees = (getattr(each, "__wrapped__", function) for each in steps)
+        ours = (each for each in callees if not each.__module__.startswith("numba."))
+        files = {inspect.getfile(each) for each in (function, *ours)}
         files |= {str(Path(__file__).with_name(f"{n}.py")) for n in _IN_EVERY_LOOP}
         self._sources = sorted(map(_file_checksum, files))
 

@@ -6,6 +6,10 @@ import pytest
 from numba.core import caching
 
 HEAD = "from gmdbook.compute.jit import compiled\n"
+COMPILED = "@compiled\ndef step(): return {}"
+EMITTED = """from numba import extending, intp
+@extending.intrinsic
+def step(_): return intp(), lambda context, *_: context.get_constant(intp, {})"""
 
 
 @pytest.fixture
@@ -17,8 +21,8 @@ def run(tmp_path, monkeypatch):
     caller = "from callee import step\n@compiled\ndef run(): return step()"
     (tmp_path / "caller.py").write_text(HEAD + caller)
 
-    def run(value=1):
-        (tmp_path / "callee.py").write_text(f"{HEAD}@compiled\ndef step(): return {value}")
+    def run(value=1, callee=COMPILED):
+        (tmp_path / "callee.py").write_text(HEAD + callee.format(value))
         importlib.import_module("gmdbook.compute.cache")._file_checksum.cache_clear()
         importlib.invalidate_caches()
         function = importlib.import_module("caller").run
@@ -29,8 +33,9 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-def test_cached_code_is_used_until_a_callees_file_changes(run):
-    assert [run(1), run(1), run(22), run(22)] == [(1, 0), (1, 1), (22, 0), (22, 1)]
+@pytest.mark.parametrize("callee", [COMPILED, EMITTED], ids=["compiled", "emitted"])
+def test_cached_code_is_used_until_a_callees_file_changes(run, callee):
+    assert [run(value, callee) for value in (1, 1, 22, 22)] == [(1, 0), (1, 1), (22, 0), (22, 1)]
 
 
 @pytest.mark.parametrize(
