@@ -12,7 +12,9 @@ from gmdbook.compute.jit import as_float32
 from gmdbook.compute.simd import aligned_empty, aligned_zeros, padded
 from gmdbook.compute.threads import STEP_COST, aside, blocks, checkpoint
 from gmdbook.distances.base import Distance, need_plain_pixels
-from gmdbook.distances.distortion_loops import Layout, Moves, describe, match, work_size
+from gmdbook.distances.distortion_loops import Layout, describe
+from gmdbook.distances.distortion_matching import Moves, match_patches, match_pixels, work_size
+from gmdbook.distances.distortion_patches import MOST_CONTEXT
 from gmdbook.distances.metric import Alignment, Metric
 from gmdbook.distances.orientation_prefilter import OrientationPrefilter
 from gmdbook.distances.registration import register
@@ -23,7 +25,6 @@ from gmdbook.images.warping import centred_grid, warp
 from gmdbook.inputs.arrays import need_pixels
 
 MOST_R = 16
-MOST_CONTEXT = 8
 #: Larger costs forbid a move just as well, and their sums would overflow.
 _LARGEST_COST = 1e32
 #: Pixels of registered references that are made at a time, so that they stay in cache.
@@ -59,6 +60,8 @@ class Distortion(Distance):
         their length. Exposure and contrast then do not matter, and the distance has no unit.
     costs : a further cost for each move (5.17), over (down, right) in the order of `steps`, as
         `gmdbook.learn_distortion_costs` finds it.
+    faint : with `normalize`, gradients well below this slope, in ranges per pixel, keep their
+        proportions, since their root would only raise noise.
 
     Examples
     --------
@@ -77,10 +80,12 @@ class Distortion(Distance):
     direction: str = "forward"
     normalize: bool = False
     costs: Any = None
+    faint: float = 0.01
 
     def __post_init__(self) -> None:
         check_number("r", self.r, least=0, most=MOST_R)
         check_number("delta", self.delta, least=0)
+        check_number("faint", self.faint, least=1e-12)
         if self.threshold is not None:
             check_number("threshold", self.threshold, above=0)
         check_count("context", self.context, 0, MOST_CONTEXT)
@@ -129,12 +134,16 @@ class DistortionMetric(Metric):
         self.distance, self.shape = distance, need_pixels(space.image_shape, distance)
         self.sides = self.shape[:2]
         depth = 2 if distance.gradients else 1
-        self.layout = Layout.of(self.shape, depth, int(distance.context), math.ceil(distance.r))
+        self.layout = Layout.of(self.shape, depth, math.ceil(distance.r))
+        precisions = np.square(1.0 if space.weights is None else space.weights)
+        precisions = np.broadcast_to(precisions, math.prod(self.shape)).reshape(*self.sides, -1)
+        simple = space.channels in (1, 3) and (precisions == precisions[..., :1]).all()
+        self._by_pixel = simple and depth == 1 and not distance.context
+        self._match = match_pixels if self._by_pixel else match_patches
         #: (moves, 2): down and right, the cheapest first and then the shortest.
         self.displacements, costs = _priced_displacements(distance)
-        self.moves = self._lay_out_moves(costs)
-        each = 12 + 6 * distance.context + 6 * (space.channels - 1)
-        each = 4 if depth * space.channels == 1 and not distance.context else each
+        self.moves = self._lay_out_moves(costs, precisions)
+        each = 4 * space.channels + (0 if self._by_pixel else 4 + 6 * distance.context)
         passes = 2 if distance.direction == "sum" else 1
         self.cost = passes * each * len(costs) * self.layout.span
 
@@ -192,7 +201,7 @@ class DistortionMetric(Metric):
             move = self.moves._replace(offsets=offset, costs=cost)
             found = np.empty((len(observations), *self.sides), np.float32)
             for pair in np.arange(len(observations))[:, None]:
-                match(*planes, pair, pair, no_limit, self.layout, move, *room)
+                self._match(*planes, pair, pair, no_limit, self.layout, move, *room)
                 found[pair] = last_costs
             yield found.reshape(len(found), -1)
 
@@ -203,11 +212,14 @@ class DistortionMetric(Metric):
 
     def _describe(self, rows: np.ndarray, out: np.ndarray) -> None:
         background = np.full(self.layout.channels, self.space.background, np.float32)
-        describe(rows, self.layout, background, bool(self.distance.normalize), out)
+        normalize, faint = bool(self.distance.normalize), np.float32(self.distance.faint)
+        describe(rows, self.layout, background, normalize, faint, out)
 
-    def _room(self) -> tuple[np.ndarray, np.ndarray]:
+    def _room(self) -> tuple[np.ndarray, ...]:
+        """The `copies`, `best` and `work` that the loops write to."""
         copies = aligned_zeros(len(self.moves.phases), self.layout.size)
-        return copies, aligned_zeros(work_size(self.layout))
+        work = 0 if self._by_pixel else work_size(self.layout, self.moves)
+        return copies, aligned_empty(self.moves.weights.shape[1:]), aligned_empty((work,))
 
     def _directed(
         self,
@@ -216,12 +228,12 @@ class DistortionMetric(Metric):
         i: np.ndarray,
         j: np.ndarray,
         limits: np.ndarray,
-        room: tuple[np.ndarray, np.ndarray],
+        room: tuple[np.ndarray, ...],
     ) -> np.ndarray:
         """The distances of listed pairs of planes, with one of `limits` for each pair."""
         settings = self.layout, self.moves, *room
         # A single pair of megapixel images can take seconds.
-        matched = functools.partial(aside, match) if self.cost > STEP_COST else match
+        matched = functools.partial(aside, self._match) if self.cost > STEP_COST else self._match
         if self.distance.direction == "reverse":
             return matched(references, observations, j, i, limits, *settings)
         found = matched(observations, references, i, j, limits, *settings)
@@ -232,19 +244,19 @@ class DistortionMetric(Metric):
         return found
 
     def _pixels(self, flat: np.ndarray) -> np.ndarray:
-        """The view (height, width) of values that lie like a plane's, from its first pixel on."""
+        """The view (height, width) of values that lie like one channel's weights."""
         height, width = self.sides
-        return flat[: height * self.layout.stride].reshape(height, -1)[:, :width]
+        pitch = self.layout.stride if self._by_pixel else padded(width)
+        return flat[: height * pitch].reshape(height, -1)[:, :width]
 
-    def _lay_out_moves(self, costs: np.ndarray) -> Moves:
-        layout, threshold = self.layout, self.distance.threshold
+    def _lay_out_moves(self, costs: np.ndarray, precisions: np.ndarray) -> Moves:
+        layout, threshold, context = self.layout, self.distance.threshold, self.distance.context
         whole = np.floor(self.displacements)
         phases, copy = np.unique(self.displacements - whole, axis=0, return_inverse=True)
         offsets = whole @ [layout.stride, 1] + copy.ravel() * layout.size
-        weights = aligned_zeros(layout.channels, layout.span)
-        precisions = np.square(1.0 if self.space.weights is None else self.space.weights)
-        precisions = np.broadcast_to(precisions, math.prod(self.shape)).reshape(*self.sides, -1)
-        shares = np.outer(*(1 / _patches_around(side, layout.context) for side in self.sides))
+        length = layout.span if self._by_pixel else (layout.height + context) * padded(layout.width)
+        weights = aligned_zeros(layout.channels, length)
+        shares = np.outer(*(1 / _patches_around(side, context) for side in self.sides))
         for channel, plane in enumerate(weights):
             self._pixels(plane)[:] = shares * precisions[..., channel]
         return Moves(
@@ -252,7 +264,8 @@ class DistortionMetric(Metric):
             costs.astype(np.float32),
             (phases if len(phases) > 1 else phases[:0]).astype(np.float32),
             weights,
-            np.float32(min(threshold or math.inf, _LARGEST_COST)),
+            np.float32(math.inf if threshold is None else min(threshold, _LARGEST_COST)),
+            int(context),
         )
 
 

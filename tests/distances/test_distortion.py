@@ -47,21 +47,39 @@ def test_any_settings_agree_with_the_literal_version(seed):
     np.testing.assert_allclose(found[0], wanted, rtol=2e-4)
 
 
-@pytest.mark.parametrize("channels", [2, 3])
-@pytest.mark.parametrize("r", [1, 1.5])
-def test_single_colour_pixels_agree_with_the_literal_version(channels, r):
-    x, mu, variances = images(3, (5, 19, channels))
-    options = {"r": r, "delta": 0.01, "threshold": 0.05}
-    found = gb.Distortion(**options)([x], [mu], variances=variances + 0.5).item()
-    wanted = naive.distortion_distance(x, mu, **options, variances=variances + 0.5)
+@pytest.mark.parametrize(("channels", "own_variances"), [(2, 2), (3, 3), (3, 1)])
+@pytest.mark.parametrize(("r", "threshold"), [(1, None), (1, 0.05), (1.5, 0.05)])
+def test_single_colour_pixels_agree_with_the_literal_version(channels, own_variances, r, threshold):
+    x, mu = images(2, (5, 19, channels))
+    variances = np.broadcast_to(0.5 + images(1, (5, 19, own_variances), 1)[0], x.shape)
+    options = {"r": r, "delta": 0.01, "threshold": threshold}
+    found = gb.Distortion(**options)([x], [mu], variances=variances).item()
+    wanted = naive.distortion_distance(x, mu, **options, variances=variances)
     assert found == pytest.approx(wanted, rel=1e-4)
 
 
-@pytest.mark.parametrize("context", [0, 1, 2, 3])
-def test_images_of_several_bands_agree_with_the_literal_version(context):
-    x, mu = images(2, (400, 2))
+@pytest.mark.parametrize(
+    ("shape", "context"), [((400, 2), 0), ((2, 128), 1), ((2, 129), 2), ((1, 270), 8)]
+)
+def test_images_of_several_bands_or_strips_agree_with_the_literal_version(shape, context):
+    x, mu = images(2, shape)
     found = gb.Distortion(1, context=context)([x], [mu]).item()
     assert found == pytest.approx(naive.distortion_distance(x, mu, 1, context=context), rel=1e-4)
+
+
+@pytest.mark.parametrize("context", range(9))
+def test_each_context_agrees_with_the_literal_version_pair_after_pair(context):
+    x, *references = images(3, (2 * context + 3, 3))
+    found = gb.Distortion(1, context=context, gradients=True)([x], references, background=0)
+    wanted = naive.distortion_distance(x, references[1], 1, context=context, gradients=True)
+    assert found[0, 1] == pytest.approx(wanted, rel=1e-4)
+
+
+def test_gradients_far_below_faint_keep_their_proportions():
+    X = images(3, (8, 9))
+    X[:, 0, :2] = 0, 1
+    found = MODERN.replace(normalize=True, faint=1e4)(X[:1], X[1:], background=0)
+    np.testing.assert_allclose(1e4 * found, MODERN(X[:1], X[1:], background=0), 1e-3)
 
 
 @pytest.mark.parametrize("context", [0, 1, 3])
@@ -180,6 +198,7 @@ def test_gradients_with_context_beat_euclidean_and_survive_a_shortlist(digits):
         ("context", 9),
         ("gradients", "yes"),
         ("normalize", 1),
+        ("faint", 0),
         ("tangent", "left"),
         ("direction", "both"),
         ("costs", np.ones((2, 2))),
