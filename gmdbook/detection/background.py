@@ -7,22 +7,15 @@ import numpy as np
 from scipy import ndimage
 
 from gmdbook.detection.objects import MOST_CHANNELS, check_scene
-from gmdbook.detection.paper import EDGE, SHARP, estimate_paper, median_paper, smoothed
+from gmdbook.detection.paper import estimate_paper, median_paper, nearby_peaks, smoothed
 from gmdbook.detection.rulings import erase_rulings
 from gmdbook.detection.templates import Ink, Templates, strength_of
+from gmdbook.detection.tuning import BackgroundTuning, Pair
 from gmdbook.errors import GmdbookError, check_number
 from gmdbook.images.channels import from_planes, to_planes
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.record import InputRecord, to_grey
 from gmdbook.values import Record
-
-#: A stroke starts and ends at these many standard deviations of the noise. Gaussian noise reaches
-#: the first in one pixel of 50 million, which is the largest scene.
-_CERTAIN, _POSSIBLE = 5.5, 2.0
-#: Ink is strengthened, where the light is poor, by no more than this factor.
-_MOST_GAIN = 2.5
-#: The blocks of a blank JPEG and the dithering of a GIF stay below this share of white.
-_ARTEFACT = 0.035
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,6 +40,7 @@ class Background(Record):
 
     pattern: np.ndarray | None = None
     noise: float = 0.0
+    tuning: BackgroundTuning = dataclasses.field(default=BackgroundTuning(), repr=False)
 
     @classmethod
     def learn(cls, examples: Any, size: float = 32) -> Self:
@@ -65,14 +59,14 @@ class Background(Record):
             if count == 1 or mean.var() > 1.5 / count * np.var(textures):
                 pattern, textures = mean, [each - mean for each in textures]
         strongest = max(float(np.abs(smoothed(_grey(each))).max()) for each in textures)
-        return cls(pattern, strongest / (_CERTAIN - 1))
+        return cls(pattern, strongest / (cls.tuning.certain - 1))
 
     def paper(self, scene: Any, size: float = 32) -> np.ndarray:
         """The `scene` (height, width[, channels]) without its objects of up to `size` pixels."""
         rest = self._without_pattern(checked := check_scene(scene))
         size = check_number("size", size, least=1)
-        planes = [estimate_paper(plane, size).grey for plane in to_planes(rest[None])[0]]
-        return from_planes(np.stack(planes)[None])[0] + (checked - rest)
+        papers = [estimate_paper(plane, size, self.tuning) for plane in to_planes(rest[None])[0]]
+        return from_planes(np.stack([each.grey for each in papers])[None])[0] + (checked - rest)
 
     def ink(
         self, scene: np.ndarray, templates: Templates, sizes: tuple[float, float], evened: bool
@@ -83,15 +77,16 @@ class Background(Record):
         ink is `evened` with the rest for a search that cannot weigh each stroke by itself.
         """
         if not templates.plain:
-            return _stretched(scene, templates)
-        least, scene = _least_contrast(scene), self._without_pattern(scene)
+            return _stretched(scene, templates, self.tuning.same_range)
+        least, scene = self.tuning.artefact * _white(scene), self._without_pattern(scene)
         if templates.colours is None:
             return Ink(self._strength(scene, templates, sizes, evened, least), None)
         colours, widest = scene.copy(), templates.thickness * sizes[1]
         for plane, sign in zip(to_planes(colours[None])[0], templates.signs, strict=True):
-            plane -= (
-                estimate_paper(plane, widest, sign).grey if sign else median_paper(plane, widest)
-            )
+            if sign:
+                plane -= estimate_paper(plane, widest, self.tuning, sign).grey
+            else:
+                plane -= median_paper(plane, widest)
         departure = strength_of(colours)
         strength = self._strength(departure, templates, sizes, evened, least, sign=1)
         colours *= (strength / np.maximum(departure, np.finfo(np.float32).tiny))[..., None]
@@ -104,31 +99,32 @@ class Background(Record):
         sizes: tuple[float, float],
         evened: bool,
         least_contrast: float,
-        sign: float | None = None,
+        sign: float = 0,
     ) -> np.ndarray:
-        smallest, size = sizes
-        paper, sign, noise = estimate_paper(scene, templates.thickness * size, sign)
+        (smallest, size), tuning = sizes, self.tuning
+        paper, sign, noise = estimate_paper(scene, templates.thickness * size, tuning, sign)
         ink = scene - paper
         ink *= np.float32(sign)
-        noise = max(noise, self.noise, least_contrast / _CERTAIN)
-        # An object's ink seldom spans more than 0.7 of its frame along one straight line.
-        erase_rulings(ink, max(_POSSIBLE * noise, 0.03 * float(ink.max())), 0.7 * size)
-        ink *= _clear_of_noise(ink, noise)
+        noise = max(noise, self.noise, least_contrast / tuning.certain)
+        faintest = max(tuning.possible * noise, tuning.faintest_ruling * float(ink.max()))
+        erase_rulings(ink, faintest, tuning.longest_stroke * size, tuning)
+        ink *= _clear_of_noise(ink, noise, tuning)
         evened = evened and not templates.contrast_matters
         if not evened:
-            ink *= _light_gains(scene, paper, sign)
-        # Noise would add to the strokes' peaks.
-        strokes = smoothed(ink, 0.6) if noise > 0.01 * ink.max() else ink
-        # Thin strokes peak higher in a scene that has more detail than the references.
-        finer = smallest > 1.25 * templates.detail
+            ink *= _light_gains(scene, paper, sign, tuning.most_gain)
+        share, width = tuning.peak_noise
+        strokes = smoothed(ink, width) if noise > share * ink.max() else ink
+        finer = smallest > tuning.finer * templates.detail
         if finer:
             factor = templates.detail / smallest
             strokes = resize(strokes, tuple(max(1, round(factor * side)) for side in ink.shape))
             size *= factor
         if evened and strokes.any():
-            ink /= resize(_local_peaks(strokes, size), ink.shape)
+            # The strongest ink within about `size` pixels takes in one whole object.
+            peaks = nearby_peaks(strokes, max(1, round(size / 2)), 5)
+            ink /= resize(np.maximum(peaks, peaks.max() / tuning.most_gain), ink.shape)
         else:
-            ink *= np.float32(_gain(float(strokes.max()), templates))
+            ink *= np.float32(_gain(float(strokes.max()), templates, tuning.same_peak))
         return np.clip(ink, 0, np.inf if finer else templates.extent[1], out=ink)
 
     def _without_pattern(self, scene: np.ndarray) -> np.ndarray:
@@ -182,8 +178,8 @@ def _grey(scene: np.ndarray) -> np.ndarray:
     return scene if scene.ndim == 2 else to_grey(scene)
 
 
-def _least_contrast(scene: np.ndarray) -> float:
-    """The contrast below which a mark may be an artefact of a file with 8 bits per pixel.
+def _white(scene: np.ndarray) -> float:
+    """The value of white if the `scene` may come from a file with 8 bits per pixel, and else 0.
 
     Compression flattens most of the paper's noise, so what is left of it stands out like ink.
     """
@@ -191,28 +187,29 @@ def _least_contrast(scene: np.ndarray) -> float:
     white = 1 if np.abs(sample).max() <= 1 else 255
     steps = sample * np.float32(255 / white)
     if 0.5 < steps.max() <= 255 and np.abs(steps - np.rint(steps)).max() < 1e-3:
-        return _ARTEFACT * white
+        return white
     # Mixing colours into grey, or resizing, leaves values between the steps.
-    return _ARTEFACT * float(np.median(sample)) if white == 1 else 0.0
+    return float(np.median(sample)) if white == 1 else 0.0
 
 
-def _clear_of_noise(ink: np.ndarray, noise: float) -> np.ndarray:
+def _clear_of_noise(ink: np.ndarray, noise: float, tuning: BackgroundTuning) -> np.ndarray:
     """The patches of `ink` that somewhere rise far above the `noise`, and with a sharp edge."""
     smooth = smoothed(ink)
-    patches, count = ndimage.label(smooth > _POSSIBLE * noise)
-    spots = np.flatnonzero(smooth > _CERTAIN * noise)
+    patches, count = ndimage.label(smooth > tuning.possible * noise)
+    spots = np.flatnonzero(smooth > tuning.certain * noise)
     heights, owners = smooth.ravel()[spots], patches.ravel()[spots]
     rises = np.zeros_like(heights)
-    for step in -EDGE, EDGE, -EDGE * ink.shape[1], EDGE * ink.shape[1]:
+    for step in tuning.edge * np.array([-1, 1, -ink.shape[1], ink.shape[1]]):
         np.maximum(rises, heights - smooth.ravel().take(spots + step, mode="clip"), out=rises)
     peaks, certain = np.zeros(count + 1, np.float32), np.zeros(count + 1, bool)
     np.maximum.at(peaks, owners, heights)
     # A rise is the difference of two noisy values.
-    certain[owners[rises > np.maximum(SHARP * peaks[owners], 2**0.5 * _CERTAIN * noise)]] = True
+    least = np.maximum(tuning.sharp * peaks[owners], 2**0.5 * tuning.certain * noise)
+    certain[owners[rises > least]] = True
     return certain[patches]
 
 
-def _light_gains(scene: np.ndarray, paper: np.ndarray, sign: float) -> np.ndarray:
+def _light_gains(scene: np.ndarray, paper: np.ndarray, sign: float, most: float) -> np.ndarray:
     """The factor for each pixel that makes up for poor light. It overwrites `paper`."""
     if sign > 0 or scene.min() < 0:
         # Light may have added to these values or scaled them, and the root errs least either way.
@@ -220,20 +217,10 @@ def _light_gains(scene: np.ndarray, paper: np.ndarray, sign: float) -> np.ndarra
         np.sqrt(np.abs(paper, out=paper), out=paper)
     # Dark ink holds back a share of the light, so its contrast follows the paper's brightness.
     usual = np.median(paper[::8, ::8]) or np.float32(1)
-    return np.divide(
-        usual, paper.clip(usual / _MOST_GAIN, usual * _MOST_GAIN, out=paper), out=paper
-    )
+    return np.divide(usual, paper.clip(usual / most, usual * most, out=paper), out=paper)
 
 
-def _local_peaks(strokes: np.ndarray, size: float) -> np.ndarray:
-    """On a grid, the strongest ink within about `size` pixels, which takes in one whole object."""
-    side, peaks = max(1, round(size / 2)), strokes
-    for axis in (1, 0):
-        peaks = np.maximum.reduceat(peaks, np.arange(0, strokes.shape[axis], side), axis)
-    return np.maximum(ndimage.maximum_filter(peaks, 5), peaks.max() / _MOST_GAIN)
-
-
-def _gain(peak: float, templates: Templates) -> float:
+def _gain(peak: float, templates: Templates, same: Pair) -> float:
     """The factor that gives strokes of this `peak` the templates' contrast."""
     faint, strong = templates.peaks
     if peak <= 0:
@@ -241,16 +228,15 @@ def _gain(peak: float, templates: Templates) -> float:
     if not templates.contrast_matters:
         return 1 / peak
     # A scene that could be coded like the references, give or take its light, is left as it is.
-    alike = 0.7 * faint <= peak / abs(templates.contrast) <= 1.7 * strong
+    alike = same[0] * faint <= peak / abs(templates.contrast) <= same[1] * strong
     return 1 / abs(templates.contrast) if alike else strong / peak
 
 
-def _stretched(scene: np.ndarray, templates: Templates) -> Ink:
+def _stretched(scene: np.ndarray, templates: Templates, same: Pair) -> Ink:
     """Ink for objects that have no plain background: only a scene coded otherwise is changed."""
     ink, (least, most) = templates.ink(scene), templates.extent
     low, high = float(ink.strength.min()), float(ink.strength.max())
-    # Light changes a scene's range by less than another coding does.
-    if low == high or ink.colours is not None or 0.2 < (high - low) / (most - least) < 1.8:
+    if low == high or ink.colours is not None or same[0] < (high - low) / (most - least) < same[1]:
         return ink
     factor = np.float32((most - least) / (high - low))
     return Ink((ink.strength - low) * factor + np.float32(least), None)

@@ -1,5 +1,6 @@
 """The search behind (8.9): insert one object at a time, keep the best few, and refine those."""
 
+import dataclasses
 import heapq
 import itertools
 import math
@@ -9,29 +10,27 @@ import numpy as np
 
 from gmdbook.compute.threads import blocks
 from gmdbook.detection.composition import Canvas, Hypothesis
+from gmdbook.detection.tuning import JointTuning
 from gmdbook.errors import GmdbookError
 
-#: How many of the best hypotheses of each length are refined.
-_REFINED = 3
-#: How many label sequences, best first, are put to the prior.
-_SEQUENCES = 2000
 _MOST_UNPRUNED = 1_000_000
 _PLACES_AT_ONCE = 256
 
 
+@dataclasses.dataclass
 class Beam:
     """One search of a `canvas`. `prior` gives the cost of a sequence of classes, or is None."""
 
-    def __init__(
-        self,
-        canvas: Canvas,
-        prior: Callable[[tuple[int, ...]], float] | None,
-        width: int | None,
-        refine: bool,
-    ) -> None:
-        self.canvas, self.prior, self.width, self.refine = canvas, prior, width, refine
+    canvas: Canvas
+    prior: Callable[[tuple[int, ...]], float] | None
+    width: int | None
+    refine: bool
+    tuning: JointTuning
+
+    def __post_init__(self) -> None:
+        count = len(self.canvas.rows)
         # The best change and reference at each place that touches no object, once known.
-        self._alone = np.full(len(canvas.rows), np.nan), np.zeros(len(canvas.rows), np.intp)
+        self._alone = np.full(count, np.nan), np.zeros(count, np.intp)
         self._options: dict[tuple[Hypothesis, int], list[tuple[float, int, int]]] = {}
 
     def search(self, most: int) -> tuple[Hypothesis, float]:
@@ -43,7 +42,7 @@ class Beam:
             layer = self._extended(layer) if self.width else self._all_extended(layer)
             if not layer:
                 break
-            leaders = heapq.nsmallest(_REFINED, layer, key=layer.__getitem__)
+            leaders = heapq.nsmallest(self.tuning.refined, layer, key=layer.__getitem__)
             # With no prior to ask for more objects, one that explains nothing ends the search.
             gainless = self.width is not None and layer[leaders[0]] >= shorter
             if self.refine and self.width:
@@ -142,7 +141,7 @@ class Beam:
         """For each class, its best (change, place, reference) in place of object n; best first."""
         canvas, others, own = self.canvas, objects[:n] + objects[n + 1 :], objects[n][0]
         if (others, own) not in self._options:
-            reach = max(2, max(canvas.window) // 5)
+            reach = max(2, int(self.tuning.reach * max(canvas.window)))
             moved = np.maximum(
                 np.abs(canvas.rows - canvas.rows[own]), np.abs(canvas.cols - canvas.cols[own])
             )
@@ -163,12 +162,11 @@ class Beam:
             return [tuple(choices[0][1:] for choices in options)]
         sequences: list[tuple[float, Hypothesis]] = [(0.0, ())]
         for choices in options:
-            longer = itertools.product(sequences, choices)
-            sequences = heapq.nsmallest(
-                _SEQUENCES, ((cost + c[0], (*objects, c[1:])) for (cost, objects), c in longer)
-            )
-        best = heapq.nsmallest(_REFINED, sequences, key=lambda s: s[0] + self._prior(s[1]))
-        return [objects for _, objects in best]
+            pairs = itertools.product(sequences, choices)
+            longer = ((cost + c[0], (*objects, c[1:])) for (cost, objects), c in pairs)
+            sequences = heapq.nsmallest(self.tuning.sequences, longer)
+        sequences.sort(key=lambda each: each[0] + self._prior(each[1]))
+        return [objects for _, objects in sequences[: self.tuning.refined]]
 
     def _is_allowed(self, objects: Hypothesis) -> bool:
         canvas = self.canvas

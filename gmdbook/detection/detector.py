@@ -19,14 +19,10 @@ from gmdbook.detection.shapes import Shapes
 from gmdbook.detection.sliding import WindowSearch
 from gmdbook.detection.templates import Ink, Templates, find_source
 from gmdbook.detection.thesis_rule import THESIS_RULES, search_by_rule
+from gmdbook.detection.tuning import DetectorTuning
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
 from gmdbook.images.resizing import shrunk_shape
 from gmdbook.values import Value
-
-#: Refinement and the references' own spread bridge this ratio between two scales.
-_SCALE_STEP = 1.08
-#: The default sizes. The thesis's digits have 16 pixels, and 400 frame ink that is 200 high.
-_SMALLEST, _LARGEST = 16, 400
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +54,7 @@ class Detector(Value):
         each distance measured in the scene's pixels, so that coarse scales have no advantage.
     background : a `gmdbook.detection.Background`, which brings a scene to the training images'
         coding of grey. None takes the scene as it is.
+    tuning : the searches' tuned values, which are saved with the detector.
 
     Examples
     --------
@@ -80,6 +77,7 @@ class Detector(Value):
     rejectors: Sequence[str] = REJECTORS
     rule: str = "misfit"
     background: Background | None = Background()  # noqa: RUF009 (it is immutable)
+    tuning: DetectorTuning = DetectorTuning()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         find_source(self.classifier)
@@ -184,26 +182,27 @@ class Detector(Value):
 
     @property
     def _heights(self) -> tuple[float, float]:
-        """The least and greatest height of a sliding window. Each further scale costs time."""
-        height = self.classifier.image_shape_[0]
-        return self.sizes or (max(min(height, _SMALLEST), height / 2), 4 * height)
+        """The least and greatest height of a sliding window."""
+        height, windows = self.classifier.image_shape_[0], self.tuning.windows
+        least, most = (share * height for share in windows.sizes)
+        return self.sizes or (max(min(height, windows.sides[0]), least), most)
 
     @functools.cached_property
     def _templates(self) -> Templates:
         shape = self.classifier.image_shape_[:2]
-        # Finding an object takes less detail than naming it, and no more than the scene has.
-        longest = int(np.clip(self._heights[0] * max(shape) / shape[0], 16, 32))
-        return Templates.of(self.classifier, shrunk_shape(shape, longest))
+        # The window needs no more detail than the scene has.
+        longest = int(np.clip(self._heights[0] * max(shape) / shape[0], *self.tuning.windows.sides))
+        return Templates.of(self.classifier, shrunk_shape(shape, longest), self.tuning.templates)
 
     @functools.cached_property
     def _scanner(self) -> Scanner:
-        smallest, largest = self._heights
-        count = self.n_scales or 1 + round(math.log(largest / smallest, _SCALE_STEP))
+        (smallest, largest), tuning = self._heights, self.tuning.windows
+        count = self.n_scales or 1 + round(math.log(largest / smallest, tuning.scale_step))
         heights = np.unique(np.geomspace(smallest, largest, count).round(9))
         handicap = self.handicap
         if handicap in ("auto", "strokes"):
             handicap = "local" if self._templates.plain else None
-        return Scanner(self._templates, heights, handicap, tuple(self.rejectors))
+        return Scanner(self._templates, heights, handicap, tuple(self.rejectors), tuning)
 
     @functools.cached_property
     def _scorer(self) -> WindowClassifier:
@@ -215,6 +214,6 @@ class Detector(Value):
         suits = self.handicap == "auto" and self.background is not None and self._allows_strokes()
         if not (self.handicap == "strokes" or (suits and self._templates.flat)):
             return None
-        height = self.classifier.image_shape_[0]
-        sizes = self.sizes or (min(height, _SMALLEST), max(4 * height, _LARGEST))
-        return StrokeSearch(Shapes.of(self.classifier), self._scorer, sizes)
+        height, (least, most) = self.classifier.image_shape_[0], self.tuning.strokes.sizes
+        sizes = self.sizes or (min(height, least), max(self._heights[1], most))
+        return StrokeSearch(Shapes.of(self.classifier, self.tuning), self._scorer, sizes)

@@ -6,14 +6,9 @@ import numpy as np
 from scipy import optimize, sparse, spatial
 
 from gmdbook.compute.threads import blocks, checkpoint
+from gmdbook.detection.tuning import StrokeTuning
 
-#: The most pieces in a group: a wide character in slices, or one of many strokes.
-_MOST_PIECES = 16
 _SEEDS_AT_ONCE = 256
-#: A group's box is fixed by its leftmost piece and three more. Further steps cross wide gaps.
-_STEPS = 10
-#: A dot, an accent or a loose bar that goes with a slice is at most this share of its height.
-_ACCENT = 0.7
 
 
 class Limits(NamedTuple):
@@ -31,6 +26,7 @@ class Limits(NamedTuple):
     gap: float
     width: float
     side: float
+    tuning: StrokeTuning
 
 
 def candidate_groups(cells: np.ndarray, strokes: np.ndarray, limits: Limits) -> np.ndarray:
@@ -40,7 +36,8 @@ def candidate_groups(cells: np.ndarray, strokes: np.ndarray, limits: Limits) -> 
     box then holds. `cells` (pieces, 4) are their top, left, bottom and right edges, and `strokes`
     the connected strokes that they were cut from. If any were cut, only groups with slices grow.
     """
-    count, sides = min(_MOST_PIECES, len(cells)), (cells[:, 2:] - cells[:, :2]).max(axis=1)
+    tuning, sides = limits.tuning, (cells[:, 2:] - cells[:, :2]).max(axis=1)
+    count = min(tuning.most_pieces, len(cells))
     centres, sliced = (cells[:, :2] + cells[:, 2:]) / 2, np.bincount(strokes)[strokes] > 1
     tree, ranks = spatial.KDTree(centres), np.argsort(np.argsort(cells[:, 1], kind="stable"))
     found = []
@@ -52,7 +49,7 @@ def candidate_groups(cells: np.ndarray, strokes: np.ndarray, limits: Limits) -> 
         allowed = ranks[near] > ranks[seeds]
         if sliced.any():
             cut, whole = np.where(sliced[seeds], seeds, near), np.where(sliced[seeds], near, seeds)
-            attached = sliced[cut] & ~sliced[whole] & (sides[whole] < _ACCENT * sides[cut])
+            attached = sliced[cut] & ~sliced[whole] & (sides[whole] < tuning.accent * sides[cut])
             allowed &= attached | (strokes[near] == strokes[seeds])
         apart = np.where(allowed, _gaps(cells[seeds], cells[near]), np.inf)
         order = np.argsort(apart, axis=1, kind="stable")[:, : count - 1]
@@ -70,7 +67,7 @@ def _grown(
     seeds, boxes = np.arange(len(near)), local[:, 0]
     inside = np.broadcast_to(bits[:-1] == 1, near.shape)
     found, seen = [np.where(inside, near, -1)], np.empty(0, np.int64)
-    for _ in range(_STEPS):
+    for _ in range(limits.tuning.steps):
         old, added = np.nonzero(~inside & (near[seeds] >= 0))
         seeds, boxes, piece = seeds[old], boxes[old], local[seeds[old], added]
         gaps = _gaps(boxes, piece)

@@ -16,6 +16,7 @@ from gmdbook.detection.composition import Canvas, Hypothesis, PackedTemplates
 from gmdbook.detection.objects import check_scene, object_table
 from gmdbook.detection.pyramid import D_NORM_AT_THRESHOLD, confidence
 from gmdbook.detection.templates import Ink, Templates, find_source
+from gmdbook.detection.tuning import JointTuning
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.images.channels import image_dims
 from gmdbook.images.resizing import resized_shape
@@ -25,11 +26,6 @@ from gmdbook.values import Value
 MOST_JOINT_PIXELS = 256 * 256
 #: (8.10) is improper without a limit on the number of objects.
 MOST_OBJECTS = 32
-
-#: σ² as a share of a reference's energy: a hundredth of it weighs as much as a prior of 1/e.
-_VARIANCE_SHARE = 0.005
-#: An object must explain this share of a faint reference's energy, which stray pixels do not.
-_PENALTY_SHARE = 0.25
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +50,7 @@ class JointSearch(Value):
     beam : how many hypotheses are kept for each number of objects. None prunes nothing, which is
         exact, and feasible only for tiny cases.
     refine : whether each object of the best hypotheses is chosen again, given the others.
-    background : as for `Detector`.
+    background, tuning : as for `Detector`.
 
     Examples
     --------
@@ -78,6 +74,7 @@ class JointSearch(Value):
     beam: int | None = 24
     refine: bool = True
     background: Background | None = Background()  # noqa: RUF009 (it is immutable)
+    tuning: JointTuning = JointTuning()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         find_source(self.classifier)
@@ -125,9 +122,8 @@ class JointSearch(Value):
     @functools.cached_property
     def _templates(self) -> Templates:
         shape = self.classifier.image_shape_[:2]
-        templates = Templates.of(
-            self.classifier, resized_shape(shape, (self.size or shape[0], None))
-        )
+        window = resized_shape(shape, (self.size or shape[0], None))
+        templates = Templates.of(self.classifier, window, self.tuning.templates)
         if not templates.plain:
             raise GmdbookError(
                 "The joint search paints objects onto a background, so the training images must "
@@ -141,12 +137,12 @@ class JointSearch(Value):
         images = _planes(Ink(templates.images, templates.colours))
         energies = (images**2).sum(axis=(1, 2, 3))
         # Neighbouring pixels err together, so a pixel's own variance would drown the priors.
-        variance = _VARIANCE_SHARE * float(energies.mean())
+        variance = self.tuning.variance * float(energies.mean())
         if self.variance is not None:
             variance = self.variance / templates.contrast**2
         penalty = self.penalty
         if penalty is None:
-            penalty = _PENALTY_SHARE * float(np.quantile(energies, 0.02)) / (2 * variance)
+            penalty = self.tuning.penalty * float(np.quantile(energies, 0.02)) / (2 * variance)
         # Each class's weights are taken from its largest, so that one penalty suits any mixture.
         heaviest = np.full(len(self.classifier.classes_), -np.inf)
         np.maximum.at(heaviest, templates.labels, templates.log_weights)
@@ -163,7 +159,8 @@ class JointSearch(Value):
         canvas = Canvas(_planes(ink), self._packed, self.overlap)
         prior = None if self.prior is None else functools.cache(self._prior_cost)
         longest = max(map(len, self.prior), default=0) if isinstance(self.prior, Mapping) else most
-        best, cost = Beam(canvas, prior, self.beam, self.refine).search(min(most, longest))
+        beam = Beam(canvas, prior, self.beam, self.refine, self.tuning)
+        best, cost = beam.search(min(most, longest))
         if cost == math.inf:
             raise GmdbookError(
                 "No hypothesis that the prior allows fits into this scene. Give the empty tuple "

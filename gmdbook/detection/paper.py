@@ -11,16 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from gmdbook.detection.tuning import BackgroundTuning
 from gmdbook.images.resizing import resize
 
-#: The smallest square in pixels. It finds bare paper even between lines of small writing.
-_SMALLEST_SQUARE = 20
-#: An edge is sharp if ink rises by this share of its peak within `EDGE` pixels. That holds for a
-#: digit enlarged fifteen times, and not for the soft rim of a shadow.
-SHARP, EDGE = 1 / 6, 4
-#: Statistics are taken from about this many pixels.
-_SAMPLE = 60_000
-_EDGES = 200
 #: The median of the absolute value of Gaussian noise, in standard deviations.
 _MEDIAN_DEVIATION = 0.6745
 #: The share of white noise's standard deviation that `smoothed` leaves: 1 / 2√π.
@@ -38,23 +31,25 @@ class Paper(NamedTuple):
     noise: float
 
 
-def estimate_paper(scene: np.ndarray, widest: float, sign: float | None = None) -> Paper:
+def estimate_paper(
+    scene: np.ndarray, widest: float, tuning: BackgroundTuning, sign: float = 0
+) -> Paper:
     """The paper of a checked grey `scene` in which no square of side `widest` is all ink."""
-    smooth, widest = smoothed(scene), max(widest, _SMALLEST_SQUARE)
-    sign = sign or _ink_sign(smooth, widest)
-    if max(scene.shape) < 2 * _SMALLEST_SQUARE:
+    smooth, widest = smoothed(scene), max(widest, tuning.smallest_square)
+    sign = sign or _ink_sign(smooth, widest, tuning)
+    if max(scene.shape) < 2 * tuning.smallest_square:
         # One object may fill this scene, and leave only single pixels bare.
         level, spread = _bare_level(sign * scene.ravel(), 0)
         return Paper(np.full_like(scene, sign * level), sign, _SMOOTHING * spread)
     smooth *= np.float32(sign)
     # Smoothing has moved the edge of a shadow by two pixels, which must not stand out as a stroke.
-    grey = _opened(smooth, _square_side(smooth[::2, ::2], widest), growth=2)
+    grey = _opened(smooth, _square_side(smooth[::2, ::2], widest, tuning), growth=2)
     # An odd step does not keep to the same columns.
-    sample = np.s_[:: max(1, scene.size // _SAMPLE) | 1]
+    sample = np.s_[:: max(1, scene.size // tuning.sample) | 1]
     under = grey.ravel()[sample]
     # The opening runs along the noise's troughs, and the bare pixels tell how far.
     offset, noise = _bare_level(smooth.ravel()[sample] - under, 0)
-    grain, specks = _white_noise(scene)
+    grain, specks = _white_noise(scene, tuning.sample)
     raw_offset, spread = _bare_level(sign * scene.ravel()[sample] - under, grain)
     # Smoothing spreads dense writing over all the paper, where single pixels still show it bare.
     if noise > max(spread, 1.5 * _SMOOTHING * specks):
@@ -82,13 +77,20 @@ def smoothed(image: np.ndarray, width: float = 1.0) -> np.ndarray:
     return ndimage.gaussian_filter(image, width, truncate=2.5)
 
 
-def _ink_sign(smooth: np.ndarray, widest: float) -> float:
+def nearby_peaks(image: np.ndarray, side: int, cells: int) -> np.ndarray:
+    """For each square of `side` pixels, the highest value in the `cells` × `cells` around it."""
+    for axis in (1, 0):
+        image = np.maximum.reduceat(image, np.arange(0, image.shape[axis], side), axis)
+    return ndimage.maximum_filter(image, cells)
+
+
+def _ink_sign(smooth: np.ndarray, widest: float, tuning: BackgroundTuning) -> float:
     """1 if the grey values around most edges are skewed towards light, and else -1.
 
     Ink is the minority around its own edges, and writing has far longer ones than glare or holes.
     The edge of a shadow has as much on one side as on the other, and does not count.
     """
-    step = math.ceil(math.sqrt(smooth.size / (4 * _SAMPLE)))
+    step = math.ceil(math.sqrt(smooth.size / (4 * tuning.sample)))
     here = smooth[:-1:step, :-1:step]
     slopes = np.hypot(smooth[1::step, :-1:step] - here, smooth[:-1:step, 1::step] - here)
     if not slopes.any():
@@ -97,37 +99,36 @@ def _ink_sign(smooth: np.ndarray, widest: float) -> float:
     weights = np.cumsum(
         slopes * (slopes >= min(3 * np.median(slopes), slopes.max() / 2)), dtype=float
     )
-    drawn = np.searchsorted(weights, weights[-1] * (np.arange(_EDGES) + 0.5) / _EDGES)
+    drawn = np.searchsorted(weights, weights[-1] * (np.arange(tuning.edges) + 0.5) / tuning.edges)
     rows, cols = step * np.array(np.unravel_index(drawn, slopes.shape))[..., None, None]
     vote = 0.0
     # Grids of 9×9 pixels look at ever wider strokes. The wide ones see more that is not their own.
     for spacing in 2 ** np.arange(1, max(2, math.ceil(math.log2(widest / 2)))):
         offsets = spacing * np.arange(-4, 5)
         at = np.ravel_multi_index((rows + offsets[:, None], cols + offsets), smooth.shape, "clip")
-        around = smooth.ravel()[at].reshape(_EDGES, -1)
+        around = smooth.ravel()[at].reshape(tuning.edges, -1)
         skews = (around.mean(axis=1) - np.median(around, axis=1)) / (around.std(axis=1) + 1e-30)
         vote += skews.sum() / spacing
     return 1.0 if vote > 0 else -1.0
 
 
-def _square_side(halved: np.ndarray, widest: float) -> float:
+def _square_side(halved: np.ndarray, widest: float, tuning: BackgroundTuning) -> float:
     """The least side that takes off all sharp ink. A larger square would leave shadows out too."""
     coarse = _opened(halved, widest / 2)
-    side, limit = _SMALLEST_SQUARE, SHARP * (halved - coarse).max()
-    while 1.5 * side < widest:
+    side, limit = tuning.smallest_square, tuning.sharp * (halved - coarse).max()
+    while tuning.square_margin * side < widest:
         # An edge that the largest square leaves too is a shadow's.
-        if not (_rises(_opened(halved, side / 2), limit) & ~_rises(coarse, limit / 2)).any():
-            # Half as much again clears the strokes' faint fringes.
-            return 1.5 * side
+        edges = _rises(_opened(halved, side / 2), limit, tuning.edge // 2)
+        if not (edges & ~_rises(coarse, limit / 2, tuning.edge // 2)).any():
+            return tuning.square_margin * side
         side *= 2
     return widest
 
 
-def _rises(halved: np.ndarray, limit: float) -> np.ndarray:
-    """Where the image changes by more than `limit` within `EDGE` pixels of the full scene."""
-    step = EDGE // 2
-    here = halved[:-step, :-step]
-    return np.maximum(abs(halved[step:, :-step] - here), abs(halved[:-step, step:] - here)) > limit
+def _rises(image: np.ndarray, limit: float, step: int) -> np.ndarray:
+    """Where `image` changes by more than `limit` within `step` pixels."""
+    here = image[:-step, :-step]
+    return np.maximum(abs(image[step:, :-step] - here), abs(image[:-step, step:] - here)) > limit
 
 
 def _opened(image: np.ndarray, side: float, growth: int = 0) -> np.ndarray:
@@ -154,12 +155,12 @@ def _bare_level(values: np.ndarray, least_spread: float) -> tuple[float, float]:
     return float(level), float(spread)
 
 
-def _white_noise(scene: np.ndarray) -> tuple[float, float]:
+def _white_noise(scene: np.ndarray, sample: int) -> tuple[float, float]:
     """The standard deviation of white noise, from the 2×2 checker pattern, which strokes lack.
 
     The first estimate is by the median, and the second by the mean square, which sees specks too.
     """
-    step = max(1, scene.size // _SAMPLE)
+    step = max(1, scene.size // sample)
     checks = np.diff(scene[1::step] - scene[:-1:step], axis=1) / 2
     if not checks.size:
         return 0.0, 0.0

@@ -1,21 +1,14 @@
 """Repeated detection (§8.3.1): take the best window, mark its ink as done, and look again."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from gmdbook.compute.jit import compiled, inner
+from gmdbook.compute.jit import compiled
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.detection.pyramid import BATCH, Scanner, misfit
 from gmdbook.detection.windows import box_energies, cut, energy_between
-
-#: Two boxes show the same object if this share of either one's energy lies in both.
-_SHARED = 0.3
-#: A window with this misfit is no evidence of an object. If it were much higher, one large window
-#: that half explains two neighbours would beat each of their own.
-_MOST_MISFIT = 0.62
-#: From this side on, every fourth window is tried at first; below it, every second.
-_COARSE_FROM = 24
 
 
 class Windows(NamedTuple):
@@ -39,7 +32,7 @@ def survivors(scanner: Scanner, ink: np.ndarray) -> tuple[list[np.ndarray], Wind
         rows, cols = np.nonzero(kept)
         # Refinement fills the gaps, and neighbouring scales take different windows.
         tried = (rows + cols + scale) % 2 == 0
-        if min(scanner.templates.shape) >= _COARSE_FROM:
+        if min(scanner.templates.shape) >= scanner.tuning.coarse_from:
             tried &= (rows + scale // 2) % 2 == 0
         at = rows[tried], cols[tried]
         scales, boxes = np.full(len(at[0]), scale), scanner.boxes(level, *at)
@@ -71,11 +64,11 @@ def find_peaks(scanner: Scanner, ink: np.ndarray, table: np.ndarray) -> np.ndarr
     and most are suppressed before their turn comes.
     """
     inks, windows = survivors(scanner, ink)
-    energies = box_energies(table, windows.box)
+    energies, most_misfit = box_energies(table, windows.box), scanner.tuning.most_misfit
     templates, ranks_by_energy = scanner.templates, scanner.handicap is not None
 
     def evidence(at: np.ndarray, unexplained: np.ndarray) -> np.ndarray:
-        fit = _MOST_MISFIT - misfit(unexplained, windows.energy[at], windows.handicap[at])
+        fit = most_misfit - misfit(unexplained, windows.energy[at], windows.handicap[at])
         return fit * energies[at] if ranks_by_energy else fit
 
     def measure(at: np.ndarray) -> np.ndarray:
@@ -84,9 +77,7 @@ def find_peaks(scanner: Scanner, ink: np.ndarray, table: np.ndarray) -> np.ndarr
         unexplained[passed] = templates.unexplained(pixels[passed], quick=True)
         return evidence(at, unexplained)
 
-    def not_done(at: np.ndarray, peaks: np.ndarray) -> np.ndarray:
-        return at[_apart_from(table, windows.box, energies, at, peaks)]
-
+    apart = functools.partial(suppress, table, windows.box, energies, scanner.tuning.shared)
     scores = evidence(np.arange(len(energies)), np.zeros(1, np.float32))
     waiting = np.argsort(-scores)[: np.count_nonzero(scores > 0)]
     measured, peaks = waiting[:0], [waiting[:0]]
@@ -101,48 +92,37 @@ def find_peaks(scanner: Scanner, ink: np.ndarray, table: np.ndarray) -> np.ndarr
             if not len(certain):
                 break
             order = certain[np.argsort(-scores[certain], kind="stable")]
-            peaks.append(suppress(table, windows.box, energies, order))
-            measured, waiting = not_done(measured, peaks[-1]), not_done(waiting, peaks[-1])
+            peaks.append(apart(order))
+            measured, waiting = apart(measured, peaks[-1]), apart(waiting, peaks[-1])
     return windows.box[np.concatenate(peaks)]
-
-
-@inner
-def _meets_any(
-    table: np.ndarray, boxes: np.ndarray, energies: np.ndarray, n: int, others: np.ndarray
-) -> bool:
-    for m in others:
-        top, left = max(boxes[n, 0], boxes[m, 0]), max(boxes[n, 1], boxes[m, 1])
-        bottom = min(boxes[n, 0] + boxes[n, 2], boxes[m, 0] + boxes[m, 2])
-        right = min(boxes[n, 1] + boxes[n, 3], boxes[m, 1] + boxes[m, 3])
-        if top < bottom and left < right:
-            shared = energy_between(table, top, left, bottom, right)
-            if shared >= _SHARED * min(energies[n], energies[m]):
-                return True
-    return False
-
-
-@compiled
-def _apart_from(
-    table: np.ndarray,
-    boxes: np.ndarray,
-    energies: np.ndarray,
-    chosen: np.ndarray,
-    peaks: np.ndarray,
-) -> np.ndarray:
-    apart = np.empty(len(chosen), np.bool_)
-    for place, n in enumerate(chosen):
-        apart[place] = not _meets_any(table, boxes, energies, n, peaks)
-    return apart
 
 
 @compiled
 def suppress(
-    table: np.ndarray, boxes: np.ndarray, energies: np.ndarray, order: np.ndarray
+    table: np.ndarray,
+    boxes: np.ndarray,
+    energies: np.ndarray,
+    share: float,
+    order: np.ndarray,
+    rivals: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The entries of `order` whose boxes do not show the same object as an earlier kept one."""
+    """The entries of `order` whose boxes show another object than each of the `rivals`.
+
+    By default those are the entries that were kept before. Two boxes show the same object if this
+    `share` of either one's energy lies in both.
+    """
     kept, count = np.empty_like(order), 0
     for n in order:
-        if not _meets_any(table, boxes, energies, n, kept[:count]):
+        for m in kept[:count] if rivals is None else rivals:
+            top, left = max(boxes[n, 0], boxes[m, 0]), max(boxes[n, 1], boxes[m, 1])
+            bottom = min(boxes[n, 0] + boxes[n, 2], boxes[m, 0] + boxes[m, 2])
+            right = min(boxes[n, 1] + boxes[n, 3], boxes[m, 1] + boxes[m, 3])
+            if top < bottom and left < right:
+                shared = energy_between(table, top, left, bottom, right)
+                # Areas tie exactly, and rounding must not decide.
+                if shared >= (share - 1e-12) * min(energies[n], energies[m]):
+                    break
+        else:
             kept[count] = n
             count += 1
     return kept[:count]

@@ -10,17 +10,10 @@ import numpy as np
 from scipy import ndimage
 
 from gmdbook.compute.jit import as_float32, compiled
-from gmdbook.detection.paper import smoothed
+from gmdbook.detection.paper import nearby_peaks, smoothed
+from gmdbook.detection.tuning import StrokeTuning
 from gmdbook.inputs.arrays import Shape
 
-#: A stroke ends at this share of the strongest ink near it. Print that shows through stays below.
-STROKE = 0.35
-#: Smoothing leaves this share of the peak of a stroke that is little more than a pixel wide.
-_THINNED = 0.7
-#: That ink is sought in the squares of this side next to a pixel, which span a blurred edge.
-_NEAR = 8
-#: Ink below this share of the usual peak is no stroke, even where there is nothing stronger.
-_FAINTEST = 0.11
 TOUCHING = np.ones((3, 3), bool)
 
 
@@ -40,11 +33,12 @@ class Pieces:
     ink: np.ndarray
     core: np.ndarray
     starts: np.ndarray
+    tuning: StrokeTuning
 
     @classmethod
-    def of_scene(cls, ink: np.ndarray) -> Self:
+    def of_scene(cls, ink: np.ndarray, tuning: StrokeTuning) -> Self:
         """The connected strokes of `ink` (height, width), each with a fringe of one pixel."""
-        strokes = _strokes(ink)
+        strokes = _strokes(ink, tuning)
         numbers = ndimage.label(strokes, TOUCHING)[0]
         rows, cols = np.nonzero(ndimage.maximum_filter(strokes, 3) & (ink > 0))
         owners = numbers[rows, cols]
@@ -53,28 +47,23 @@ class Pieces:
             free = np.flatnonzero(owners == 0)
             at = np.ravel_multi_index((rows[free] + down, cols[free] + right), ink.shape, "clip")
             owners[free] = numbers.ravel()[at]
-        return cls._sorted(rows, cols, ink[rows, cols], strokes[rows, cols], owners)
+        return cls._sorted(owners, tuning, rows, cols, ink[rows, cols], strokes[rows, cols])
 
     @classmethod
-    def of_images(cls, images: np.ndarray) -> Self:
+    def of_images(cls, images: np.ndarray, tuning: StrokeTuning) -> Self:
         """One piece for each of `images` (n, height, width), none of which may be blank."""
         owners, rows, cols = np.nonzero(images > 0)
         ink = images[owners, rows, cols]
-        return cls._sorted(rows, cols, ink, ink > STROKE * images.max(axis=(1, 2))[owners], owners)
+        core = ink > tuning.stroke * images.max(axis=(1, 2))[owners]
+        return cls._sorted(owners, tuning, rows, cols, ink, core)
 
     @classmethod
-    def _sorted(
-        cls,
-        rows: np.ndarray,
-        cols: np.ndarray,
-        ink: np.ndarray,
-        core: np.ndarray,
-        owners: np.ndarray,
-    ) -> Self:
-        order = np.argsort(owners, kind="stable")
+    def _sorted(cls, owners: np.ndarray, tuning: StrokeTuning, *pixels: np.ndarray) -> Self:
+        """Sort the fields of the `pixels` by their `owners`. Those of owner -1 are dropped."""
+        order = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
         starts = np.append(np.flatnonzero(np.diff(owners[order], prepend=-1)), len(order))
-        rows, cols = rows[order].astype(np.int32), cols[order].astype(np.int32)
-        return cls(rows, cols, as_float32(ink[order]), core[order], starts)
+        rows, cols, ink, core = (field[order] for field in pixels)
+        return cls(rows.astype("i4"), cols.astype("i4"), as_float32(ink), core, starts, tuning)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -85,9 +74,7 @@ class Pieces:
 
     def regrouped(self, owners: np.ndarray) -> Self:
         """The pixels under new `owners`, which keep their order. Those of owner -1 are dropped."""
-        kept = owners >= 0
-        fields = self.rows, self.cols, self.ink, self.core, owners
-        return self._sorted(*(field[kept] for field in fields))
+        return self._sorted(owners, self.tuning, self.rows, self.cols, self.ink, self.core)
 
     def peaks(self) -> np.ndarray:
         """The strongest ink of each piece."""
@@ -124,16 +111,14 @@ class Pieces:
         return out
 
 
-def _strokes(ink: np.ndarray) -> np.ndarray:
+def _strokes(ink: np.ndarray, tuning: StrokeTuning) -> np.ndarray:
     """Which pixels of `ink` belong to a stroke."""
     # Smoothing tells strokes from noise, and the ink itself keeps narrow gaps open.
-    smooth = smoothed(ink, 0.7)
-    peaks = smooth
-    for axis in (1, 0):
-        peaks = np.maximum.reduceat(peaks, np.arange(0, ink.shape[axis], _NEAR), axis)
-    least = np.maximum(STROKE * ndimage.maximum_filter(peaks, 3), _FAINTEST)
-    least = least.repeat(_NEAR, axis=0).repeat(_NEAR, axis=1)[: len(ink), : ink.shape[1]]
-    return (ink > least) & (smooth > _THINNED * least)
+    (width, thinned), near = tuning.smoothing, tuning.near
+    smooth = smoothed(ink, width)
+    least = np.maximum(tuning.stroke * nearby_peaks(smooth, near, 3), tuning.faintest)
+    least = least.repeat(near, axis=0).repeat(near, axis=1)[: len(ink), : ink.shape[1]]
+    return (ink > least) & (smooth > thinned * least)
 
 
 @compiled

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from gmdbook.detection.templates import Templates
+from gmdbook.detection.tuning import WindowTuning
 from gmdbook.detection.windows import energy_table, entropies, window_energies
 from gmdbook.errors import GmdbookError
 from gmdbook.images.resizing import resize
@@ -19,9 +20,6 @@ REASONS = ("kept", *REJECTORS, "confidence", "outside")
 D_NORM_AT_THRESHOLD = math.sqrt(-math.log(0.3) / math.pi)
 #: How many windows are cut out at once.
 BATCH = 4096
-
-# A handicap above this share of the window's own energy means that it shows only a part.
-_MOST_HANDICAP = 0.5
 _MOST_LEVEL_PIXELS = 25_000_000
 
 
@@ -60,11 +58,12 @@ class Scanner:
     heights: np.ndarray
     handicap: str | None
     rejectors: tuple[str, ...]
+    tuning: WindowTuning
 
     @functools.cached_property
     def margin(self) -> int:
-        """The reach of the local handicap: the thesis's 3 pixels for a window of 16."""
-        return max(1, round(3 / 16 * math.sqrt(math.prod(self.templates.shape))))
+        """The reach of the local handicap, in pixels of the window."""
+        return max(1, round(self.tuning.margin * math.sqrt(math.prod(self.templates.shape))))
 
     def window(self, height: float) -> Shape:
         """The shape in the scene of a window of this height."""
@@ -106,7 +105,7 @@ class Scanner:
         """For every window, the code of the rejector that needs only sums to drop it, or 0."""
         reasons = np.zeros(level.energy.shape, np.int8)
         if "handicap" in self.rejectors:
-            partial = level.handicap > _MOST_HANDICAP * level.energy
+            partial = level.handicap > self.tuning.most_handicap * level.energy
             reasons = partial * np.int8(REASONS.index("handicap"))
         if "energy" in self.rejectors:
             faint = level.energy < self.templates.least_energy
@@ -117,5 +116,6 @@ class Scanner:
         """Which of `windows` (n, height, width) the entropy rejector drops."""
         if "entropy" not in self.rejectors:
             return np.zeros(len(windows), bool)
-        found, (low, high) = entropies(windows), self.templates.entropy_range
+        found = entropies(windows, self.templates.tuning.entropy_bins)
+        low, high = self.templates.entropy_range
         return (found < low) | (found > high)

@@ -12,12 +12,6 @@ from gmdbook.detection.windows import box_energies, energy_table, resample
 
 #: Each round tries these moves: down and right in window pixels, and growth.
 _MOVES = np.array(list(itertools.product((0, -1, 1), repeat=3)), np.float64)
-#: The first round bridges the windows that were skipped, and each further one halves the step.
-_STEPS = (1.0, 0.5, 0.25)
-#: One step of growth, as a logarithm: the default distance between two scales.
-_GROWTH = 0.08
-#: Ink above this joins its neighbours into one stroke.
-_STROKE = 0.3
 
 
 class Patch(NamedTuple):
@@ -39,19 +33,20 @@ class Patch(NamedTuple):
 
 def patch_around(scanner: Scanner, ink: np.ndarray, box: np.ndarray) -> Patch:
     """The surroundings of `box`. Neighbours are erased, so that a local handicap ignores them."""
-    reach = 0.5 * box[2:].max() + 1
+    reach = scanner.tuning.reach * box[2:].max() + 1
     top, left = np.maximum(box[:2] - reach, 0).astype(int)
     bottom, right = (box[:2] + box[2:] + reach).astype(int)
     patch = Patch(ink[top:bottom, left:right].copy(), np.array([top, left, 0, 0]))
     if scanner.handicap != "local":
         return patch
-    strokes, count = ndimage.label(patch.ink > _STROKE, TOUCHING)
+    strokes, count = ndimage.label(patch.ink > scanner.tuning.stroke, TOUCHING)
     if count > 1:
         start = box[:2] - (top, left)
         (upper, first), (lower, last) = np.rint([start, start + box[2:]]).clip(0).astype(int)
         inside = np.bincount(strokes[upper:lower, first:last].ravel(), minlength=count + 1)
-        # A neighbour's stroke lies mostly outside the box, and is a small part of what is in it.
-        foreign = (inside < 0.3 * np.bincount(strokes.ravel())) & (inside < 0.25 * inside[1:].sum())
+        of_stroke, of_box = scanner.tuning.foreign
+        foreign = inside < of_stroke * np.bincount(strokes.ravel())
+        foreign &= inside < of_box * inside[1:].sum()
         foreign[0] = False
         if foreign.any():
             theirs = foreign[strokes]
@@ -72,8 +67,8 @@ def refine(
     totals = np.array([[table[-1, -1]] for table in tables])
     if scanner.handicap == "global":
         totals[:] = total_energy
-    for step in _STEPS:
-        heights = boxes[:, 2:3] * np.exp(step * _GROWTH * _MOVES[:, 2])
+    for step in scanner.tuning.steps:
+        heights = boxes[:, 2:3] * np.exp(step * scanner.tuning.growth * _MOVES[:, 2])
         pitch = heights.clip(*scanner.heights[[0, -1]])[..., None] / window[0]
         centres = (boxes[:, :2] + boxes[:, 2:] / 2)[:, None] + step * pitch * _MOVES[:, :2]
         tried = np.concatenate([centres - pitch * window / 2, pitch * window], axis=2)

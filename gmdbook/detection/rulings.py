@@ -4,24 +4,14 @@ import numpy as np
 from scipy import ndimage
 
 from gmdbook.detection.pieces import TOUCHING
-
-#: A ruling is straight to within a pixel over this many, though the whole of it may bend.
-_STRAIGHT = 41
-#: It is at least this many times as long as it is thick. A slender 1 reaches about 20.
-_SLENDER = 30
-#: It is longer than an object and than this, or else crosses this share of the scene.
-_SHORTEST, _ACROSS = 100, 0.85
-#: The slopes that are tried reach 9° either way. Their step is a pixel in the length of a probe.
-_PROBE = 64
-_SLOPES = np.array(sorted(range(-10, 11), key=abs)) / _PROBE
-_MOST_PROBES = 5000
+from gmdbook.detection.tuning import BackgroundTuning
 
 
-def erase_rulings(ink: np.ndarray, least: float, longest: float) -> None:
+def erase_rulings(ink: np.ndarray, least: float, longest: float, tuning: BackgroundTuning) -> None:
     """Erase from `ink` the lines stronger than `least` and longer than the `longest` object."""
     for view in ink, ink.T:
-        length = min(max(longest, _SHORTEST), _ACROSS * view.shape[1])
-        if length > _STRAIGHT and (slope := _ruling_slope(view > least)) is not None:
+        length = min(max(longest, tuning.shortest_ruling), tuning.across * view.shape[1])
+        if length > tuning.straight and (slope := _ruling_slope(view > least, tuning)) is not None:
             # Moving each column by whole pixels levels the lines, and is undone exactly.
             drops = np.rint(slope * np.arange(view.shape[1])).astype(int)
             level = np.zeros((len(view) + np.ptp(drops), view.shape[1]), np.float32)
@@ -31,44 +21,48 @@ def erase_rulings(ink: np.ndarray, least: float, longest: float) -> None:
             ]
             for rows, cols in runs:
                 level[rows][: len(view), cols[0] : cols[-1] + 1] = view[:, cols[0] : cols[-1] + 1]
-            _erase_level_lines(level, least, length, jagged=slope != 0)
+            _erase_level_lines(level, least, length, tuning, jagged=slope != 0)
             for rows, cols in runs:
                 view[:, cols[0] : cols[-1] + 1] = level[rows][: len(view), cols[0] : cols[-1] + 1]
 
 
-def _ruling_slope(inked: np.ndarray) -> float | None:
+def _ruling_slope(inked: np.ndarray, tuning: BackgroundTuning) -> float | None:
     """The slope at which most straight probes lie wholly on ink, or None if none does."""
-    reach = min(_PROBE, inked.shape[1] * 3 // 4)
+    reach = min(tuning.probe, inked.shape[1] * 3 // 4)
     spots = np.flatnonzero(inked[:, :-reach])
-    rows, cols = np.divmod(spots[:: max(1, len(spots) // _MOST_PROBES) | 1], inked.shape[1] - reach)
+    rows, cols = np.divmod(spots[:: len(spots) // tuning.probes | 1], inked.shape[1] - reach)
     # A solid object is no line. Two distances are tried, since the next line may lie at one.
     bare = [~inked[(rows + step).clip(0, len(inked) - 1), cols] for step in (-7, 7, -12, 12)]
     thin = (bare[0] & bare[1]) | (bare[2] & bare[3])
     rows, cols = rows[thin], cols[thin]
-    slopes, probes = np.indices((len(_SLOPES), len(rows))).reshape(2, -1)
+    drops = range(-tuning.most_drop, tuning.most_drop + 1)
+    tried = np.array(sorted(drops, key=abs)) / tuning.probe
+    slopes, probes = np.indices((len(tried), len(rows))).reshape(2, -1)
     for along in range(reach, 0, -4):
-        down = rows[probes] + np.rint(_SLOPES * along).astype(int)[slopes]
+        down = rows[probes] + np.rint(tried * along).astype(int)[slopes]
         on_ink = inked[down.clip(0, len(inked) - 1), cols[probes] + along]
         slopes, probes = slopes[on_ink], probes[on_ink]
         if not len(probes):
             return None
-    return float(_SLOPES[np.bincount(slopes).argmax()])
+    return float(tried[np.bincount(slopes).argmax()])
 
 
-def _erase_level_lines(ink: np.ndarray, least: float, length: float, jagged: bool) -> None:
+def _erase_level_lines(
+    ink: np.ndarray, least: float, length: float, tuning: BackgroundTuning, jagged: bool
+) -> None:
     on_line = ndimage.maximum_filter1d(ink > least, 3, axis=0)
-    on_line = ndimage.grey_opening(on_line, (1, _STRAIGHT), mode="constant")
+    on_line = ndimage.grey_opening(on_line, (1, tuning.straight), mode="constant")
     numbers = ndimage.label(on_line, TOUCHING)[0]
-    boxes = ndimage.find_objects(numbers)
+    boxes, (steady, unsteady) = ndimage.find_objects(numbers), tuning.wavering
     if any(cols.stop - cols.start >= length for _, cols in boxes):
         # The paper is ruled, so shorter lines are those that a shadow breaks or a border cuts.
-        length = min(length, _SHORTEST)
+        length = min(length, tuning.shortest_ruling)
     for number, (rows, cols) in enumerate(boxes, 1):
         if (extent := cols.stop - cols.start) < length:
             continue
         # The tolerance of a pixel has made each line two pixels thicker.
         thickness = int(np.median((numbers[rows, cols] == number).sum(axis=0)))
-        if extent < _SLENDER * (thickness - 2):
+        if extent < tuning.slender * (thickness - 2):
             continue
         around = np.s_[max(rows.start - thickness, 0) : rows.stop + thickness, cols]
         line, strip = numbers[around] == number, ink[around]
@@ -77,11 +71,11 @@ def _erase_level_lines(ink: np.ndarray, least: float, length: float, jagged: boo
         # A line that was moved by whole pixels hops between two rows.
         own = ndimage.maximum_filter1d(strip, 5 if jagged else 1, axis=0)
         for row in np.flatnonzero(line.any(axis=1)):
-            own[row] = ndimage.median_filter(own[row], 2 * _STRAIGHT + 1)
+            own[row] = ndimage.median_filter(own[row], 2 * tuning.straight + 1)
         own *= line
         # A thin line's strength wavers as it passes between pixels, as far upwards as downwards.
         low, usual = np.quantile((strip * line).max(axis=0), [0.1, 0.5])
-        wavering = min(0.1 + 2 * (usual - low) / max(usual, least), 0.5)
+        wavering = min(steady + 2 * (usual - low) / max(usual, least), unsteady)
         margin = np.maximum(wavering * ndimage.maximum_filter1d(own, 5, axis=0), 3 * least)
         # A stroke is clearly darker than the line, or goes on at both sides, up to 45° aslant.
         erased = line & (strip < own + margin)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from gmdbook.detection.flaws import Flaws
 from gmdbook.detection.objects import MOST_SCENE_PIXELS, object_table, shared_areas
-from gmdbook.detection.pieces import STROKE
+from gmdbook.detection.tuning import StrokeTuning
 from gmdbook.errors import GmdbookError, check_count, check_number
 from gmdbook.features.base import ImageCoding
 from gmdbook.images.resizing import resize
@@ -141,7 +141,7 @@ def _write_lines(
         height = heights[line]
         ink = drawn(samples[len(objects)], height)
         profile, width = np.abs(ink).max(axis=(0, 1)), ink.shape[2]
-        first, last = np.flatnonzero(profile >= STROKE * profile.max())[[0, -1]]
+        first, last = np.flatnonzero(profile >= StrokeTuning.stroke * profile.max())[[0, -1]]
         # A line starts a quarter of its height from the border, and as far below the last.
         margin = height // 4
         left = margin if end is None else max(0, end + rng.integers(gaps[0], gaps[1] + 1) - first)

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import ndimage
 
 from gmdbook.compute.threads import blocks, map_threads
-from gmdbook.detection.pieces import STROKE, TOUCHING, Pieces
+from gmdbook.detection.pieces import TOUCHING, Pieces
 from gmdbook.detection.templates import Templates, squared_sines
+from gmdbook.detection.tuning import DetectorTuning, StrokeTuning
 from gmdbook.distances.euclidean import Cosine
 from gmdbook.distances.space import Space
 from gmdbook.images.orientation_maps import from_lanes, orientation_maps
@@ -21,23 +22,7 @@ from gmdbook.images.resizing import shrunk_shape
 from gmdbook.inputs.arrays import Shape, even_sample
 from gmdbook.search.blocked import Search
 
-#: The square's side, and the part of it that the ink fills. The margin holds the outer edges.
-_SIDE, _FILLED = 24, 20
-_GRID, _DIRECTIONS = (6, 6), 8
-#: How many references are kept for each group: enough for "o", "O" and "0" to compete by size.
-_MATCHES = 5
-#: More references part the ink no better. The classifier names it by all of its own.
-_MOST_SHAPES = 3000
 _GROUPS_AT_ONCE = 512
-_CALIBRATION_SAMPLE = 600
-#: What a page adds to the misfit of a reference that is left out: another hand, pen and size.
-_ALLOWANCE = 0.12
-#: With one image per class, leaving it out measures the gap between classes, so both are limited.
-_MOST_DOUBTFUL, _MOST_TOLERANCE = 0.12, 0.45
-#: As a stroke, a disc is half as wide as it is long, a half disc 0.3, and bold type 0.22.
-_LEAST_BLOT = 0.26
-#: Sampling widens a stroke by about this many of the scene's pixels.
-_PIXEL_BLUR = 0.7
 
 
 class Groups(NamedTuple):
@@ -97,26 +82,27 @@ class Shapes:
     loosest: float
     doubtful: float
     tolerance: float
+    tuning: StrokeTuning
 
     @classmethod
-    def of(cls, classifier: Any) -> Self:
+    def of(cls, classifier: Any, tunings: DetectorTuning) -> Self:
         """The shapes of a fitted `classifier`, whose references lie on a plain background."""
-        shape = shrunk_shape(classifier.image_shape_[:2], 2 * _SIDE)
-        templates = Templates.of(classifier, shape, _MOST_SHAPES)
+        tuning, fewer = tunings.strokes, tunings.templates.replace(most=tunings.strokes.most_shapes)
+        shape = shrunk_shape(classifier.image_shape_[:2], 2 * tuning.side)
+        templates = Templates.of(classifier, shape, fewer)
         images = templates.images[templates.images.max(axis=(1, 2)) > 0]
-        pieces = Pieces.of_images(images)
+        pieces = Pieces.of_images(images, tuning)
         groups = Groups.of(pieces)
-        squares = np.concatenate(
-            [_squares(pieces, groups.take(part)) for part in blocks(len(images), _GROUPS_AT_ONCE)]
-        )
-        rows = _features(squares)
+        parts = blocks(len(images), _GROUPS_AT_ONCE)
+        squares = np.concatenate([_squares(pieces, groups.take(part)) for part in parts])
+        rows = _features(squares, tuning)
         search = Search(Cosine(), rows, Space(np.zeros(rows.shape[1], np.float32)))
         frames = np.hstack([-groups.centres, np.broadcast_to(templates.shape, (len(rows), 2))])
-        sample = even_sample(len(rows), _CALIBRATION_SAMPLE)
+        sample = even_sample(len(rows), tuning.left_out)
         left_out = squared_sines(search.nearest(rows[sample], 1, sample)[0][:, 0])
-        usual, high = np.quantile(left_out, [0.85, 0.98])
-        thin, pen, thick = np.quantile(_pen_widths(squares), [0.05, 0.5, 0.998]) / _FILLED
-        counts, gaps, loose = np.array([_separate_strokes(image) for image in images]).T
+        usual, high = np.quantile(left_out, tuning.quantiles)
+        thin, pen, thick = np.quantile(_pen_widths(squares), [0.05, 0.5, 0.998]) / tuning.filled
+        counts, gaps, loose = np.array([_separate_strokes(each, tuning) for each in images]).T
         longer = groups.sides.max(axis=1)
         return cls(
             search,
@@ -127,14 +113,15 @@ class Shapes:
             counts.astype(int),
             float(np.quantile(gaps / longer, 0.995)),
             float(np.quantile(loose, 0.995)),
-            float(min(usual, _MOST_DOUBTFUL)),
-            float(min(high + _ALLOWANCE, _MOST_TOLERANCE)),
+            float(min(usual, tuning.caps[0])),
+            float(min(high + tuning.allowance, tuning.caps[1])),
+            tuning,
         )
 
     @property
     def blot(self) -> float:
         """The pen's width, in longer sides of the ink, from which a mark is a solid blot."""
-        return max(self.pen[2], _LEAST_BLOT)
+        return max(self.pen[2], self.tuning.least_blot)
 
     def match(
         self, pieces: Pieces, groups: Groups, mirrored: bool = False
@@ -143,20 +130,20 @@ class Shapes:
 
         A misfit is sin² of the angle between orientations. Third come the pens' widths (n,).
         """
-        count = min(_MATCHES, len(self.frames))
+        tuning, count = self.tuning, min(self.tuning.matches, len(self.frames))
 
         def measure(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             some = groups.take(part)
             squares = _squares(pieces, some)
-            pens = _pen_widths(squares) / _FILLED
+            pens = _pen_widths(squares) / tuning.filled
             thin = np.flatnonzero(pens < self.pen[0])
-            blur = np.full(len(thin), self.pen[1] * _FILLED)
+            blur = np.full(len(thin), self.pen[1] * tuning.filled)
             squares[thin] = _squares(pieces, some.take(thin), blur)
             if mirrored:
                 squares = np.ascontiguousarray(squares[..., ::-1])
-            chords, numbers = self.search.nearest(_features(squares), count)
+            chords, numbers = self.search.nearest(_features(squares, tuning), count)
             # An outline alone does not tell a punched hole from a 0.
-            blots = pens - _PIXEL_BLUR / some.sides.max(axis=1) > self.blot
+            blots = pens - tuning.pixel_blur / some.sides.max(axis=1) > self.blot
             return np.where(blots[:, None], 1, squared_sines(chords)), numbers, pens
 
         parts = map_threads(measure, blocks(len(groups.members), _GROUPS_AT_ONCE), "Matching")
@@ -180,15 +167,16 @@ def strengths(images: np.ndarray) -> np.ndarray:
 
 def _squares(pieces: Pieces, groups: Groups, blur: np.ndarray | None = None) -> np.ndarray:
     """Each group in a square that it fills, with strokes of strength one: (n, side, side)."""
-    sides = groups.sides.max(axis=1, keepdims=True) * _SIDE / _FILLED
+    side = pieces.tuning.side
+    sides = groups.sides.max(axis=1, keepdims=True) * side / pieces.tuning.filled
     corners = (groups.edges[:, :2] + groups.edges[:, 2:] - sides) / 2
-    squares = pieces.paint(groups.members, np.hstack([corners, sides, sides]), (_SIDE, _SIDE), blur)
+    squares = pieces.paint(groups.members, np.hstack([corners, sides, sides]), (side, side), blur)
     squares /= strengths(squares)[:, None, None]
     return np.minimum(squares, 1, out=squares)
 
 
-def _features(squares: np.ndarray) -> np.ndarray:
-    maps = orientation_maps(squares, _GRID, _DIRECTIONS, "linear", plain=True)
+def _features(squares: np.ndarray, tuning: StrokeTuning) -> np.ndarray:
+    maps = orientation_maps(squares, (tuning.cells,) * 2, tuning.directions, "linear", plain=True)
     return from_lanes(maps, len(squares))
 
 
@@ -198,9 +186,9 @@ def _pen_widths(squares: np.ndarray) -> np.ndarray:
     return 2 * squares.sum(axis=(1, 2)) / np.sqrt(down * down + across * across).sum(axis=(1, 2))
 
 
-def _separate_strokes(image: np.ndarray) -> tuple[int, int, float]:
+def _separate_strokes(image: np.ndarray, tuning: StrokeTuning) -> tuple[int, int, float]:
     """The number of strokes, the widest blank band between them, and the share off the largest."""
-    strokes = image > STROKE * image.max()
+    strokes = image > tuning.stroke * image.max()
     steps = (np.diff(np.flatnonzero(strokes.any(axis=axis))).max(initial=1) for axis in (0, 1))
     areas = np.bincount(ndimage.label(strokes, TOUCHING)[0][strokes])
     return len(areas) - 1, max(steps) - 1, 1 - areas.max() / areas.sum()

@@ -8,13 +8,6 @@ from gmdbook.compute.jit import compiled
 from gmdbook.detection.grouping import Limits, candidate_groups
 from gmdbook.detection.pieces import Pieces
 
-#: Cuts lie this share of a stroke's height apart, which is about the width of a narrow character.
-_CUT_SPACING = 0.14
-#: A cut pays this much ink for a step sideways, so it stays upright unless that avoids a stroke.
-_SIDESTEP = 0.15
-#: No one object has more slices: it would be seven times as wide as its strokes are high.
-_MOST_SLICES = 48
-
 
 class Slices(NamedTuple):
     """``pieces``, some of which are slices of one stroke. Those are numbered from left to right.
@@ -58,24 +51,21 @@ class Slices(NamedTuple):
         counts = np.append(np.diff(firsts, append=len(self.cuts)), 0)
         edges = np.hstack([self.cells[firsts, :2], self.cells[firsts + counts[:-1] - 1, 2:]])
         wholes = candidate_groups(edges, self.strokes[firsts], limits)
-        wholes = wholes[counts[wholes].sum(axis=1) <= _MOST_SLICES]
+        wholes = wholes[counts[wholes].sum(axis=1) <= limits.tuning.most_slices]
         sizes, lengths = counts[wholes].sum(axis=1), counts[wholes].ravel()
         joined = np.full((len(groups) + len(wholes), sizes.max(initial=groups.shape[1])), -1)
         joined[: len(groups), : groups.shape[1]] = groups
         # Each stroke's slices count down from its last.
         tops = np.repeat(firsts[wholes].ravel() + np.cumsum(lengths) - 1, lengths)
-        joined[len(groups) :][np.arange(joined.shape[1]) < sizes[:, None]] = tops - np.arange(
-            len(tops)
-        )
+        filled = np.arange(joined.shape[1]) < sizes[:, None]
+        joined[len(groups) :][filled] = tops - np.arange(len(tops))
         return np.unique(joined, axis=0)
 
     def loose_shares(self, groups: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """The share of ink in `groups` (n, k) outside their `allowed` (n, m) heaviest strokes."""
         masses, strokes = self.pieces.moments()[groups, 0] * (groups >= 0), self.strokes[groups]
         # The slices of a stroke are neighbours in a group, and the first stands for them all.
-        joined = np.stack(
-            [(masses * (strokes == own[:, None])).sum(1) for own in strokes.T], axis=1
-        )
+        joined = np.column_stack([(masses * (strokes == own[:, None])).sum(1) for own in strokes.T])
         joined *= (np.diff(strokes, prepend=-1) != 0) & (groups >= 0)
         shares = np.cumsum(-np.sort(-joined), axis=1) / masses.sum(axis=1, keepdims=True)
         return 1 - np.take_along_axis(shares, np.minimum(allowed, groups.shape[1]) - 1, axis=1)
@@ -96,13 +86,13 @@ def _cut(pieces: Pieces, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarra
     Returns the slice of each of its pixels, and for each cut the column at half height and
     the ink that it crosses, in units of the piece's peak.
     """
-    part = slice(*pieces.starts[number : number + 2])
+    part, tuning = slice(*pieces.starts[number : number + 2]), pieces.tuning
     rows, cols, core = pieces.rows[part], pieces.cols[part], pieces.core[part]
     top, left = rows[core].min(), cols[core].min()
     image = np.zeros((rows[core].max() + 1 - top, cols[core].max() + 1 - left), np.float32)
     image[rows[core] - top, cols[core] - left] = pieces.ink[part][core] / pieces.ink[part].max()
-    paths, costs = _cheapest_paths(image, _SIDESTEP)
-    spacing, free = max(2, round(_CUT_SPACING * len(image))), np.ones(len(costs), bool)
+    paths, costs = _cheapest_paths(image, tuning.sidestep)
+    spacing, free = max(2, round(tuning.cut_spacing * len(image))), np.ones(len(costs), bool)
     free[:spacing] = free[len(free) - spacing + 1 :] = False
     chosen = []
     for col in np.argsort(costs, kind="stable"):

@@ -18,8 +18,6 @@ from gmdbook.detection.templates import Ink
 from gmdbook.detection.windows import box_energies, energy_table
 from gmdbook.images.resizing import resize
 
-#: The side of a tile in pixels of the finest level, whose windows then take tens of megabytes.
-_TILE = 640
 _OBJECTS_AT_ONCE = 64
 
 
@@ -50,17 +48,16 @@ class WindowSearch:
         confidences = confidence(found.d_norm / (found.worst.max() or 1))
         order = np.argsort(-confidences, kind="stable")[: np.count_nonzero(confidences > threshold)]
         # Refined boxes, and those of neighbouring tiles, may have come to show the same object.
-        table = energy_table(ink.strength)
-        kept = suppress(table, found.box, box_energies(table, found.box), order)
+        table, share = energy_table(ink.strength), self.scanner.tuning.shared
+        kept = suppress(table, found.box, box_energies(table, found.box), share, order)
         return Found(found.box[kept], confidences[kept], found.posteriors[kept])
 
     def tiles(self, shape: tuple[int, ...]) -> list[tuple[Any, Any]]:
         """Slices of each tile with its surroundings, and of the part that it answers for."""
         scanner = self.scanner
         halo = max(scanner.window(scanner.fitting(shape)[-1]))
-        side = max(round(_TILE * scanner.heights[0] / scanner.templates.shape[0]), 8 * halo)
-        if scanner.handicap == "global":
-            side = max(shape)
+        side = round(scanner.tuning.tile * scanner.heights[0] / scanner.templates.shape[0])
+        side = max(shape) if scanner.handicap == "global" else max(side, 8 * halo)
         cores = itertools.product(*(blocks(n, math.ceil(n / math.ceil(n / side))) for n in shape))
         return [
             (tuple(slice(max(0, part.start - halo), part.stop + halo) for part in core), core)

@@ -15,6 +15,7 @@ from scipy import ndimage
 from gmdbook.classifiers.combination import Combination
 from gmdbook.classifiers.virtual import VirtualData
 from gmdbook.densities.references import References
+from gmdbook.detection.tuning import TemplateTuning
 from gmdbook.detection.windows import entropies, resample
 from gmdbook.distances.euclidean import Cosine
 from gmdbook.distances.space import Space
@@ -26,10 +27,6 @@ from gmdbook.inputs.background import is_plain
 from gmdbook.inputs.sampling import stratified_sample
 from gmdbook.search.blocked import Search
 from gmdbook.values import Record
-
-#: More references place an object no better, and a first look needs far fewer.
-_MOST_TEMPLATES, _QUICK_SAMPLE = 10_000, 512
-_CALIBRATION_SAMPLE = 1000
 
 
 class Ink(NamedTuple):
@@ -115,10 +112,11 @@ class Templates(Record):
     peaks: tuple[float, float]
     extent: tuple[float, float]
     detail: int
+    tuning: TemplateTuning
 
     @classmethod
-    def of(cls, classifier: Any, shape: Shape, most: int = _MOST_TEMPLATES) -> Self:
-        """Up to `most` templates of a fitted `classifier`, resized to `shape` (height, width)."""
+    def of(cls, classifier: Any, shape: Shape, tuning: TemplateTuning) -> Self:
+        """The templates of a fitted `classifier`, resized to `shape` (height, width)."""
         references, margin, inner = find_source(classifier)
         if references is None:
             kept = inner.training_
@@ -129,17 +127,18 @@ class Templates(Record):
         chosen = np.union1d(
             np.unique(kept.positions, return_index=True)[1], np.flatnonzero(kept.positions < 0)
         )
-        chosen = chosen[stratified_sample(kept.labels[chosen], most, equal=True)]
+        chosen = chosen[stratified_sample(kept.labels[chosen], tuning.most, equal=True)]
         ink = rows[chosen].reshape(-1, *stored) - np.float32(classifier.background_)
         top, left = np.rint(margin * np.divide(stored[:2], inner.image_shape_[:2])).astype(int)
         ink = ink[:, top : stored[0] - top, left : stored[1] - left]
 
-        sample = ink[even_sample(len(ink), 256)].astype(np.float64)
+        sample = ink[even_sample(len(ink), tuning.sample)].astype(np.float64)
         energy, light = (sample**2).sum(), (sample.clip(0) ** 2).sum()
         if not energy:
             raise GmdbookError("The classifier's references are blank: there is nothing to find.")
         colours = ink if ink.ndim == 4 else None
-        plain = is_plain(sample) and bool(colours is not None or _one_sided(light, energy))
+        one_sided = colours is not None or max(light, energy - light) > tuning.one_sided * energy
+        plain = is_plain(sample, tuning.plain_border) and bool(one_sided)
         if colours is not None:
             ink = strength_of(colours) if plain else colours.mean(axis=3)
             light = energy
@@ -161,6 +160,7 @@ class Templates(Record):
             (float(faint), float(strong)),
             (lowest, highest),
             ink.shape[1],
+            tuning,
         )
 
     @property
@@ -172,26 +172,27 @@ class Templates(Record):
     def contrast_matters(self) -> bool:
         """Whether contrast may tell classes apart: both peaks and lengths (2.1) vary."""
         energies = np.square(self.images).sum(axis=(1, 2))
-        varied = self.peaks[0] < 0.5 * self.peaks[1] and energies.min() < 0.8 * energies.max()
+        (faint, strong), (peak, energy) = self.peaks, self.tuning.varied
+        varied = faint < peak * strong and energies.min() < energy * energies.max()
         return bool(varied or not self.plain)
 
     @functools.cached_property
     def signs(self) -> list[float]:
         """For each channel: 1 if objects are lighter than the background, -1 if darker, or 0."""
         assert self.colours is not None
-        sample = self.colours[even_sample(len(self.colours), 256)]
+        sample = self.colours[even_sample(len(self.colours), self.tuning.sample)]
         light, energy = (np.square(each).sum(axis=(0, 1, 2)) for each in (sample.clip(0), sample))
-        return (np.sign(2 * light - energy) * _one_sided(light, energy)).tolist()
+        one_sided = np.maximum(light, energy - light) > self.tuning.one_sided * energy
+        return (np.sign(2 * light - energy) * one_sided).tolist()
 
     @functools.cached_property
     def thickness(self) -> float:
         """The side of a square that no object's ink can fill, in longer sides of the window."""
-        sample = self.images[even_sample(len(self.images), 256)]
-        inked = np.pad(sample > 0.2 * sample.max(axis=(1, 2), keepdims=True), 1)
+        share, bolder = self.tuning.body
+        inked = np.pad(self._above(share), 1)
         in_plane = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
         depth = ndimage.distance_transform_cdt(inked, in_plane).max()
-        # Half as much again allows for a bolder pen, and for two strokes side by side.
-        return min(1.0, 1.5 * 2 * float(depth) / max(self.shape))
+        return min(1.0, bolder * 2 * float(depth) / max(self.shape))
 
     @functools.cached_property
     def flat(self) -> bool:
@@ -199,11 +200,14 @@ class Templates(Record):
 
         Photographed objects have shaded parts: pixels that are weak, and not just at an edge.
         """
-        sample = self.images[even_sample(len(self.images), 256)]
-        peaks = sample.max(axis=(1, 2), keepdims=True)
-        strong, inked = sample > 0.4 * peaks, sample > 0.15 * peaks
+        inked, strong = map(self._above, self.tuning.shading)
         shaded = inked & ~ndimage.maximum_filter(strong, (1, 3, 3))
-        return bool(shaded.sum() < 0.02 * inked.sum())
+        return bool(shaded.sum() < self.tuning.most_shading * inked.sum())
+
+    def _above(self, share: float) -> np.ndarray:
+        """Which pixels of a sample of the templates pass this `share` of their peak."""
+        sample = self.images[even_sample(len(self.images), self.tuning.sample)]
+        return sample > share * sample.max(axis=(1, 2), keepdims=True)
 
     def gains(self, windows: np.ndarray) -> np.ndarray:
         """The factor that gives each of `windows` the energy of its best template: (n, 1, 1)."""
@@ -262,9 +266,9 @@ class Templates(Record):
 
     @functools.cached_property
     def _quick_search(self) -> Search:
-        if len(self.labels) <= 2 * _QUICK_SAMPLE:
+        if len(self.labels) <= 2 * self.tuning.quick:
             return self.search
-        return self._search_among(stratified_sample(self.labels, _QUICK_SAMPLE, equal=True))
+        return self._search_among(stratified_sample(self.labels, self.tuning.quick, equal=True))
 
     def _search_among(self, chosen: Any) -> Search:
         rows = self.patterns(self.images[chosen])
@@ -275,40 +279,36 @@ class Templates(Record):
     def tolerance(self) -> float:
         """The most misfit that a valid object has, judged by leaving each template out in turn."""
         if len(self.labels) == 1:
-            return 0.35  # The middle of the range below.
-        chosen = even_sample(len(self.labels), _CALIBRATION_SAMPLE)
+            return sum(self.tuning.tolerances) / 2
+        chosen = even_sample(len(self.labels), self.tuning.left_out)
         nearest = self.search.nearest(self.patterns(self.images[chosen]), 1, chosen)[0]
-        # The allowance is for what a scene adds: resampling, noise, and writers never seen.
-        return float(np.clip(np.quantile(squared_sines(nearest), 0.95) + 0.15, 0.2, 0.5))
+        high = np.quantile(squared_sines(nearest), self.tuning.quantile)
+        return float(np.clip(high + self.tuning.allowance, *self.tuning.tolerances))
 
     @functools.cached_property
     def least_energy(self) -> float:
         """The energy below which a window is rejected (§8.2)."""
         energies = (self.patterns(self._blurred()) ** 2).sum(axis=1)
-        # A scene may show the faintest reference at three quarters of its contrast.
-        return 0.6 * float(np.min(energies, where=energies > 0, initial=energies.max()))
+        least = float(np.min(energies, where=energies > 0, initial=energies.max()))
+        return self.tuning.least_energy * least
 
     @functools.cached_property
     def entropy_range(self) -> tuple[float, float]:
-        """The templates' entropies in bits, 10% wider (§8.2), whether blurred or made two-tone."""
+        """The templates' entropies in bits, with a margin (§8.2), blurred or two-tone too."""
         two_tone = self.images > 0.5 * self.images.max(axis=(1, 2), keepdims=True)
         variants = self.images, self._blurred(), two_tone.astype(np.float32)
-        found = np.concatenate([entropies(images) for images in variants])
-        return 0.9 * float(found.min()), 1.1 * float(found.max())
+        found = np.concatenate([entropies(images, self.tuning.entropy_bins) for images in variants])
+        lower, upper = self.tuning.entropy_margins
+        return lower * float(found.min()), upper * float(found.max())
 
     def _blurred(self) -> np.ndarray:
         """The templates as they look after being resampled into a scene and out again."""
-        return ndimage.gaussian_filter(self.images, (0, 0.7, 0.7), truncate=2)
+        return ndimage.gaussian_filter(self.images, self.tuning.blur, truncate=2, axes=(1, 2))
 
 
 def strength_of(colours: np.ndarray) -> np.ndarray:
     """The root mean square of the channels of `colours` (..., channels)."""
     return np.sqrt(np.einsum("...c,...c->...", colours, colours) / np.float32(colours.shape[-1]))
-
-
-def _one_sided(light: Any, energy: Any) -> Any:
-    """Whether nine tenths of the `energy` lie on one side of the background, `light` above it."""
-    return np.maximum(light, energy - light) > 0.9 * energy
 
 
 def squared_sines(chords: np.ndarray) -> np.ndarray:

@@ -54,5 +54,5 @@ def search_by_rule(
     order = order[confidences[order] > threshold]  # (8.5)
     # A region is done once it shares enough of its area, since blank windows have no ink to share.
     area = energy_table(np.ones(shape, np.float32))
-    kept = suppress(area, boxes, box_energies(area, boxes), order)
+    kept = suppress(area, boxes, box_energies(area, boxes), scanner.tuning.shared, order)
     return Found(boxes[kept], confidences[kept], posteriors[kept])

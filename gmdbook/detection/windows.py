@@ -5,9 +5,6 @@ import numpy as np
 from gmdbook.compute.jit import as_float32, compiled, inlined, inner
 from gmdbook.inputs.arrays import Shape
 
-#: Bins of the entropy's histogram for each unit of ink. It covers ink from -2 to 2.
-_BINS = 32
-
 
 @compiled
 def energy_table(ink: np.ndarray) -> np.ndarray:
@@ -90,28 +87,31 @@ def _cut(image: np.ndarray, rows: np.ndarray, cols: np.ndarray, out: np.ndarray)
                 target[col] = source[col]
 
 
-def entropies(windows: np.ndarray) -> np.ndarray:
-    """The entropy in bits of the grey values of each of `windows` (n, height, width)."""
+def entropies(windows: np.ndarray, per_unit: int) -> np.ndarray:
+    """The entropy in bits of the grey values of each of `windows` (n, height, width).
+
+    The histogram covers ink from -2 to 2, with up to 64 bins `per_unit`.
+    """
     size = windows.shape[1] * windows.shape[2]
     shares = np.arange(1, size + 1) / size
     terms = np.append(0, -shares * np.log2(shares))
-    return _entropies(as_float32(windows).reshape(-1, size), terms)
+    return _entropies(as_float32(windows).reshape(-1, size), terms, per_unit)
 
 
 @compiled
-def _entropies(rows: np.ndarray, terms: np.ndarray) -> np.ndarray:
+def _entropies(rows: np.ndarray, terms: np.ndarray, per_unit: int) -> np.ndarray:
     out, bins = np.empty(len(rows), np.float32), np.empty(rows.shape[1], np.uint8)
     # Four histograms in turn, so that a run of blank pixels does not wait on one counter.
-    counts = np.empty((4, 4 * _BINS), np.uint32)
+    counts = np.empty((4, 4 * per_unit), np.uint32)
     for n in range(len(rows)):
         for at in range(len(bins)):
-            place = rows[n, at] * np.float32(_BINS) + np.float32(2 * _BINS + 0.5)
-            bins[at] = np.int32(min(max(place, np.float32(0)), np.float32(4 * _BINS - 1)))
+            place = rows[n, at] * np.float32(per_unit) + np.float32(2 * per_unit + 0.5)
+            bins[at] = np.int32(min(max(place, np.float32(0)), np.float32(4 * per_unit - 1)))
         counts[:] = 0
         for at in range(len(bins)):
             counts[at & 3, bins[at]] += 1
         total = 0.0
-        for b in range(4 * _BINS):
+        for b in range(4 * per_unit):
             total += terms[counts[0, b] + counts[1, b] + counts[2, b] + counts[3, b]]
         out[n] = total
     return out

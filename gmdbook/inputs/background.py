@@ -13,7 +13,7 @@ Background: TypeAlias = Any
 
 #: A plain border departs from the background by less than this share of the images' contrast.
 #: A scan's noise stays below it. Radiographs have 0.15, and photographs 0.4 or more.
-_PLAIN_BORDER = 0.1
+PLAIN_BORDER = 0.1
 
 
 def find_background(rows: np.ndarray, shape: Shape | None, background: Any = None) -> Background:
@@ -38,11 +38,11 @@ def estimate_background(images: np.ndarray) -> Background:
     return float(median) if images.ndim == 3 else median.astype(np.float32)
 
 
-def is_plain(ink: np.ndarray) -> bool:
+def is_plain(ink: np.ndarray, limit: float = PLAIN_BORDER) -> bool:
     """Whether images lie on an even background. `ink` is them less that background."""
     border = np.concatenate([ink[:, [0, -1]], ink[:, :, [0, -1]]], axis=None)
     contrast = np.sqrt(np.square(ink, dtype=np.float64).mean())
-    return bool(np.median(np.abs(border)) <= _PLAIN_BORDER * contrast)
+    return bool(np.median(np.abs(border)) <= limit * contrast)
 
 
 @functools.lru_cache(maxsize=16)

@@ -64,8 +64,9 @@ def upgrade(node: dict[str, Any], build: Callable[[Any], Any]) -> Any:
 
 def _has_plain_background(classifier: Any) -> bool:
     from gmdbook.detection.templates import Templates
+    from gmdbook.detection.tuning import TemplateTuning
 
-    return Templates.of(classifier, classifier.image_shape_[:2]).plain
+    return Templates.of(classifier, classifier.image_shape_[:2], TemplateTuning()).plain
 
 
 def _input_record(state: dict[str, Any]) -> InputRecord:

@@ -7,7 +7,7 @@ from PIL import Image
 from sklearn.svm import SVC
 
 import gmdbook as gb
-from gmdbook.detection import make_scenes, score_detections, sliding
+from gmdbook.detection import make_scenes, score_detections
 from gmdbook.images.resizing import resize
 
 
@@ -116,9 +116,8 @@ def test_the_handicap_keeps_parts_from_winning(detector, small_digits):
     assert scores["global"] > 0.85 > scores[None] + 0.15
 
 
-def test_tiles_find_each_object_once_also_on_dask(detector, small_digits, monkeypatch, cluster):
-    monkeypatch.setattr(sliding, "_TILE", 100)
-    detector = detector.replace(handicap="local")
+def test_tiles_find_each_object_once_also_on_dask(detector, small_digits, cluster):
+    detector = detector.replace(handicap="local", tuning__windows__tile=100)
     page, truth = next(make_scenes(*small_digits[:2], 1, (300, 540), 60, (16, 32)))
     found = detector.detect(page)
     assert found.sizes["object"] == 60

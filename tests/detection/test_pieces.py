@@ -7,13 +7,14 @@ import pytest
 from gmdbook.detection.grouping import Limits, best_partition, candidate_groups
 from gmdbook.detection.pieces import Pieces
 from gmdbook.detection.slicing import _cheapest_paths
+from gmdbook.detection.tuning import StrokeTuning
 
 
 @pytest.mark.parametrize("blur", [1, 2.5])
 @pytest.mark.parametrize("box", [(0, 0, 9, 11), (-2.3, 1.6, 17, 14.5), (2.2, 3.1, 4, 5)])
 def test_a_group_is_painted_without_the_other_pieces(box, blur):
     images = np.random.default_rng(0).random((3, 9, 11), np.float32)
-    painted = Pieces.of_images(images).paint(
+    painted = Pieces.of_images(images, StrokeTuning()).paint(
         np.array([[2, 0, -1]]), np.array([box]), (6, 7), np.array([blur])
     )
     expected = naive.blurred_box(images[0] + images[2], box, (6, 7), blur)
@@ -30,7 +31,8 @@ def test_cuts_cross_the_least_ink():
 
 def test_groups_keep_to_their_limits_and_take_in_what_they_surround():
     cells = np.array([[0, 0, 10, 2], [4, 3, 5, 4], [0, 5, 10, 7], [0, 14, 10, 16]], float)
-    groups = candidate_groups(cells, np.arange(4), Limits(strokes=3, gap=0.3, width=1, side=20))
+    limits = Limits(strokes=3, gap=0.3, width=1, side=20, tuning=StrokeTuning())
+    groups = candidate_groups(cells, np.arange(4), limits)
     found = {tuple(sorted(group[group >= 0].tolist())) for group in groups}
     assert found == {(0,), (1,), (2,), (3,), (0, 1), (1, 2), (0, 1, 2)}
 

@@ -45,4 +45,4 @@ def test_a_blank_window_beside_much_ink_has_no_energy():
 def test_entropies_are_literal():
     windows = np.random.default_rng(0).uniform(-1, 1.5, (6, 7, 9)).astype(np.float32)
     windows[0] = 0
-    np.testing.assert_allclose(entropies(windows), list(map(naive.grey_entropy, windows)), 1e-5)
+    np.testing.assert_allclose(entropies(windows, 32), list(map(naive.grey_entropy, windows)), 1e-5)

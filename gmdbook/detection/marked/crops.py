@@ -16,6 +16,7 @@ from gmdbook.features.base import unit_rows
 from gmdbook.features.patches import PatchPatterns
 from gmdbook.images.orientation_maps import from_lanes, orientation_maps
 from gmdbook.images.warping import centred_grid
+from gmdbook.inputs.arrays import Shape
 from gmdbook.values import Record
 
 #: Each view's share of the distance between two crops.
@@ -38,7 +39,10 @@ class CropViews(Record):
 
     The first colour's edges and all pixels are pooled on `grid` cells, other edges on half as
     many. A crop with less contrast than `faint` is not amplified further. Colours are averaged
-    over `rings` with these outer radii, where the box has 1, and over the rest.
+    over `rings` with these outer radii, where the box has 1, and over the rest. Contrast is
+    measured under the bell exp(-radius² / `bell`). `gains` weigh the pixels, and the steps
+    and variances of the rings; a step counts by its ratio from 1 / `steep` on. A box counts as cut,
+    by up to `cut`, from `cut` / `nearness` of its side off the border.
     """
 
     side: int = 24
@@ -47,6 +51,11 @@ class CropViews(Record):
     faint: float = 0.03
     directions: int = 8
     rings: tuple[float, ...] = (0.4, 0.75, 1.05)
+    bell: float = 1.5
+    gains: tuple[float, float, float] = (0.7, 0.7, 0.25)
+    steep: float = 4
+    cut: float = 0.7
+    nearness: float = 5
     patterns: PatchPatterns | None = None
 
     def with_patterns(self, scenes: Sequence[Octaves], boxes: Sequence[np.ndarray]) -> Self:
@@ -74,16 +83,17 @@ class CropViews(Record):
         variances = (squares @ rings).reshape(count, colours, -1)
         flat /= np.sqrt(squares @ bell + np.float32(self.faint**2))
         # What the normalisation took away is a view of its own. Logarithms weigh ratios.
-        steps = np.arcsinh(4 * (means[..., :-1] - means[..., -1:]))
-        tones = [np.arcsinh(means), 0.7 * steps, 0.25 * np.log(variances + 1e-3)]
+        steps = np.arcsinh(self.steep * (means[..., :-1] - means[..., -1:]))
+        tones = [np.arcsinh(means), self.gains[1] * steps, self.gains[2] * np.log(variances + 1e-3)]
         views |= {
             "edges": unit_rows(self._edges(crops[:, 0], self.grid)),
-            "pixels": np.tanh(0.7 * flat @ pooling).reshape(count, -1),
+            "pixels": np.tanh(self.gains[0] * flat @ pooling).reshape(count, -1),
             "colours": np.concatenate(tones, axis=2).reshape(count, -1),
-            "shape": _shapes(boxes, symmetries, scene.shape),
+            "shape": self._shapes(boxes, symmetries, scene.shape),
         }
         if rng is not None:
-            _vary_sizes(views["shape"], rng)
+            # A crop looks the same at any size, so a larger or smaller copy differs in one number.
+            views["shape"][:, 0] += rng.normal(0, _SIZE_VARIATION, count)
         if colours > 1:
             others = crops[:, 1:].reshape(-1, self.side, self.side)
             views["colour edges"] = self._edges(others, self.grid // 2).reshape(count, -1)
@@ -98,6 +108,14 @@ class CropViews(Record):
         maps = orientation_maps(as_float32(planes), (grid, grid), self.directions, "root", False)
         return from_lanes(maps, len(planes))
 
+    def _shapes(self, boxes: np.ndarray, symmetries: np.ndarray, shape: Shape) -> np.ndarray:
+        """Each box's size, its proportions, and whether the scene's border cuts it."""
+        sides, logs = boxes[:, 2:], np.log(boxes[:, 2:])
+        proportions = (logs[:, 0] - logs[:, 1]) * np.where(symmetries & 4, -1, 1)
+        gaps = np.minimum(boxes[:, :2], shape - boxes[:, :2] - sides) / sides
+        cut = (self.cut - self.nearness * gaps.min(axis=1)).clip(0, self.cut)
+        return np.column_stack([logs.mean(axis=1), proportions, cut]).astype(np.float32)
+
     @functools.cached_property
     def _weights(self) -> tuple[np.ndarray, ...]:
         """Averages of a crop's pixels: over rings, under a bell on the box, and over each cell."""
@@ -105,22 +123,8 @@ class CropViews(Record):
         radii *= 2 * self.context / self.side
         rings = np.searchsorted(self.rings, radii) == np.arange(len(self.rings) + 1)
         along = np.repeat(np.eye(self.grid), self.side // self.grid, axis=0)
-        sums = rings, np.exp(-(radii**2) / 1.5), np.kron(along, along)
+        sums = rings, np.exp(-(radii**2) / self.bell), np.kron(along, along)
         return tuple((each / each.sum(axis=0)).astype(np.float32) for each in sums)
-
-
-def _shapes(boxes: np.ndarray, symmetries: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Each box's size, its proportions, and whether the scene's border cuts it."""
-    logs = np.log(boxes[:, 2:])
-    proportions = (logs[:, 0] - logs[:, 1]) * np.where(symmetries & 4, -1, 1)
-    gaps = np.hstack([boxes[:, :2], shape - boxes[:, :2] - boxes[:, 2:]]) / np.tile(boxes[:, 2:], 2)
-    cut = (0.7 - 5 * gaps.min(axis=1)).clip(0, 0.7)
-    return np.column_stack([logs.mean(axis=1), proportions, cut]).astype(np.float32)
-
-
-def _vary_sizes(shapes: np.ndarray, rng: np.random.Generator) -> None:
-    """A crop looks the same at any size, so a larger or smaller copy differs in one number."""
-    shapes[:, 0] += rng.normal(0, _SIZE_VARIATION, len(shapes))
 
 
 def _tokens(tokens: np.ndarray, shares: np.ndarray, symmetries: np.ndarray) -> np.ndarray:
