@@ -21,7 +21,8 @@ def constants_read(work, package="gmdbook."):
     called, found, seen = {}, {}, set()
 
     def note(frame, event, _):
-        if event == "call" and frame.f_code.co_name != "<module>":
+        # The body of a module or class runs on import, and gives no more than defaults.
+        if event == "call" and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
             called[frame.f_code] = frame.f_globals
 
     def follow(code, names):
