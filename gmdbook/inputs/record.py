@@ -23,14 +23,6 @@ Coding = tuple[int, int]
 
 #: Black and white in the usual ways to code an image.
 FRACTIONS, SIGNED, BYTES, WORDS = (0, 1), (-1, 1), (0, 255), (0, 65535)
-#: Interpolation and noise overshoot a coding by up to this share of it.
-_SLACK = 0.05
-#: Cameras of up to 14 bits write 16-bit files, and leave at least three quarters of them unused.
-_DIM = 0.25
-#: An image is in other units if this share of it lies `_FAR` times the coding's span outside.
-_OUTLIERS, _FAR = 0.01, 3
-#: Training images that nearly all pass this value make 0 to 1 another coding, not a dark image.
-_FAR_ABOVE_ONE = 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,6 +59,15 @@ class InputRecord(Record):
     dim_peak: float
     high_trough: float
     whole: bool
+    #: Interpolation and noise overshoot a coding by up to this share of it.
+    slack: float = 0.05
+    #: Cameras of up to 14 bits write 16-bit files, and leave at least three quarters unused.
+    dim: float = 0.25
+    #: An image is in other units if the share `outliers` lies `far` spans of the coding outside.
+    outliers: float = 0.01
+    far: float = 3
+    #: Training images that nearly all pass this value make 0 to 1 another coding, not a dark image.
+    far_above_one: float = 16
 
     @classmethod
     def of(
@@ -161,19 +162,19 @@ class InputRecord(Record):
         """Whether 16 bits that reach only `peak`, from 0 to 1, are too dim to go with these."""
         black, white = self.coding or FRACTIONS
         dim_peak = (self.dim_peak - black) / (white - black)
-        return not self._is_dim() and 0 < peak < min(_DIM, dim_peak / 2)
+        return not self._is_dim() and 0 < peak < min(self.dim, dim_peak / 2)
 
     def _are_fractions(self, samples: np.ndarray) -> bool:
         """Whether both sides run from 0 to 1. That is the usual case, and is quickly seen."""
         usual = self.coding == FRACTIONS and samples.dtype.kind == "f"
-        return usual and samples.min() > -0.5 and samples.max() <= 1 + _FAR
+        return usual and samples.min() > -0.5 and samples.max() <= 1 + self.far
 
     def _is_dim(self) -> bool:
         """Whether the images left most of their coding unused, as a camera's counts do."""
         if self.coding not in (FRACTIONS, WORDS) or self.bits == 8:
             return False
         # Without a known depth, only what fits into 12 bits is taken for counts.
-        return self.high <= self.coding[1] * (_DIM if self.bits else _DIM / 4)
+        return self.high <= self.coding[1] * (self.dim if self.bits else self.dim / 4)
 
     def _check_depth(self, peak: float, bits: int, name: str) -> None:
         """Refuse an image whose depth hides its white. Its `peak` is from 0 to 1."""
@@ -214,14 +215,14 @@ class InputRecord(Record):
 
     def _in_doubt(self, dtype: np.dtype, lows: np.ndarray, peaks: np.ndarray) -> np.ndarray:
         """Which images may be in another coding, by their lowest and highest values."""
-        small = (lows >= -1 - _SLACK) & (peaks <= 1 + _SLACK)
+        small = (lows >= -1 - self.slack) & (peaks <= 1 + self.slack)
         if self.coding is None:
-            return small & (peaks > lows) & (self.dim_peak > _FAR_ABOVE_ONE)
+            return small & (peaks > lows) & (self.dim_peak > self.far_above_one)
         if dtype.kind in "bu" and dtype.itemsize <= 2:
             return np.full(len(lows), self.coding != WORDS or dtype != np.uint16)
         black, white = self.coding
-        far = np.maximum(black - lows, peaks - white) > _FAR * (white - black)
-        other = {FRACTIONS: lows < -0.5, SIGNED: lows > -_SLACK}.get(self.coding, True)
+        far = np.maximum(black - lows, peaks - white) > self.far * (white - black)
+        other = {FRACTIONS: lows < -0.5, SIGNED: lows > -self.slack}.get(self.coding, True)
         return (far & (np.maximum(-lows, peaks) < np.inf)) | (small & other)
 
     def _coding_of(self, image: np.ndarray, low: float, peak: float, name: str) -> Coding | None:
@@ -240,26 +241,26 @@ class InputRecord(Record):
         if image.dtype in (np.uint8, np.uint16):
             self._check_depth(peak / BYTES[1], 8, name)
             return BYTES
-        if low >= -1 - _SLACK and peak <= 1 + _SLACK:
+        if low >= -1 - self.slack and peak <= 1 + self.slack:
             return self._coding_of_small(image, low, whole)
         black, white = self.coding
         if whole and low >= 0 and peak <= BYTES[1]:
             return BYTES
-        span = _FAR * (white - black)
-        if ((image < black - span) | (image > white + span)).mean() > _OUTLIERS:
+        span = self.far * (white - black)
+        if ((image < black - span) | (image > white + span)).mean() > self.outliers:
             raise self._other_units(name, low, peak)
         return self.coding
 
     def _coding_of_small(self, image: np.ndarray, low: float, whole: bool) -> Coding | None:
         """The coding of an image from -1 to 1 or less."""
         if self.coding == SIGNED:
-            return FRACTIONS if low < _SLACK and self.high_trough < -0.5 else SIGNED
+            return FRACTIONS if low < self.slack and self.high_trough < -0.5 else SIGNED
         # A tenth of the image is a background, and no noise.
         if (image < -0.5).mean() > 0.1:
             return SIGNED
         # Zeros and ones are a dark image, unless they come as real numbers to a model of integers.
         fractions = not whole or (image.dtype.kind == "f" and self.whole and bool(self.bits))
-        return FRACTIONS if fractions and self.dim_peak > _FAR_ABOVE_ONE else self.coding
+        return FRACTIONS if fractions and self.dim_peak > self.far_above_one else self.coding
 
     def _other_units(self, name: str, low: float, peak: float) -> GmdbookError:
         return GmdbookError(
@@ -309,10 +310,11 @@ def input_depth(X: Any) -> int | None:
 
 def find_coding(low: float, high: float, bits: int | None, whole: bool) -> Coding | None:
     """The coding of a whole training set."""
-    if bits == 16 and low >= 0 and (1 if whole else (1 + _SLACK) * BYTES[1]) < high <= WORDS[1]:
+    share = InputRecord.slack
+    if bits == 16 and low >= 0 and (1 if whole else (1 + share) * BYTES[1]) < high <= WORDS[1]:
         return WORDS
     for black, white in (FRACTIONS,) if bits == 0 else (FRACTIONS, SIGNED, BYTES, WORDS):
-        slack = _SLACK * (white - black)
+        slack = share * (white - black)
         # Real values that fill little of a coding are in units of their own.
         filled = white == 1 or high > 2 * slack or (whole and (bits or white == WORDS[1]))
         if black - slack <= low and high <= white + slack and filled:

@@ -16,7 +16,7 @@ import numpy as np
 EXEMPT = ("gmdbook.compute.", "gmdbook.storage.")
 
 
-def constants_read(work, package="gmdbook."):
+def constants_read(work, compiled_only=False, package="gmdbook."):
     """The numeric constants of `package` that ``work()`` can read on this thread, by full name."""
     called, found, seen = {}, {}, set()
 
@@ -25,20 +25,20 @@ def constants_read(work, package="gmdbook."):
         if event == "call" and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
             called[frame.f_code] = frame.f_globals
 
-    def follow(code, names):
-        if code in seen or not names.get("__name__", "").startswith(package):
+    def follow(code, names, counts):
+        if (code, counts) in seen or not names.get("__name__", "").startswith(package):
             return
-        seen.add(code)
+        seen.add((code, counts))
         modules = (names[n] for n in code.co_names if inspect.ismodule(names.get(n)))
         for scope in (names, *(vars(m) for m in modules if m.__name__.startswith(package))):
             for name in scope.keys() & code.co_names:
                 if hasattr(scope[name], "py_func"):
-                    follow(scope[name].py_func.__code__, scope[name].py_func.__globals__)
-                elif name.isupper() and (value := as_numbers(scope[name])) is not None:
+                    follow(scope[name].py_func.__code__, scope[name].py_func.__globals__, True)
+                elif counts and name.isupper() and (value := as_numbers(scope[name])) is not None:
                     found[f"{home(name, scope, package)}.{name}"] = value
         for inner in code.co_consts:
             if isinstance(inner, types.CodeType):
-                follow(inner, names)
+                follow(inner, names, counts)
 
     sys.setprofile(note)
     try:
@@ -46,7 +46,7 @@ def constants_read(work, package="gmdbook."):
     finally:
         sys.setprofile(None)
     for code, names in called.items():
-        follow(code, names)
+        follow(code, names, not compiled_only)
     return {name: found[name] for name in sorted(found) if not name.startswith(EXEMPT)}
 
 

@@ -1,12 +1,8 @@
 """Write a small model file of every estimator, and what each answers, for later releases to load.
 
-Run ``python tests/saved/make.py``. Files that exist are kept: they are the promise. So are the
-values in ``constants.json``, which lists the module constants that these models read.
+Run ``python tests/saved/make.py``. Files that exist are kept: they are the promise.
 """
 
-import json
-import os
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -83,30 +79,15 @@ def fitted_models():
     yield "local-tangents", local.fit(X[kept], labels), images
 
 
-def constants_behind(files):
-    """The module constants that the models in `files`, pairs of a path and images, depend on."""
-    from saved.constants import constants_read
-
-    return constants_read(lambda: [answer(gb.load(path), images) for path, images in files])
-
-
 def main():
     folder = Path(__file__).parent / f"format-{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
-    files = []
     for name, model, images in fitted_models():
-        files.append((folder / f"{name}.nc", images))
         if not (folder / f"{name}.nc").exists():
             np.savez_compressed(folder / f"{name}.npz", images=images, answer=answer(model, images))
             gb.save(model, folder / f"{name}.nc")
             print(name, (folder / f"{name}.nc").stat().st_size // 1000, "kB")
-    path = folder / "constants.json"
-    pinned = constants_behind(files) | (json.loads(path.read_text()) if path.exists() else {})
-    lines = (f"{json.dumps(name)}: {json.dumps(pinned[name])}" for name in sorted(pinned))
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
-    os.environ["GMDBOOK_THREADS"] = "1"
-    sys.path.append(str(Path(__file__).parents[1]))
     main()

@@ -14,7 +14,7 @@ from gmdbook.detection.marked.symmetries import turned_crops
 from gmdbook.detection.windows import resample
 from gmdbook.features.base import unit_rows
 from gmdbook.features.patches import PatchPatterns
-from gmdbook.images.orientation_maps import from_lanes, orientation_maps
+from gmdbook.images.orientation_maps import FAINT, from_lanes, orientation_maps
 from gmdbook.images.warping import centred_grid
 from gmdbook.inputs.arrays import Shape
 from gmdbook.values import Record
@@ -38,17 +38,18 @@ class CropViews(Record):
     """Describes boxes by crops of `side` pixels that show `context` times their height and width.
 
     The first colour's edges and all pixels are pooled on `grid` cells, other edges on half as
-    many. A crop with less contrast than `faint` is not amplified further. Colours are averaged
-    over `rings` with these outer radii, where the box has 1, and over the rest. Contrast is
-    measured under the bell exp(-radius² / `bell`). `gains` weigh the pixels, and the steps
-    and variances of the rings; a step counts by its ratio from 1 / `steep` on. A box counts as cut,
-    by up to `cut`, from `cut` / `nearness` of its side off the border.
+    many. A crop with less contrast than `faint` under the bell exp(-radius² / `bell`), and an edge
+    below `faint_edge`, are not amplified further. Colours are averaged over `rings` with these
+    outer radii, where the box has 1, and over the rest. `gains` weigh the pixels, and the rings'
+    steps and variances. A step above 1 / `steep` counts by its ratio. A box at the border has the
+    feature `cut`, which falls by `nearness` per side of distance from there.
     """
 
     side: int = 24
     context: float = 1.4
     grid: int = 8
     faint: float = 0.03
+    faint_edge: float = FAINT
     directions: int = 8
     rings: tuple[float, ...] = (0.4, 0.75, 1.05)
     bell: float = 1.5
@@ -105,7 +106,8 @@ class CropViews(Record):
         return scene.cut(enlarged(boxes, self.context), (self.side, self.side), rng)
 
     def _edges(self, planes: np.ndarray, grid: int) -> np.ndarray:
-        maps = orientation_maps(as_float32(planes), (grid, grid), self.directions, "root", False)
+        layout = as_float32(planes), (grid, grid), self.directions
+        maps = orientation_maps(*layout, "root", plain=False, faint=self.faint_edge)
         return from_lanes(maps, len(planes))
 
     def _shapes(self, boxes: np.ndarray, symmetries: np.ndarray, shape: Shape) -> np.ndarray:
