@@ -81,6 +81,16 @@ class Classifier(ClassifierMixin, Estimator):
         check_same_kind(true, predicted)
         return float(np.average(true == predicted, weights=check_weights(sample_weight, len(true))))
 
+    def unfamiliar(self, X: Any) -> np.ndarray:
+        """Whether each image is unlike the training images, (n,), as `classify_images` says."""
+        return self._streamed(type(self).unfamiliar_rows, X)
+
+    def unfamiliar_rows(self, rows: np.ndarray) -> np.ndarray:
+        """`unfamiliar` for checked float32 rows, as wrappers pass them."""
+        # A classifier that has a typicality has `rejects`, and the others override this.
+        rejects = getattr(self, "rejects", None)
+        return rejects(rows) if rejects else np.zeros(len(rows), bool)
+
     def log_posteriors(self, rows: np.ndarray) -> np.ndarray:
         """`predict_log_proba` for checked float32 rows, as wrappers pass them."""
         return normalise_logs(self._log_scores(rows))

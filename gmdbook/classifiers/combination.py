@@ -9,7 +9,14 @@ import xarray as xr
 
 from gmdbook.classifiers.base import Classifier, check_probabilities, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
-from gmdbook.classifiers.wrapping import RULES, as_input, combine, fit_member, member_log_posteriors
+from gmdbook.classifiers.wrapping import (
+    RULES,
+    as_input,
+    combine,
+    fit_member,
+    member_log_posteriors,
+    member_unfamiliar,
+)
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.estimator import with_parameters
 from gmdbook.inputs.arrays import Shape
@@ -58,6 +65,10 @@ class Combination(Classifier):
             member_log_posteriors(m, rows, self.image_shape_, exclude) for m in self.classifiers_
         ]
         return normalise_logs(combine(np.stack(each), self.weights_, self.rule))
+
+    def unfamiliar_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Whether any of the classifiers finds each unfamiliar."""
+        return np.any([member_unfamiliar(m, rows, self.image_shape_) for m in self.classifiers_], 0)
 
     def _members(self) -> Sequence[Any]:
         if not isinstance(self.classifiers, list | tuple) or not self.classifiers:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gmdbook.classifiers.base import log_priors
+from gmdbook.classifiers.familiarity import limit_around, nearest_means
 from gmdbook.classifiers.reference_based import DensityClassifier
 from gmdbook.compute.blas import serial_blas
 from gmdbook.densities.mixtures.components import Stage
@@ -82,6 +83,8 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
     2
     """
 
+    #: The means as they were fitted, and how far from them an image may lie, if that is known.
+    familiar_ = None
     adjustable = (
         "n_densities",
         "distance",
@@ -135,6 +138,13 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
         """log p(x) of each image, summed over the classes: (n,)."""
         return self._streamed(_log_evidence, X)
 
+    def unfamiliar_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each is farther from its nearest mean than the training images were."""
+        if self.familiar_ is None:
+            return np.zeros(len(rows), bool)
+        components, limit = self.familiar_
+        return nearest_means(components, rows, 1)[0][:, 0] > limit
+
     def _log_scores(self, rows: np.ndarray, exclude: np.ndarray | None = None) -> np.ndarray:
         if exclude is not None:
             raise GmdbookError("A mixture cannot leave out one image: use cross-validation.")
@@ -167,6 +177,7 @@ class MixtureClassifier(DensityClassifier, FittedMixture):
         else:
             self.mmi_history_ = np.empty(0)
         self.covariance_shape_, self.stages_ = plan.covariance, stages
+        self.familiar_ = stages[-1].components, limit_around(stages[-1].components, training)
         self._settle()
 
     def _check_settings(self) -> None:

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from gmdbook.classifiers.base import Classifier, normalise_logs
 from gmdbook.classifiers.explanation import explain_references, with_decision
+from gmdbook.classifiers.familiarity import limit_among
 from gmdbook.densities.references import References
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_count
@@ -50,6 +51,10 @@ class ReferenceClassifier(Classifier):
             self.references_, rows[0], self.image_shape_, self.classes_, count
         )
         return with_decision(shown, self.log_posteriors(rows)[0])
+
+    def unfamiliar_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each is farther from its nearest reference than these are from each other."""
+        return self.references_.nearest(rows, 1)[0][:, 0] > limit_among(self.references_)
 
     def log_posteriors(self, rows: np.ndarray, exclude: np.ndarray | None = None) -> np.ndarray:
         """As for any classifier; `exclude` (n,) hides from each row that training sample."""

@@ -4,20 +4,14 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from sklearn.pipeline import Pipeline
 
+from gmdbook.classifiers.familiarity import UNFAMILIAR
 from gmdbook.classifiers.thresholds import Threshold, confidence_threshold
+from gmdbook.classifiers.wrapping import unfamiliar_to
 from gmdbook.errors import GmdbookError, check_number
-from gmdbook.inputs.arrays import even_sample
 
 #: Without a target, a label is unsure if it has more than one chance in ten to be wrong.
 USUAL_CONFIDENCE = 0.9
-#: This share of the images that are like the training images is called unfamiliar.
-_UNFAMILIAR = 0.01
-#: The fewest and the most references whose distances from each other show what is usual.
-_FEWEST_MEASURED, _MOST_MEASURED = 10, 256
-#: So few distances place their highest hundredth only roughly, so an image must pass it by this.
-_MARGIN = 1.25
 
 
 def classify_images(
@@ -35,8 +29,8 @@ def classify_images(
     Returns
     -------
     ``label``, ``confidence`` and ``status`` along sample. The status is "unfamiliar" for an image
-    unlike the training images, else "unsure" below the least confidence, and else "ok". Only a
-    model that keeps its training images finds images unfamiliar.
+    unlike the training images, else "unsure" below the least confidence, and else "ok".
+    Classifiers of other libraries find no image unfamiliar.
 
     Examples
     --------
@@ -49,11 +43,11 @@ def classify_images(
     if hasattr(model, "assess"):
         found = model.assess(X)
         labels, confidence = found.label.values, found.confidence.values
-        unfamiliar = found.typicality.values < _UNFAMILIAR
+        unfamiliar = found.typicality.values < UNFAMILIAR
     else:
         probabilities = model.predict_proba(X)
         labels, confidence = model.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1)
-        unfamiliar = np.broadcast_to(_far_from_references(model, X), len(labels))
+        unfamiliar = np.broadcast_to(unfamiliar_to(model, X), len(labels))
     status = np.select([unfamiliar, confidence < least], ["unfamiliar", "unsure"], "ok")
     columns = {"label": labels, "confidence": confidence, "status": status}
     coords = {
@@ -83,22 +77,3 @@ def model_threshold(model: Any, target_error: float) -> Threshold:
             "InvariantClassifier, or give gb.confidence_threshold a cross-validation's results."
         )
     return confidence_threshold(held.confidence, held.correct, target_error, held.groups)
-
-
-def _far_from_references(model: Any, X: Any) -> np.ndarray | bool:
-    """Whether each image is farther from its nearest reference than these are from each other."""
-    if isinstance(model, Pipeline):
-        return _far_from_references(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
-    if hasattr(model, "rejects"):
-        return model.rejects(X, _UNFAMILIAR)
-    # A wrapper's references are those of the classifier inside.
-    inner = getattr(model, "classifier_", model)
-    references = getattr(inner, "references_", None)
-    if references is None or (references.positions < 0).any():
-        return False
-    chosen = even_sample(len(references), _MOST_MEASURED)
-    usual = references.nearest(references.centres[chosen], 1, references.groups[chosen])[0]
-    # Copies of an image say nothing about how far a new one lies.
-    if len(usual := usual[(usual > 0) & (usual < np.inf)]) < _FEWEST_MEASURED:
-        return False
-    return inner.kneighbors(X, 1)[0][:, 0] > _MARGIN * np.quantile(usual, 1 - _UNFAMILIAR)

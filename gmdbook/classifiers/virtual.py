@@ -20,6 +20,7 @@ from gmdbook.classifiers.wrapping import (
     combine,
     fit_member,
     member_log_posteriors,
+    member_unfamiliar,
     soften,
 )
 from gmdbook.compute.budgets import EXPANDED_CHUNK_BYTES
@@ -123,6 +124,11 @@ class VirtualData(Classifier):
         rule = "sum" if self.rule == "likelihood" else self.rule
         scores = [combine(each, self.weights_, rule) for each in parts]
         return normalise_logs(np.concatenate(scores))
+
+    def unfamiliar_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Whether the classifier finds each unchanged image unfamiliar."""
+        copies = self._copies(rows, self.test_variants_[:1])
+        return member_unfamiliar(self.classifier_, copies[:], self.image_shape_ and copies.canvas)
 
     def _members(self) -> list[Any]:
         return [self.classifier]

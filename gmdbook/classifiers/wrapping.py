@@ -67,6 +67,20 @@ def member_log_posteriors(
         return np.log(np.asarray(probabilities, np.float64))
 
 
+def member_unfamiliar(member: Any, rows: np.ndarray, image_shape: Shape | None) -> np.ndarray:
+    """Which `rows` a fitted member finds unfamiliar. One of another library finds none."""
+    if isinstance(member, Classifier):
+        return member.unfamiliar_rows(rows)
+    return np.broadcast_to(unfamiliar_to(member, as_input(member, rows, image_shape)), len(rows))
+
+
+def unfamiliar_to(model: Any, X: Any) -> np.ndarray | bool:
+    """Which images `X` are unlike those that `model`, which may be a Pipeline, was fitted on."""
+    if isinstance(model, Pipeline):
+        return unfamiliar_to(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
+    return isinstance(model, Classifier) and model.unfamiliar(X)
+
+
 def as_input(member: Any, rows: np.ndarray, image_shape: Shape | None) -> np.ndarray:
     """Images for what starts with one of our estimators, and flat rows for anything else."""
     first = steps_of(member)[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from gmdbook.compute.budgets import LARGE_BLOCK
 from gmdbook.compute.threads import blocks
-from gmdbook.errors import check_count
+from gmdbook.errors import GmdbookError, check_count
 from gmdbook.images.resizing import Size, resize, resized_shape, split_axes
 
 
@@ -23,6 +23,8 @@ def wavelet_reduce(
     array([[2., 8.]], dtype=float32)
     """
     array, leading, old, values = split_axes(images, channels)
+    if not values and array.ndim > 2 and old[1] in (3, 4) and 2 * old[1] < min(array.shape[-3:-1]):
+        raise GmdbookError(f"images of shape {array.shape} seem to be colour: pass channels=True.")
     (height, width), factor = resized_shape(old, size), 2 ** check_count("levels", levels, 0, 8)
     stack = array.reshape(-1, *old, *values)
     reduced = np.empty((len(stack), height, width, *values), np.float32)

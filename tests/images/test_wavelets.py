@@ -19,3 +19,9 @@ def test_faces_become_32_by_32_in_their_own_grey():
 def test_bad_input_is_refused(arguments):
     with pytest.raises(gb.GmdbookError):
         gb.wavelet_reduce(*arguments)
+
+
+def test_colour_is_not_taken_for_narrow_images():
+    with pytest.raises(gb.GmdbookError, match="channels=True"):
+        gb.wavelet_reduce(np.zeros((2, 16, 16, 3)), 4)
+    assert gb.wavelet_reduce(np.zeros((2, 16, 16, 3)), 4, channels=True).shape == (2, 4, 4, 3)
