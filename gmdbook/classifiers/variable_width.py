@@ -41,8 +41,8 @@ class VariableWidthClassifier(ReferenceClassifier):
     the right of each. The narrower of two images slides along the wider, whose remaining columns
     are compared with the background.
 
-    Each class has one standard deviation, ``deviations_``: the root mean
-    square that is left of a pixel after the best match with another image of that class.
+    Each class has one standard deviation, ``deviations_``: the root mean square that is left of a
+    pixel after the best match with another image of that class.
 
     Parameters
     ----------

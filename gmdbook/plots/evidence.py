@@ -67,7 +67,7 @@ class EvidenceView:
             lead = leads.iloc[n] if n < len(leads) else 0
             bar.set(width=lead, color=BLUE if lead > 0 else ORANGE)
             fit_text(name, leads.index[n] if n < len(leads) else "", 1.6, size=8)
-            figure.set(x=max(lead, 0) + gap, text=f"{lead:+.1f}")
+            figure.set(x=max(lead, 0) + gap, text=f"{lead:+.{1 if abs(lead) >= 1 else 2}f}")
             for artist in (bar, name, figure):
                 artist.set_visible(bars and n < len(leads))
         title = f"The decision's lead over “{explanation.runner_up.item()}”, in log odds"
