@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from gmdbook.compute.jit import as_float32, compiled
-from gmdbook.compute.simd import LANES, aligned_empty, aligned_zeros, load, padded, store
+from gmdbook.compute.simd import LANES, aligned_empty, aligned_zeros, load, padded, splat, store
 from gmdbook.errors import GmdbookError, check_choice
 from gmdbook.images.channels import image_dims, n_channels
 from gmdbook.inputs.arrays import Shape, check_rows, need_pixels
@@ -21,7 +21,7 @@ AFFINE = ("horizontal", "vertical", "rotation", "scaling", "diagonal", "axis")
 STANDARD = (*AFFINE, "thickness")
 #: "brightness" is the additive model of (5.15), and "contrast" the multiplicative one.
 NAMES = (*STANDARD, "brightness", "contrast")
-_THICKNESS, _BRIGHTNESS = NAMES.index("thickness"), NAMES.index("brightness")
+_THICKNESS = NAMES.index("thickness")
 
 # Weights of the nearest, the diagonal and the second neighbours, for a slope of one.
 _DERIVATIVES = {
@@ -77,6 +77,9 @@ def _write_tangents(
     taps: np.ndarray,
     codes: np.ndarray,
     fields: np.ndarray,
+    frame: np.ndarray,
+    down: np.ndarray,
+    right: np.ndarray,
     out: np.ndarray,
 ) -> None:
     # A line holds each pixel's channels side by side, as does `background`. So the neighbour to
@@ -84,14 +87,11 @@ def _write_tangents(
     count, height, width = images.shape
     pixels, length, step = height * width, out.shape[2], width + 4 * channels
     near, corner, far = taps[0], taps[1], taps[2]
-    # The slack lets each row end with a whole vector, which the next row then overwrites.
-    frame = np.zeros((height + 4) * step + LANES, np.float32)
-    down, right = np.zeros(length + LANES, np.float32), np.zeros(length + LANES, np.float32)
     for n in range(count):
         for row in range(height):
-            source, target = images[n, row], frame[(row + 2) * step + 2 * channels :]
             for col in range(width):
-                target[col] = source[col] - background[col]
+                at = np.uint64((row + 2) * step + 2 * channels + col)
+                frame[at] = images[n, row, col] - background[col]
         for row in range(height):
             for col in range(0, width, LANES):
                 at = (row + 2) * step + col + 2 * channels
@@ -103,10 +103,10 @@ def _write_tangents(
                 along += far * (load(frame, at + 2 * step) - load(frame, at - 2 * step))
                 store(right, row * width + col, across + corner * (falling + rising))
                 store(down, row * width + col, along + corner * (falling - rising))
-        down[pixels:], right[pixels:] = 0, 0
-        for level, code in enumerate(codes):
-            slot = out.shape[1] - len(codes) + level
-            start = (n * out.shape[1] + slot) * length
+        store(down, pixels, splat(0.0))
+        store(right, pixels, splat(0.0))
+        for level in range(len(codes)):
+            code, start = codes[level], ((n + 1) * out.shape[1] - len(codes) + level) * length
             if code < _THICKNESS:
                 for at in range(0, length, LANES):
                     moved = load(fields, 2 * code * length + at) * load(down, at)
@@ -116,13 +116,6 @@ def _write_tangents(
                 for at in range(0, length, LANES):
                     a, b = load(down, at), load(right, at)
                     store(out, start + at, a * a + b * b)
-            else:  # (5.15)
-                tangent = out[n, slot]
-                for row in range(height):
-                    ink, line = frame[(row + 2) * step + 2 * channels :], tangent[row * width :]
-                    for col in range(width):
-                        line[col] = 1 if code == _BRIGHTNESS else ink[col]
-                tangent[pixels:] = 0
 
 
 def write_tangents(
@@ -137,9 +130,18 @@ def write_tangents(
     fields = affine_fields(images.shape[1:])
     lines = as_float32(images).reshape(*images.shape[:2], -1)
     blank = np.full(images.shape[2:], background, np.float32).ravel()
+    (height, width), channels = lines.shape[1:], n_channels(images.shape[1:])
+    # The slack lets each row end with a whole vector, which the next row then overwrites.
+    frame = np.zeros((height + 4) * (width + 4 * channels) + LANES, np.float32)
+    slopes = np.zeros((2, out.shape[2] + LANES), np.float32)
     _write_tangents(
-        lines, n_channels(images.shape[1:]), blank, _DERIVATIVES[derivative], codes, fields, out
+        lines, channels, blank, _DERIVATIVES[derivative], codes, fields, frame, *slopes, out
     )
+    for level, name in enumerate(names, -len(names)):
+        if name in ("brightness", "contrast"):  # (5.15)
+            out[:, level, height * width :] = 0
+            change = 1 if name == "brightness" else (lines - blank).reshape(len(lines), -1)
+            out[:, level, : height * width] = change
 
 
 def tangent_vectors(

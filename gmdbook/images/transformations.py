@@ -224,15 +224,11 @@ def _shift(
     out: np.ndarray,
 ) -> None:
     """Draw each `chosen` copy: its source on `blank`, with the top left at its variant's corner."""
-    height, width = images.shape[1:]
-    empty = blank.ravel()
     for n in chosen:
-        image, copy, flat = images[sources[n]], out[n], out[n].ravel()
-        top, left = corners[which[n]]
-        first, last = max(0, -left), min(width, copy.shape[1] - left)
-        for at in range(len(flat)):
-            flat[at] = empty[at]
-        for row in range(max(0, -top), min(height, copy.shape[0] - top)):
-            line, target = image[row, first:], copy[row + top, left + first :]
-            for col in range(last - first):
-                target[col] = line[col]
+        source, top, left = sources[n], corners[which[n], 0], corners[which[n], 1]
+        for row in range(out.shape[1]):
+            for col in range(out.shape[2]):
+                # As unsigned numbers, places before the image lie beyond it too.
+                down, right = np.uint64(row - top), np.uint64(col - left)
+                inside = down < np.uint64(images.shape[1]) and right < np.uint64(images.shape[2])
+                out[n, row, col] = images[source, down, right] if inside else blank[row, col]
