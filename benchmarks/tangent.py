@@ -63,8 +63,8 @@ def distances():
 
     own, stored = ((a.reshape(len(a), -1), orthonormal_tangents(a)) for a in (X_test, X))
     loop = {"compiled loop": best_time(lambda: one_sided_loop(own[0], *stored), 2)}
-    yield Row("all 2,007 × 7,291 one-sided distances, tangents included", everything, 1.3, loop)
-    yield Row("exact tangent 1-NN, predicting the USPS test set", nearest, 0.6, loop)
+    yield Row("all 2,007 × 7,291 one-sided distances, tangents included", everything, 1.1, loop)
+    yield Row("exact tangent 1-NN, predicting the USPS test set", nearest, 0.3)
     loop = {"compiled loop": best_time(lambda: two_sided_loop(*own, *stored, pairs), 2)}
     yield Row("200,000 listed two-sided pairs, tangents included", listed, 0.3, loop)
     yield Row("one image, fitted USPS tangent 1-NN", one, 0.01)
@@ -110,7 +110,7 @@ def best_system(corpus):
 
 @benchmark
 def kernels_usps():
-    yield Row(*best_system("usps"), 30, megabytes=peak_megabytes())
+    yield Row(*best_system("usps"), 12, megabytes=peak_megabytes())
 
 
 @benchmark

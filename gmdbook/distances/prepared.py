@@ -1,6 +1,8 @@
 """References prepared for one metric: kept if they fit a memory budget, else made on demand."""
 
+import functools
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,9 @@ from gmdbook.inputs.arrays import Rows, RowSubset
 #: A packed block of references stays in the cache that the cores share.
 _BLOCK_BYTES = 16 << 20
 #: With fewer multiply-adds in a tile, Python's share of its time would show.
-_LEAST_TILE_COST = 1.5e8
+_LEAST_TILE_COST = 6e8
+#: With so many blocks for each thread, the threads end at nearly the same time.
+_MANY_BLOCKS = 8
 
 
 def prepare_all(prepare: Callable[[np.ndarray], np.ndarray], rows: Rows) -> np.ndarray:
@@ -66,8 +70,8 @@ class Store:
         row_cost = metric.cost * min(width, len(rows))
         height = max(height, min(self.batch, 64 * ROWS, int(_LEAST_TILE_COST / row_cost)))
         self.tile_height = max(1, min(height, int(8 * STEP_COST / row_cost)))
-        order = np.arange(len(rows)) if order is None else order
-        self.blocks = [order[part] for part in blocks(len(rows), width)]
+        self._order = np.arange(len(rows)) if order is None else order
+        self.blocks = [self._order[part] for part in blocks(len(rows), width)]
         self._listed: np.ndarray | None = None
         self._packed: list[Any] | None = None
 
@@ -91,12 +95,8 @@ class Store:
         memory = aligned_empty((len(observations) * padded(len(self.blocks[0]), COLUMNS),))
         for number, block in enumerate(self.blocks):
             checkpoint()
-            width = padded(len(block), COLUMNS)
-            tile = memory[: len(observations) * width].reshape(-1, width)
             packed = self._pack(block) if self._packed is None else self._packed[number]
-            self.metric.tile(observations, packed, limits, tile)
-            tile[:, len(block) :] = np.inf
-            yield block, tile
+            yield block, self._tile(observations, limits, len(block), packed, memory)
 
     def pairs(
         self, observations: np.ndarray, i: np.ndarray, j: np.ndarray, limits: np.ndarray
@@ -115,15 +115,16 @@ class Store:
             measure(self._listed, None, j)
             return out
         # Taken reference by reference, each is prepared once and used while it is in cache.
-        order = np.argsort(j)
+        # Neighbours in `order`, such as those of one class, share many observations too.
+        order = sorting_order(self._places[j])
         ordered = j[order]
         starts = np.flatnonzero(np.diff(ordered, prepend=-1, append=-1))
-        ranks = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
         def measure_group(group: slice) -> None:
             references = self.metric.references(self.rows[ordered[starts[group]]])
             span = slice(starts[group.start], starts[group.stop])
-            measure(references, order[span], ranks[span] - group.start)
+            counts = np.diff(starts[group.start : group.stop + 1])
+            measure(references, order[span], np.repeat(np.arange(len(counts)), counts))
 
         size = min(CACHE_BYTES // max(self._bytes, 4 * self.rows.shape[1]), 2048)
         map_threads(measure_group, blocks(len(starts) - 1, size), "Measuring")
@@ -132,12 +133,19 @@ class Store:
     def distances(self, rows: np.ndarray) -> np.ndarray:
         """From checked `rows` to every reference, on all threads: float32 (n, references)."""
         out = np.empty((len(rows), len(self.rows)), np.float32)
+        width = min(CACHE_BYTES // 2 // self._bytes, len(self.blocks[0])) // COLUMNS * COLUMNS
+        many = width and len(self.rows) >= _MANY_BLOCKS * thread_count() * width
+        if many and len(rows) > self.tile_height and self._packed is None:
+            # So many observations repay packing on demand, and no memory is spent on keeping.
+            for part in blocks(len(rows), self.batch):
+                observations = prepare_all(self.metric.observations, rows[part])
+                self._by_references(observations, width, out[part])
+            return out
 
         def fill(part: slice) -> None:
             observations = self.metric.observations(rows[part])
-            limits = no_limits(len(observations))
             rounding = self.metric.rounding(observations)
-            for block, tile in self.tiles(observations, limits):
+            for block, tile in self.tiles(observations, no_limits(len(observations))):
                 self.measure_near_pairs(observations, rounding, block, tile)
                 columns = slice(block[0], block[-1] + 1) if (np.diff(block) == 1).all() else block
                 out[part, columns] = tile[:, : len(block)]
@@ -148,12 +156,15 @@ class Store:
 
     def in_blocks(self, fill: Callable[[slice], None], count: int, height: int) -> None:
         """Call `fill` for blocks of at most `height` of `count` observations, on all threads."""
+        parts = blocks(count, height)
         if count * len(self.rows) * self.metric.cost > WORTH_THREADS:
             # Equal blocks, a multiple of the threads, let all threads end together.
-            n_blocks = padded(-(-count // max(1, height)), thread_count())
-            size = -(-count // n_blocks)
-            height = min(height, padded(size, ROWS) if size > 2 * ROWS else size)
-        map_threads(fill, blocks(count, height), "Searching")
+            unit = ROWS if min(height, count / thread_count()) > 2 * ROWS else 1
+            units = -(-count // unit)
+            n_blocks = min(units, padded(-(-units // max(1, height // unit)), thread_count()))
+            edges = [min(count, units * k // n_blocks * unit) for k in range(n_blocks + 1)]
+            parts = [slice(*ends) for ends in pairwise(edges)]
+        map_threads(fill, parts, "Searching")
 
     def measure_near_pairs(
         self, observations: np.ndarray, rounding: np.ndarray, block: np.ndarray, tile: np.ndarray
@@ -165,10 +176,56 @@ class Store:
             limits = no_limits(len(observations))
             tile[i, columns] = self.pairs(observations, i, block[columns], limits)
 
+    @functools.cached_property
+    def _places(self) -> np.ndarray:
+        """Where each reference stands in the order of the blocks."""
+        return sorting_order(self._order)
+
+    def _by_references(self, observations: np.ndarray, width: int, out: np.ndarray) -> None:
+        """Fill `out` by `width` references at a time, which stay in cache for all observations."""
+        rounding, limits = self.metric.rounding(observations), no_limits(len(observations))
+        height = self.tile_height * max(1, len(self.blocks[0]) // width)
+
+        def fill(columns: slice) -> None:
+            block = np.arange(columns.start, columns.stop)
+            packed = self.metric.pack(self.metric.references(self.rows[block]))
+            memory = aligned_empty((min(height, len(observations)) * width,))
+            for part in blocks(len(observations), height):
+                checkpoint()
+                tile = self._tile(observations[part], limits[part], len(block), packed, memory)
+                self.measure_near_pairs(observations[part], rounding[part], block, tile)
+                out[part, columns] = tile[:, : len(block)]
+
+        map_threads(fill, blocks(len(self.rows), width), "Searching")
+
+    def _tile(
+        self,
+        observations: np.ndarray,
+        limits: np.ndarray,
+        count: int,
+        packed: Any,
+        memory: np.ndarray,
+    ) -> np.ndarray:
+        """The tile of `count` packed references, within `memory`."""
+        width = padded(count, COLUMNS)
+        tile = memory[: len(observations) * width].reshape(-1, width)
+        self.metric.tile(observations, packed, limits, tile)
+        tile[:, count:] = np.inf
+        return tile
+
     def _pack(self, block: np.ndarray) -> Any:
         if self._listed is not None:
             return self.metric.pack(self._listed[block])
         return self.metric.pack(prepare_all(self.metric.references, RowSubset(self.rows, block)))
+
+
+def sorting_order(numbers: np.ndarray) -> np.ndarray:
+    """The stable ``argsort`` of `numbers` below 2³¹, by a plain sort, which is much quicker."""
+    keys = numbers.astype(np.int64) << 32
+    keys |= np.arange(len(keys))
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
 
 
 def no_limits(count: int) -> np.ndarray:

@@ -85,7 +85,7 @@ class SubspaceMetric(Metric):
 
     def bound(self, sample: np.ndarray) -> Metric | None:
         # An orthonormal projection can only shorten the least difference.
-        dimensions = 48 if self.dimensions < 512 else 80
+        dimensions = 80 if self.dimensions >= 512 else 40 if self.cost > self.dimensions else 48
         return self.reduced(sample, dimensions) if self.dimensions >= 2.5 * dimensions else None
 
     def prefilters(self, sample: np.ndarray) -> tuple[Metric, ...]:

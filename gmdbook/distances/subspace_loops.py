@@ -6,20 +6,24 @@ difference of the points, entry (0, 0) is d·d, the rest of the first column and
 with each side's directions, and the others are the products of directions with directions.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from gmdbook.compute.dots import dots_1_by_8, dots_4_by_4
-from gmdbook.compute.jit import compiled, inlined, inner
+from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.products import ROWS, multiply
 from gmdbook.compute.simd import (
     LANES,
     absolute,
+    aligned_empty,
+    aligned_zeros,
     lane_maximum,
     lane_sum,
     load,
     maximum,
+    padded,
     prefetch,
     splat,
     sqrt,
@@ -29,14 +33,6 @@ from gmdbook.compute.simd import (
 
 #: A direction whose squared sine to the other side's span is smaller counts as shared.
 _SHARED = 1e-5
-
-
-@inlined
-def _lanes(count: int) -> np.ndarray:
-    """Zeroed room for `count` vectors, on a cache line."""
-    memory = np.zeros((count + 1) * LANES, np.float32)
-    start = -np.int64(memory.ctypes.data) // 4 % LANES
-    return memory[start : start + count * LANES]
 
 
 @inner
@@ -50,14 +46,19 @@ def _scale(array: np.ndarray, start: int, length: int, factor: float) -> Any:
     return lane_sum(total)
 
 
-@compiled
 def orthonormalise(stacks: np.ndarray, tolerance: float, final_length: float) -> None:
     """Gram-Schmidt on each stack's directions, in place.
 
     A direction that keeps no more than `tolerance` of its length becomes zero.
     """
+    _orthonormalise(stacks, tolerance, final_length, np.empty(stacks.shape[1] + LANES, np.float32))
+
+
+@compiled
+def _orthonormalise(
+    stacks: np.ndarray, tolerance: float, final_length: float, overlaps: np.ndarray
+) -> None:
     count, height, length = stacks.shape
-    overlaps = _lanes(height // 8 + 2)
     for n in range(count):
         first = (n * height + 1) * length
         for level in range(height - 1):
@@ -77,7 +78,9 @@ def orthonormalise(stacks: np.ndarray, tolerance: float, final_length: float) ->
                 for at in range(0, length, LANES):
                     value = load(stacks, start + at)
                     for other in range(level):
-                        value -= overlaps[other] * load(stacks, first + other * length + at)
+                        value -= overlaps[np.uint64(other)] * load(
+                            stacks, first + other * length + at
+                        )
                     store(stacks, start + at, value)
                     total += value * value
                 before, left = left, lane_sum(total)
@@ -143,51 +146,62 @@ def _least_distance(
     return maximum(distance, 0.0)
 
 
-@inner
-def _finish_row(
-    place: Any, mine: np.ndarray, own: np.ndarray, factor: np.ndarray, target: Any
-) -> None:
-    """Turn one observation's products with packed stacks into tables, and those to distances."""
-    (table, first, step), (out, start) = place, target
-    left, (groups, right) = len(mine), own.shape[:2]
-    if left == right == 1:
-        for at in range(0, groups * LANES, LANES):
-            distance = load(own, at) + mine[0] - 2.0 * load(table, first + at)  # (1.24)
-            store(out, start + at, maximum(distance, 0.0))
-        return
-    for group in range(groups):
-        theirs = group * right * LANES
-        corner = first + theirs
-        store(table, corner, load(own, theirs) + mine[0] - 2.0 * load(table, corner))
-        for a in range(1, left):
-            store(table, corner + a * step, mine[a] - load(table, corner + a * step))
-        for b in range(LANES, right * LANES, LANES):
-            store(table, corner + b, load(table, corner + b) - load(own, theirs + b))
-        least = _least_distance(table, corner, step, left, right, factor)
-        store(out, start + group * LANES, least)
+def subspace_tile(stacks: np.ndarray, panels: np.ndarray, own: np.ndarray, out: np.ndarray) -> None:
+    """All distances from `stacks` to packed references with `own` products (groups, 1 + L, 16)."""
+    (count, left, length), right = stacks.shape, own.shape[1]
+    # A table of this size stays in cache until it is read. Panels are fastest in fours.
+    block, span = min(count, ROWS * max(1, 16 // left)), max(8 // right, 4 // math.gcd(4, right))
+    table = aligned_empty((block * left, span * right * LANES))
+    factor = np.empty(right * right * LANES, np.float32)
+    _tile(stacks.reshape(-1, length), own_products(stacks), panels, own, table, factor, out)
 
 
 @compiled
-def subspace_tile(stacks: np.ndarray, panels: np.ndarray, own: np.ndarray, out: np.ndarray) -> None:
-    """All distances from `stacks` to packed references with `own` products (groups, 1 + L, 16)."""
-    count, left, length = stacks.shape
-    groups, right = own.shape[:2]
-    rows, mine = stacks.reshape(count * left, length), own_products(stacks)
-    # A table of this size stays in the second-level cache until it has been read.
-    block, span = min(count, ROWS * max(1, 16 // left)), 4 * max(1, 4 // right)
-    step = span * right * LANES
-    table = _lanes(block * left * span * right).reshape(block * left, step)
-    factor = _lanes(right * right)
+def _tile(
+    rows: np.ndarray,
+    mine: np.ndarray,
+    panels: np.ndarray,
+    own: np.ndarray,
+    table: np.ndarray,
+    factor: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Multiply as much as `table` holds, turn the products into tables, and those to distances."""
+    (count, left), groups, right = mine.shape, len(own), own.shape[1]
+    step, size = table.shape[1], right * LANES
+    block, span = len(table) // left, step // size
     for first_group in range(0, groups, span):
-        last_group = min(first_group + span, groups)
+        n_groups = min(span, groups - first_group)
+        chosen = panels[first_group * right : (first_group + n_groups) * right]
         for first in range(0, count, block):
-            last = min(first + block, count)
-            chosen = panels[first_group * right : last_group * right]
-            multiply(rows[first * left : last * left], chosen, table)
-            for n in range(first, last):
-                place = (table, (n - first) * left * step, step)
-                target = (out, n * out.shape[1] + first_group * LANES)
-                _finish_row(place, mine[n], own[first_group:last_group], factor, target)
+            multiply(rows[first * left : (first + block) * left], chosen, table)
+            for n in range(first, min(first + block, count)):
+                start, square = (n - first) * left * step, mine[n, 0]
+                target = n * out.shape[1] + first_group * LANES
+                if left == right == 1:
+                    for at in range(0, n_groups * LANES, LANES):
+                        least = load(own, first_group * LANES + at) + square
+                        least -= 2.0 * load(table, start + at)  # (1.24)
+                        store(out, target + at, maximum(least, 0.0))
+                    continue
+                for group in range(n_groups):
+                    corner, theirs = start + group * size, (first_group + group) * size
+                    least = load(own, theirs) + square - 2.0 * load(table, corner)
+                    if left == 1:
+                        for b in range(LANES, size, LANES):  # (5.5)
+                            along = load(table, corner + b) - load(own, theirs + b)
+                            least -= along * along
+                    else:
+                        store(table, corner, least)
+                        for a in range(1, left):
+                            at = corner + a * step
+                            store(table, at, mine[n, a] - load(table, at))
+                        for b in range(LANES, size, LANES):
+                            store(
+                                table, corner + b, load(table, corner + b) - load(own, theirs + b)
+                            )
+                        least = _least_distance(table, corner, step, left, right, factor)
+                    store(out, target + group * LANES, maximum(least, 0.0))
 
 
 @inner
@@ -200,7 +214,6 @@ def _prefetch_stack(stacks: np.ndarray, wanted: int, previous: int) -> None:
                 prefetch(stacks, at)
 
 
-@compiled
 def subspace_pairs(
     lefts: np.ndarray, rights: np.ndarray, i: np.ndarray, j: np.ndarray
 ) -> np.ndarray:
@@ -208,13 +221,29 @@ def subspace_pairs(
 
     If only one side has directions, that must be `rights`.
     """
-    left, right, length = lefts.shape[1], rights.shape[1], rights.shape[2]
+    left, (right, length) = lefts.shape[1], rights.shape[1:]
     # The margins take the lanes that the blocks of dot products compute beyond the last level.
-    step = (right + 8) * LANES
-    table, factor = _lanes((left + 4) * (right + 8)), _lanes(right * right)
-    difference, dots = _lanes(length // LANES), _lanes(1)
-    reach = 1 + 2048 // (length * right + 1)
-    out = np.empty(len(i) + LANES, np.float32)
+    table = aligned_zeros(left + 4, (right + 8) * LANES)
+    factor, dots = np.empty(right * right * LANES, np.float32), np.empty(LANES, np.float32)
+    out = np.empty(padded(len(i)), np.float32)
+    _pairs(lefts, rights, i, j, aligned_empty((length,)), dots, table, factor, out)
+    return out[: len(i)]
+
+
+@compiled
+def _pairs(
+    lefts: np.ndarray,
+    rights: np.ndarray,
+    i: np.ndarray,
+    j: np.ndarray,
+    difference: np.ndarray,
+    dots: np.ndarray,
+    table: np.ndarray,
+    factor: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    left, right, length, step = lefts.shape[1], rights.shape[1], rights.shape[2], table.shape[1]
+    reach, corner = 1 + 2048 // (length * right + 1), np.int64(0)
     for first in range(0, len(i), LANES):
         for lane in range(min(LANES, len(i) - first)):
             x, mu = i[first + lane] * left * length, j[first + lane] * right * length
@@ -236,16 +265,15 @@ def subspace_pairs(
                         store(dots, 0, dots_4_by_4(ours, theirs, length, coming))
                         coming += 8 * length
                         for k in range(LANES):
-                            place = (a + k // 4) * step + (b + k % 4) * LANES + lane
-                            table[np.uint64(place)] = dots[k]
+                            column = np.uint64((b + k % 4) * LANES + lane)
+                            table[np.uint64(a + k // 4), column] = dots[k]
                 continue
             _prefetch_stack(lefts, i[ahead], i[ahead - 1])
             _prefetch_stack(rights, j[ahead], j[ahead - 1])
-            table[lane] = lane_sum(total)
+            table[0, lane] = lane_sum(total)
             for b in range(1, right, 8):
                 rows = (rights, mu + b * length, right - b)
                 store(dots, 0, dots_1_by_8((difference, 0, 1), rows, length))
                 for k in range(8):
-                    table[np.uint64((b + k) * LANES + lane)] = dots[k]
-        store(out, first, _least_distance(table, 0, step, left, right, factor))
-    return out[: len(i)]
+                    table[0, np.uint64((b + k) * LANES + lane)] = dots[k]
+        store(out, first, _least_distance(table, corner, step, left, right, factor))

@@ -1,5 +1,6 @@
 """The search: any distance, in blocks, on all threads, under a memory budget."""
 
+import functools
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -9,11 +10,11 @@ from gmdbook.compute.budgets import BLOCK
 from gmdbook.compute.threads import blocks
 from gmdbook.distances.base import Distance, check_distance
 from gmdbook.distances.metric import Metric
-from gmdbook.distances.prepared import Store, entries_below, no_limits, prepare_all
+from gmdbook.distances.prepared import Store, entries_below, no_limits, prepare_all, sorting_order
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric
 from gmdbook.errors import check_count
-from gmdbook.inputs.arrays import Rows, even_sample
+from gmdbook.inputs.arrays import Rows, RowSubset, even_sample
 from gmdbook.search.reduction import ClassScores, Kernels, add_tile, score_lists
 from gmdbook.search.selection import Nearest, hide_own_group
 
@@ -23,6 +24,10 @@ _FEWEST_FOR_BOUND = 1024
 _PAIR_PENALTY = 12
 #: Each prefilter passes on this many times what the next one keeps.
 _NARROWING = 4
+#: A bound's pairs are measured for so many observations together, which share references.
+_SHARING = 1024
+#: The reach of a long shortlist is guessed from one in so many references.
+_THINNING = 24
 #: How far a tile's rounding may move the logarithm of a kernel.
 _TOLERATED_IN_LOG = 0.01
 
@@ -80,7 +85,8 @@ class Search:
             distances[part], numbers[part] = found.result()
 
         if self.candidates is None:
-            self._store.in_blocks(fill, len(rows), first.tile_height)
+            shared = min(_SHARING, self._store.batch) if self._cheaper else 1
+            self._store.in_blocks(fill, len(rows), max(first.tile_height, shared))
             return distances, numbers
         length = min(max(count, self.candidates), len(self.rows))
         for part in blocks(len(rows), 4 * BLOCK // length):
@@ -173,33 +179,36 @@ class Search:
         best, slack = Nearest(len(observations), count), self.metric.rounding(observations)
         waiting: list[tuple[np.ndarray, ...]] = []
 
-        def reach() -> np.ndarray:
-            return best.limits * np.float32(1.0001) + slack
+        def reach(which: slice | np.ndarray) -> np.ndarray:
+            return best.limits[which] * np.float32(1.0001) + slack[which]
 
         def measure(i: np.ndarray, j: np.ndarray) -> None:
             best.add_pairs(i, j, self._store.pairs(observations, i, j, best.limits))
 
-        for block, tile in self._tiles(bound, lower, best.limits, exclude):
-            # The most promising pairs come first, to bring the limits down.
-            seeds = Nearest(len(tile), count)
-            seeds.limits[:] = reach()
-            seeds.add_tile(tile, np.arange(len(block)))
-            columns = seeds.result()[1]
-            i, columns = np.nonzero(columns >= 0)[0].copy(), columns[columns >= 0]
-            measure(i, block[columns])
-            tile[i, columns] = np.inf
-            # The others wait, since later blocks lower the limits further.
-            places = entries_below(tile, reach())
-            i, columns = np.divmod(places, tile.shape[1])
-            waiting.append((i, block[columns], tile.ravel()[places]))
-            if block is bound.blocks[-1] or sum(len(i) for i, *_ in waiting) > BLOCK:
-                i, j, bounds = map(np.concatenate, zip(*waiting, strict=True))
-                open_pairs = bounds < reach()[i]
-                budget -= open_pairs.sum()
-                if budget < 0:
-                    return None
-                measure(i[open_pairs], j[open_pairs])
-                waiting.clear()
+        for part in blocks(len(lower), bound.tile_height):
+            hidden = _part_of(exclude, part)
+            for block, tile in self._tiles(bound, lower[part], best.limits[part], hidden):
+                # The most promising pairs come first, to bring the limits down.
+                seeds = Nearest(len(tile), count, reach(part))
+                seeds.add_tile(tile, np.arange(len(block)))
+                i, columns = _listed(seeds.result()[1])
+                measure(i + part.start, block[columns])
+                tile[i, columns] = np.inf
+                # The others wait, since later blocks lower the limits further.
+                places = entries_below(tile, reach(part))
+                i, columns = np.divmod(places, tile.shape[1])
+                waiting.append((i + part.start, block[columns], tile.ravel()[places]))
+                last = part.stop == len(lower) and block is bound.blocks[-1]
+                if last or sum(len(i) for i, *_ in waiting) > BLOCK:
+                    i, j, bounds = map(np.concatenate, zip(*waiting, strict=True))
+                    left = np.flatnonzero(bounds < reach(i))
+                    budget -= len(left)
+                    if budget < 0:
+                        return None
+                    # In this order each reference comes from memory only once.
+                    left = left[sorting_order(j[left])]
+                    measure(i[left], j[left])
+                    waiting.clear()
         return best
 
     def _shortlists(self, rows: np.ndarray, length: int, exclude: np.ndarray | None) -> np.ndarray:
@@ -209,17 +218,49 @@ class Search:
 
         def fill(part: slice) -> None:
             size = length * _NARROWING ** len(later)
-            best = Nearest(part.stop - part.start, min(size, len(self.rows)))
-            lower = first.metric.observations(rows[part])
-            for block, tile in self._tiles(first, lower, best.limits, _part_of(exclude, part)):
-                best.add_tile(tile, block)
+            lower, hidden = first.metric.observations(rows[part]), _part_of(exclude, part)
+            found = self._first_lists(lower, min(size, len(self.rows)), hidden)
             for prefilter in later:
                 size //= _NARROWING
-                best = _rank(prefilter, rows[part], best.result()[1], size)
-            lists[part] = best.result()[1]
+                found = _rank(prefilter, rows[part], found, size).result()[1]
+            lists[part] = found
 
         self._store.in_blocks(fill, len(rows), first.tile_height)
         return lists
+
+    def _first_lists(
+        self, lower: np.ndarray, size: int, exclude: np.ndarray | None, guess: bool = True
+    ) -> np.ndarray:
+        """The `size` nearest references by the first prefilter, for its observations `lower`.
+
+        Keeping the best so far would take in several times `size` and drop them again. A guess at
+        the last one's distance spares that. Rows for which it was too low are searched anew.
+        """
+        guess = guess and 2 * _THINNING <= size <= len(self.rows) // _THINNING
+        best = Nearest(len(lower), size, self._guessed_reach(lower, size) if guess else None)
+        first, *later = self.warm()
+        for block, tile in self._tiles(first, lower, best.limits, exclude):
+            best.add_tile(tile, block)
+        lists = best.unsorted() if later and not later[0].metric.stops_early else best.result()[1]
+        if guess and len(short := np.flatnonzero(lists.min(axis=1) < 0)):
+            lists[short] = self._first_lists(lower[short], size, _part_of(exclude, short), False)
+        return lists
+
+    def _guessed_reach(self, lower: np.ndarray, size: int) -> np.ndarray:
+        """Distances within which all but a few in a thousand rows have `size` references."""
+        expected = size / _THINNING
+        rank = int(expected + 3 * expected**0.5) + 1
+        tiles = self._thinned.tiles(lower, no_limits(len(lower)))
+        least = [np.partition(t, min(rank, t.shape[1] - 1))[:, : rank + 1] for _, t in tiles]
+        return np.partition(np.hstack(least), rank)[:, rank]
+
+    @functools.cached_property
+    def _thinned(self) -> Store:
+        """A sample of the references, under the first prefilter."""
+        chosen = even_sample(len(self.rows), len(self.rows) // _THINNING)
+        store = Store(self.warm()[0].metric, RowSubset(self.rows, chosen))
+        store.keep_for_tiles()
+        return store
 
     def _rank_lists(
         self, rows: np.ndarray, lists: np.ndarray, distances: np.ndarray, numbers: np.ndarray
@@ -239,17 +280,25 @@ class Search:
 
 
 def _rank(store: Store, rows: np.ndarray, lists: np.ndarray, count: int) -> Nearest:
-    """The `count` nearest of each row's listed references, which come most promising first."""
+    """The `count` nearest of each row's listed references.
+
+    A metric that stops early gains if the most promising come first.
+    """
     observations, best = prepare_all(store.metric.observations, rows), Nearest(len(rows), count)
     edges = [0, lists.shape[1]]
     if store.metric.stops_early and 4 * count < lists.shape[1]:
         edges.insert(1, 4 * count)
     for start, stop in pairwise(edges):
-        batch = lists[:, start:stop]
-        i, j = np.nonzero(batch >= 0)[0].copy(), batch[batch >= 0]
+        i, j = _listed(lists[:, start:stop])
         best.add_pairs(i, j, store.pairs(observations, i, j, best.limits))
     return best
 
 
-def _part_of(exclude: np.ndarray | None, part: slice) -> np.ndarray | None:
+def _listed(lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the value of each entry of `lists` that is not -1."""
+    given = lists >= 0
+    return np.repeat(np.arange(len(lists)), np.count_nonzero(given, axis=1)), lists[given]
+
+
+def _part_of(exclude: np.ndarray | None, part: slice | np.ndarray) -> np.ndarray | None:
     return None if exclude is None else exclude[part]

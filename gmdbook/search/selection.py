@@ -16,18 +16,19 @@ _NOTHING = (int(np.float32(np.inf).view(np.int32)) << 32) | 0xFFFFFFFF
 class Nearest:
     """The `count` nearest references found so far for each of `n` observations.
 
-    ``limits`` (n,) is a distance that no kept reference exceeds, or infinity.
+    ``limits`` (n,) is a distance that no kept reference exceeds: at first infinity, unless given.
     """
 
-    def __init__(self, n: int, count: int) -> None:
+    def __init__(self, n: int, count: int, limits: np.ndarray | None = None) -> None:
         self.count = count
-        self.limits = np.full(n, np.inf, np.float32)
+        self.limits = np.full(n, np.inf if limits is None else limits, np.float32)
         keys = np.full((n, 2 * count), _NOTHING, np.int64)
         self._state = (keys, np.zeros(n, np.int64), self.limits.view(np.int32))
 
     def add_tile(self, tile: np.ndarray, numbers: np.ndarray) -> None:
         """Consider every entry of `tile`, whose columns are the references `numbers`."""
-        _add_tile(tile, numbers, self.limits, *self._state)
+        room = np.empty(tile.shape[1] + LANES, np.int64)
+        _add_tile(tile, tile.view(np.int32), numbers, self.limits, room, *self._state)
 
     def add_pairs(self, i: np.ndarray, j: np.ndarray, distances: np.ndarray) -> None:
         """Consider listed pairs, none of which has been added before."""
@@ -35,10 +36,24 @@ class Nearest:
 
     def result(self) -> tuple[np.ndarray, np.ndarray]:
         """Rising distances and their references, (n, count); infinity and -1 where too few."""
+        best = np.sort(self._least_keys(), axis=1)
+        return (best >> 32).astype(np.int32).view(np.float32), _numbers(best)
+
+    def unsorted(self) -> np.ndarray:
+        """The references of `result`, in any order."""
+        return _numbers(self._least_keys())
+
+    def _least_keys(self) -> np.ndarray:
         keys, filled, _ = self._state
-        keys[np.arange(keys.shape[1]) >= filled[:, None]] = _NOTHING
-        best = np.sort(keys, axis=1)[:, : self.count]
-        return (best >> 32).astype(np.int32).view(np.float32), best.astype(np.int32).astype(np.intp)
+        np.copyto(keys, _NOTHING, where=np.arange(keys.shape[1]) >= filled[:, None])
+        used = max(self.count, filled.max(initial=0))
+        if used > self.count:
+            return np.partition(keys[:, :used], self.count - 1)[:, : self.count]
+        return keys[:, :used]
+
+
+def _numbers(keys: np.ndarray) -> np.ndarray:
+    return keys.astype(np.int32).astype(np.intp)
 
 
 @compiled
@@ -64,31 +79,46 @@ def _keep_half(keys: np.ndarray, filled: int) -> Any:
 
 @inner
 def _add(keys: np.ndarray, filled: np.ndarray, limits: np.ndarray, n: int, key: int) -> None:
-    keys[n, filled[n]] = key
-    filled[n] += 1
-    if filled[n] == keys.shape[1]:
-        limits[n] = _keep_half(keys[n], filled[n]) >> 32
-        filled[n] //= 2
+    row = np.uint64(n)
+    count = filled[row] + 1
+    keys[row, np.uint64(count - 1)], filled[row] = key, count
+    if count == keys.shape[1]:
+        limits[row], filled[row] = _keep_half(keys[row], count) >> 32, count // 2
 
 
 @compiled
 def _add_tile(
     tile: np.ndarray,
+    bits: np.ndarray,
     numbers: np.ndarray,
     limits: np.ndarray,
+    queue: np.ndarray,
     keys: np.ndarray,
     filled: np.ndarray,
     limit_bits: np.ndarray,
 ) -> None:
-    bits, width = tile.view(np.int32), tile.shape[1]
+    # Which entries are below the limit cannot be predicted, so nothing branches on that. A vector
+    # with such lanes joins a queue, and joins it again as long as it has lanes left.
+    width, one = tile.shape[1], np.uint64(1)
     for n in range(len(tile)):
-        for start in range(0, width, LANES):
-            lanes = less_bits(load(tile, n * width + start), limits[n])
-            while lanes:
-                column = start + trailing_zeros(lanes)
+        start = 0
+        while start < width:
+            # The stretches grow, as the limit falls quickly at first.
+            stop = width if start > width // 4 else min(width, 4 * start + 4 * LANES)
+            limit, taken, queued = limits[n], np.uint64(0), np.uint64(0)
+            for at in range(start, stop, LANES):
+                lanes = less_bits(load(tile, n * width + at), limit)
+                queue[queued] = at << LANES | lanes
+                queued += np.uint64(lanes != 0)
+            while taken < queued:
+                entry = queue[taken]
+                column = np.uint64((entry >> LANES) + trailing_zeros(entry))
                 key = np.int64(bits[n, column] & 0x7FFFFFFF) << 32 | numbers[column]
                 _add(keys, filled, limit_bits, n, key)
-                lanes &= lanes - 1
+                queue[queued] = entry & entry - 1
+                queued += np.uint64(entry & entry - 1 & 0xFFFF != 0)
+                taken += one
+            start = stop
 
 
 @compiled

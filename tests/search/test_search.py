@@ -148,3 +148,52 @@ def test_a_shortlist_does_not_depend_on_an_offset_in_grey(digits):
         for up in (0, 1e5)
     ]
     np.testing.assert_allclose(found[0][0], found[1][0], rtol=1e-3)
+
+
+@pytest.mark.parametrize("scale", [0, 0.85, 1])
+def test_a_guess_at_the_reach_leaves_the_shortlist_as_it_is(digits, monkeypatch, scale):
+    X, rows = digits[0], digits[2][:50].reshape(50, -1).copy()
+    options = {"candidates": 12, "groups": np.arange(len(X)) % 5}
+    hidden, guess, guesses = np.arange(50) % 5, Search._guessed_reach, []
+
+    def scaled_guess(*arguments):
+        guesses.append(scale * guess(*arguments))
+        return guesses[-1]
+
+    monkeypatch.setattr(Search, "_guessed_reach", scaled_guess)
+    found = []
+    for thinning in (len(X), 8):
+        monkeypatch.setattr(search_module, "_THINNING", thinning)
+        found.append(searching(X, gb.Tangent(), **options).nearest(rows, 12, hidden))
+        assert bool(guesses) == (thinning == 8)
+    np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("distance", [gb.Tangent(), gb.Euclidean(0.2)], ids=repr)
+def test_distances_are_the_same_by_references_as_by_observations(digits, monkeypatch, distance):
+    monkeypatch.setattr(store, "CACHE_BYTES", 1 << (20 if distance == gb.Tangent() else 17))
+    monkeypatch.setattr(store, "_LEAST_TILE_COST", 1)
+    X = digits[0][:300]
+    rows, found = X.reshape(300, -1).copy(), []
+    for many in (1000, 0):
+        monkeypatch.setattr(store, "_MANY_BLOCKS", many)
+        search = searching(X, distance, labels=digits[1][:300])
+        found.append(search.distances(rows))
+        assert (search._store._packed is None) == (many == 0)
+    np.testing.assert_array_equal(*found)
+    assert not found[1].diagonal().any()
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_blocks_of_observations_are_even_and_cover_all(monkeypatch, threads):
+    monkeypatch.setattr(store, "thread_count", lambda: threads)
+    monkeypatch.setattr(store, "WORTH_THREADS", 0)
+    references = searching(np.eye(4)[None], gb.Euclidean())._store
+    for count, height in [(1, 96), (5, 1), (25, 13), (100, 7), (2007, 96), (2007, 1024)]:
+        parts = []
+        references.in_blocks(parts.append, count, height)
+        runs = [range(count)[part] for part in sorted(parts, key=lambda part: part.start)]
+        assert [n for run in runs for n in run] == list(range(count))
+        assert max(1, max(map(len, runs)) - 11) <= min(map(len, runs))
+        assert max(map(len, runs)) <= height
+        assert len(runs) % threads == 0 or len(runs) == count
