@@ -9,6 +9,7 @@ from scipy.special import expit
 from gmdbook.anomaly.painting import KINDS, paint_defect
 from gmdbook.anomaly.references import sample_of_groups
 from gmdbook.anomaly.scales import energies, held_out_peaks
+from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.features.energies import CELL
 from gmdbook.images.resizing import resize
 
@@ -18,6 +19,8 @@ RADII = (1 / 12, 1 / 3, math.inf)
 _TRIALS, _MOST_IMAGES = 64, 128
 #: The side at which the trial runs: 32 cells.
 _SIDE = 128
+#: So many images of that side are described at a time, and stay in the cache.
+_BATCH = 8
 #: A wider radius cannot see what is merely out of place, so it must win by this much.
 _MARGIN = 0.01
 
@@ -40,7 +43,9 @@ def radius_merits(pictures: np.ndarray, groups: np.ndarray) -> np.ndarray:
     sources = np.resize(rng.permutation(len(images)), _TRIALS)
     kinds = np.resize(KINDS, _TRIALS).tolist()
     painted = [paint_defect(images[n], k, rng)[0] for n, k in zip(sources, kinds, strict=True)]
-    maps, count = description.maps(np.concatenate([images, painted])), len(images)
+    both, count = np.concatenate([images, painted]), len(images)
+    batches = [both[part] for part in blocks(len(both), _BATCH)]
+    maps = np.concatenate(map_threads(description.maps, batches, "Choosing the radius"))
     description = description.allowing_for(maps)
     owners, good = np.r_[groups, groups[sources]], np.arange(len(maps)) < count
 

@@ -12,6 +12,7 @@ from gmdbook.anomaly.matching import ZoneReferences
 from gmdbook.anomaly.references import FOLDS, Pool, learn_references
 from gmdbook.compute.matrices import dots
 from gmdbook.compute.simd import LANES
+from gmdbook.compute.threads import map_threads
 from gmdbook.features.energies import CELL, LogColours, OrientedEnergies
 from gmdbook.features.pretrained import PretrainedFeatures
 from gmdbook.images.resizing import resize
@@ -141,8 +142,11 @@ def held_out_peaks(
     *held_out, _ = learn_references(pool, radius, description.evenness, description.least_zone)
     misfits, peaks = np.empty(maps.shape[:3], np.float32), np.empty(len(maps))
     folds = np.minimum(groups % FOLDS, len(held_out) - 1)
-    for fold, references in enumerate(held_out):
-        misfits[folds == fold] = description.misfits(maps[folds == fold], references)
+
+    def match(fold: int) -> None:
+        misfits[folds == fold] = description.misfits(maps[folds == fold], held_out[fold])
+
+    map_threads(match, range(len(held_out)), "Matching")
     usual = Usual.held_out(misfits[good], groups[good])
     for number in np.unique(groups % LANES):
         own = groups % LANES == number

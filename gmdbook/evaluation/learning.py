@@ -1,10 +1,13 @@
 """Whether more labels would help: the error against the number of labelled images."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from gmdbook.compute.blas import serial_blas
+from gmdbook.compute.threads import map_threads
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.quick import Descriptions
 from gmdbook.evaluation.splits import assign_folds
@@ -19,6 +22,7 @@ _SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 _MOST_IMAGES = 2000
 
 
+@serial_blas()
 def learning_curve(X: Any, y: Any, groups: Any = None, seed: int = 0) -> xr.Dataset:
     """The cross-validated error of a quick `InvariantClassifier` that gets fewer and fewer labels.
 
@@ -50,15 +54,19 @@ def learning_curve(X: Any, y: Any, groups: Any = None, seed: int = 0) -> xr.Data
     described = Descriptions.of(images, rough=True)
     # A share counts if it leaves about two images per class.
     shares = [share for share in _SHARES if share == 1 or share * len(labels) > 2 * len(classes)]
-    sizes, errors = np.zeros((2, len(shares)))
-    for fold in range(folds.max() + 1):
+
+    def size_and_errors(trial: tuple[float, int]) -> tuple[int, int]:
+        share, fold = trial
         held, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         kept = np.random.default_rng([seed, fold]).permutation(kept)
-        for n, share in enumerate(shares):
-            known = kept[stratified_sample(labels[kept], max(1, round(share * len(kept))))]
-            logs = described.log_posteriors(known, labels[known], len(classes), held)[1]
-            errors[n] += (logs.argmax(axis=1) != labels[held]).sum()
-            sizes[n] += len(known) / (folds.max() + 1)
+        known = kept[stratified_sample(labels[kept], max(1, round(share * len(kept))))]
+        logs = described.log_posteriors(known, labels[known], len(classes), held)[1]
+        return len(known), (logs.argmax(axis=1) != labels[held]).sum()
+
+    trials = list(itertools.product(shares, range(folds.max() + 1)))
+    found = map_threads(size_and_errors, trials, "Learning from fewer")
+    counts = np.reshape(found, (len(shares), -1, 2))
+    sizes, errors = counts[..., 0].mean(axis=1), counts[..., 1].sum(axis=1)
     variables = {
         "error": ("images", 100 * errors / len(labels)),
         "doubling": _doubling(sizes, errors),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gmdbook.compute.blas import serial_blas
 from gmdbook.errors import GmdbookError
 from gmdbook.evaluation.quick import Descriptions
 from gmdbook.images.resizing import shrunk_shape
@@ -32,6 +33,7 @@ class Collection:
     left_out : why each other file is not among them.
     """
 
+    @serial_blas()
     def __init__(self, folder: Path, listed: Sequence[str]) -> None:
         if len(listed) > MOST_IMAGES:
             raise GmdbookError(

@@ -5,19 +5,20 @@ from collections.abc import Iterable
 import numpy as np
 import xarray as xr
 
-from gmdbook.evaluation.choice import most_instructive
+from gmdbook.compute.blas import serial_blas
+from gmdbook.evaluation.choice import CANDIDATES, most_instructive
 from gmdbook.evaluation.outcomes import outcome
 from gmdbook.evaluation.suspects import suspect_labels
 from gmdbook.labelling.collection import Collection
 
-#: Of more unlabelled images, a new sample is scored each time, so that an answer stays quick.
-_MOST_SCORED = 2000
+#: Of more unlabelled images, only a part is scored each time, so that an answer stays quick.
+_MOST_SCORED = 1200
 
 
 class Estimate:
     """The quick classifier for `labels`, by file, on the `images`. It never offers `skipped` files.
 
-    It scores a sample of the unlabelled files, and all of those that are `wanted`.
+    It scores the unlabelled files that are `wanted`, and a new sample of the others.
 
     Attributes
     ----------
@@ -25,6 +26,7 @@ class Estimate:
     expected_error : in per cent on the unlabelled images, by the classifier's confidence; or NaN.
     """
 
+    @serial_blas()
     def __init__(
         self,
         images: Collection,
@@ -42,8 +44,10 @@ class Estimate:
         pool = np.setdiff1d(first, first[closed])
         # The copies of other images come last, when nothing else is left to label.
         pool = pool if len(pool) else np.setdiff1d(np.arange(len(first)), closed)
-        sample = np.random.default_rng(len(labels)).permutation(pool)[:_MOST_SCORED]
-        self._pool = np.union1d(sample, np.intersect1d(pool, self._positions(wanted)))
+        chosen = np.intersect1d(pool, self._positions(wanted))
+        others = np.random.default_rng(len(labels)).permutation(np.setdiff1d(pool, chosen))
+        sample = others[: max(0, _MOST_SCORED - len(chosen))]
+        self._pool = np.union1d(sample, chosen)
         self._logs: np.ndarray | None = None
         self.held_out: xr.Dataset | None = None
         self.expected_error = np.nan
@@ -59,7 +63,15 @@ class Estimate:
             result = outcome(given[tested], left_out[tested], self._classes)
             self.held_out = result.assign_coords(file=files)
         if tested.any() and len(self._pool):
-            self.expected_error = 100 * float(1 - np.exp(self._logs.max(axis=1)).mean())
+            # The sample stands for all the others.
+            weights = np.where(np.isin(self._pool, chosen), 1, len(others) / max(1, len(sample)))
+            sure = np.average(np.exp(self._logs.max(axis=1)), weights=weights)
+            self.expected_error = 100 * float(1 - sure)
+
+    def least_sure(self) -> list[str]:
+        """The unlabelled files that the next estimate should score again."""
+        order = [] if self._logs is None else self._logs.max(axis=1).argsort(kind="stable")
+        return [self._images.files[self._pool[n]] for n in order[:CANDIDATES]]
 
     def suggestions(self) -> dict[str, tuple[str, float]]:
         """The likeliest label of the unlabelled files that were scored, with its probability."""

@@ -65,6 +65,7 @@ class Session:
         self.classes: list[str] = []
         self.labels: dict[str, str] = {}
         self._fitted: tuple[dict[str, str], set[str]] | None = None
+        self._unsure: list[str] = []
         self._adopt(table.read())
         self.classes += [name for name in self._spelled(classes) if name not in self.classes]
         self._refill()
@@ -73,9 +74,9 @@ class Session:
     def estimate(self) -> Estimate:
         """The model of the present labels. It is fitted late, when a change is safely noted."""
         if self._fitted != (self.labels, self.skipped):
-            shown = [card.file for card in self.cards["label"]]
-            self._estimate = Estimate(self.images, self.labels, self.skipped, shown)
-            self._fitted = self.labels, self.skipped
+            wanted = [*self._unsure, *(card.file for card in self.cards["label"])]
+            self._estimate = Estimate(self.images, self.labels, self.skipped, wanted)
+            self._fitted, self._unsure = (self.labels, self.skipped), self._estimate.least_sure()
         return self._estimate
 
     def mark(self, file: str) -> Mark:

@@ -63,6 +63,19 @@ def test_an_interrupted_change_is_kept_answered_and_can_be_undone(folder, truth,
     assert (bench.labels, list(bench.offered)) == ({}, list(given))
 
 
+def test_of_many_images_the_least_sure_are_scored_again(folder, truth, monkeypatch):
+    monkeypatch.setattr("gmdbook.labelling.estimate._MOST_SCORED", 20)
+    monkeypatch.setattr("gmdbook.labelling.estimate.CANDIDATES", 8)
+    bench = gb.LabellingBench(folder, batch=6)
+    bench.label({file: truth[file] for file in bench.offered})
+    before = bench._session.estimate.suggestions()
+    least = set(sorted(before, key=lambda file: before[file][1])[:8])
+    bench.label({file: truth[file] for file in list(bench.offered)[:1]})
+    after = bench._session.estimate.suggestions().keys()
+    assert len(after) == 20 and least - bench.labels.keys() < after and after - before.keys()
+    assert len(bench.suggested) == len(truth) - 7
+
+
 def test_suggestions_stay_while_a_batch_is_looked_at(folder, truth):
     bench = gb.LabellingBench(folder)
     bench.label({file: truth[file] for file in bench.offered})

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import eigh
 
 from gmdbook.compute.matrices import squared_lengths
 from gmdbook.compute.products import pack, product
@@ -67,7 +68,8 @@ class Kernels(Record):
         rows = np.hstack(list(sample.values()))
         mean = rows.mean(axis=0)
         scaled = (rows - mean) * scales
-        axes = np.linalg.eigh(scaled.T @ scaled)[1][:, : -_DIMENSIONS - 1 : -1]
+        leading = max(0, len(scales) - _DIMENSIONS), len(scales) - 1
+        axes = eigh(scaled.T @ scaled, subset_by_index=leading)[1][:, ::-1]
         chosen = rng.permutation(len(rows))[:count]
         return cls(views, mean, scales[:, None] * axes, scaled[chosen] @ axes)
 
