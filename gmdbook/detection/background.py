@@ -6,15 +6,20 @@ from typing import Any, Self
 import numpy as np
 from scipy import ndimage
 
+from gmdbook.detection.background_estimate import (
+    median_background,
+    nearby_peaks,
+    plane_background,
+    smoothed,
+)
 from gmdbook.detection.objects import MOST_CHANNELS, check_scene
-from gmdbook.detection.paper import estimate_paper, median_paper, nearby_peaks, smoothed
 from gmdbook.detection.rulings import erase_rulings
 from gmdbook.detection.templates import Ink, Templates, strength_of
 from gmdbook.detection.tuning import BackgroundTuning, Pair
 from gmdbook.errors import GmdbookError, check_number
 from gmdbook.images.channels import from_planes, to_planes
 from gmdbook.images.resizing import resize
-from gmdbook.inputs.record import InputRecord, to_grey
+from gmdbook.inputs.record import to_grey
 from gmdbook.values import Record
 
 
@@ -48,7 +53,9 @@ class Background(Record):
 
         A pattern is kept only if the examples share one. `size` is the side of the largest object.
         """
-        stack = [check_scene(each) for each in ([examples] if _is_one(examples) else examples)]
+        shape: tuple[int, ...] = getattr(examples, "shape", ())
+        is_one = len(shape) == 2 or (len(shape) == 3 and shape[2] <= MOST_CHANNELS)
+        stack = [check_scene(each) for each in ([examples] if is_one else examples)]
         if not stack:
             raise GmdbookError("examples must hold at least one empty scene.")
         textures = [each - cls().paper(each, size) for each in stack]
@@ -65,12 +72,10 @@ class Background(Record):
         """The `scene` (height, width[, channels]) without its objects of up to `size` pixels."""
         rest = self._without_pattern(checked := check_scene(scene))
         size = check_number("size", size, least=1)
-        papers = [estimate_paper(plane, size, self.tuning) for plane in to_planes(rest[None])[0]]
-        return from_planes(np.stack([each.grey for each in papers])[None])[0] + (checked - rest)
+        planes = [plane_background(p, size, self.tuning)[0] for p in to_planes(rest[None])[0]]
+        return from_planes(np.stack(planes)[None])[0] + (checked - rest)
 
-    def ink(
-        self, scene: np.ndarray, templates: Templates, sizes: tuple[float, float], evened: bool
-    ) -> Ink:
+    def ink(self, scene: np.ndarray, templates: Templates, sizes: Pair, evened: bool) -> Ink:
         """A `scene` with the channels of `templates` as their ink: paper at 0, and strokes near 1.
 
         `sizes` are the height of the smallest object and the longer side of the largest. Faint
@@ -78,31 +83,13 @@ class Background(Record):
         """
         if not templates.plain:
             return _stretched(scene, templates, self.tuning.same_range)
-        least, scene = self.tuning.artefact * _white(scene), self._without_pattern(scene)
-        if templates.colours is None:
-            return Ink(self._strength(scene, templates, sizes, evened, least), None)
-        colours, widest = scene.copy(), templates.thickness * sizes[1]
-        for plane, sign in zip(to_planes(colours[None])[0], templates.signs, strict=True):
-            if sign:
-                plane -= estimate_paper(plane, widest, self.tuning, sign).grey
-            else:
-                plane -= median_paper(plane, widest)
-        departure = strength_of(colours)
-        strength = self._strength(departure, templates, sizes, evened, least, sign=1)
-        colours *= (strength / np.maximum(departure, np.finfo(np.float32).tiny))[..., None]
-        return Ink(strength, colours)
-
-    def _strength(
-        self,
-        scene: np.ndarray,
-        templates: Templates,
-        sizes: tuple[float, float],
-        evened: bool,
-        least_contrast: float,
-        sign: float = 0,
-    ) -> np.ndarray:
         (smallest, size), tuning = sizes, self.tuning
-        paper, sign, noise = estimate_paper(scene, templates.thickness * size, tuning, sign)
+        least_contrast, widest = tuning.artefact * _white(scene), templates.thickness * size
+        scene, colours = self._without_pattern(scene), None
+        if templates.colours is not None:
+            colours = self._departures(scene, templates.signs, widest)
+            scene = strength_of(colours)
+        paper, sign, noise = plane_background(scene, widest, tuning, 0 if colours is None else 1)
         ink = scene - paper
         ink *= np.float32(sign)
         noise = max(noise, self.noise, least_contrast / tuning.certain)
@@ -125,7 +112,20 @@ class Background(Record):
             ink /= resize(np.maximum(peaks, peaks.max() / tuning.most_gain), ink.shape)
         else:
             ink *= np.float32(_gain(float(strokes.max()), templates, tuning.same_peak))
-        return np.clip(ink, 0, np.inf if finer else templates.extent[1], out=ink)
+        np.clip(ink, 0, np.inf if finer else templates.extent[1], out=ink)
+        if colours is not None:
+            colours *= (ink / np.maximum(scene, np.finfo(np.float32).tiny))[..., None]
+        return Ink(ink, colours)
+
+    def _departures(self, scene: np.ndarray, signs: list[float], widest: float) -> np.ndarray:
+        """Each channel less its background. Objects are lighter or darker in it as `signs` say."""
+        colours = scene.copy()
+        for plane, sign in zip(to_planes(colours[None])[0], signs, strict=True):
+            if sign:
+                plane -= plane_background(plane, widest, self.tuning, sign)[0]
+            else:
+                plane -= median_background(plane, widest)
+        return colours
 
     def _without_pattern(self, scene: np.ndarray) -> np.ndarray:
         if self.pattern is None:
@@ -141,13 +141,13 @@ class Background(Record):
 
 def as_ink(
     scene: np.ndarray,
-    record: InputRecord,
     background: Background | None,
     templates: Templates,
-    sizes: tuple[float, float],
+    sizes: Pair,
     evened: bool = True,
 ) -> Ink:
     """A checked `scene` as ink. With no `background` it must be coded like the training images."""
+    record = templates.record
     if templates.colours is None:
         scene = _grey(scene)
     elif background is None or background.noise or background.pattern is not None:
@@ -167,11 +167,6 @@ def check_background(background: Any) -> None:
             "background must be gb.detection.Background(), what its learn(examples) returns, "
             f"or None; got a {type(background).__name__}."
         )
-
-
-def _is_one(examples: Any) -> bool:
-    shape: tuple[int, ...] = getattr(examples, "shape", ())
-    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= MOST_CHANNELS)
 
 
 def _grey(scene: np.ndarray) -> np.ndarray:

@@ -13,7 +13,9 @@ from gmdbook.detection.composition import Canvas, Hypothesis
 from gmdbook.detection.tuning import JointTuning
 from gmdbook.errors import GmdbookError
 
+#: More hypotheses would take gigabytes.
 _MOST_UNPRUNED = 1_000_000
+#: The bound is checked again after so many places.
 _PLACES_AT_ONCE = 256
 
 
@@ -46,13 +48,11 @@ class Beam:
             # With no prior to ask for more objects, one that explains nothing ends the search.
             gainless = self.width is not None and layer[leaders[0]] >= shorter
             if self.refine and self.width:
-                polished = [self._refined(objects) for objects in leaders]
-                layer |= {objects: self.canvas.cost(objects) for objects in polished}
-            lowest = min(best[0], *(cost + self._prior(objects) for objects, cost in layer.items()))
-            if lowest < best[0]:
-                best = min(
-                    (cost + self._prior(objects), objects) for objects, cost in layer.items()
-                )
+                refined = [self._refined(objects) for objects in leaders]
+                layer |= {objects: self.canvas.cost(objects) for objects in refined}
+            lowest = min((cost + self._prior(objects), objects) for objects, cost in layer.items())
+            if lowest[0] < best[0]:
+                best = lowest
             elif gainless and best[0] < math.inf:
                 break
         return best[1], self._total(best[1])
@@ -142,9 +142,8 @@ class Beam:
         canvas, others, own = self.canvas, objects[:n] + objects[n + 1 :], objects[n][0]
         if (others, own) not in self._options:
             reach = max(2, int(self.tuning.reach * max(canvas.window)))
-            moved = np.maximum(
-                np.abs(canvas.rows - canvas.rows[own]), np.abs(canvas.cols - canvas.cols[own])
-            )
+            down, across = canvas.rows - canvas.rows[own], canvas.cols - canvas.cols[own]
+            moved = np.maximum(abs(down), abs(across))
             places = np.flatnonzero((moved <= reach) & canvas.allows(canvas.shared(others)))
             table = canvas.changes(canvas.paint(others), places)
             changes = table.min(axis=0)

@@ -98,13 +98,9 @@ class Canvas:
 
     def changes(self, painted: np.ndarray, places: np.ndarray) -> np.ndarray:
         """How the cost changes if one reference is added at one place: (places, references)."""
-        packed, planes = self.packed, self.ink.shape[2]
+        packed, (height, width, planes) = self.packed, self.packed.images.shape[1:]
         # A pixel's planes lie side by side, so they are cut like a wider window.
-        where = (
-            (self.window[0], planes * self.window[1]),
-            self.rows[places],
-            planes * self.cols[places],
-        )
+        where = (height, planes * width), self.rows[places], planes * self.cols[places]
         wanted, there = (
             cut(image.reshape(len(image), -1), *where).reshape(-1, packed.images[0].size)
             for image in (self.ink, painted)

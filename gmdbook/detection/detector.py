@@ -170,11 +170,9 @@ class Detector(Value):
     def _ink(self, scene: Any) -> Ink:
         smallest, largest = self._heights if self._strokes is None else self._strokes.sizes
         checked = check_scene(scene, self._scanner.window(smallest))
-        record, evened = self.classifier.input_, self._strokes is None
         longest = min(max(self._scanner.window(largest)), max(checked.shape[:2]))
-        return as_ink(
-            checked, record, self.background, self._templates, (smallest, longest), evened
-        )
+        evened = self._strokes is None
+        return as_ink(checked, self.background, self._templates, (smallest, longest), evened)
 
     def _allows_strokes(self) -> bool:
         ours = self.rule == "misfit" and self.normalisation == "references"

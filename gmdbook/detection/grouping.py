@@ -8,6 +8,7 @@ from scipy import optimize, sparse, spatial
 from gmdbook.compute.threads import blocks, checkpoint
 from gmdbook.detection.tuning import StrokeTuning
 
+#: Each grows into hundreds of groups, so this bounds the memory.
 _SEEDS_AT_ONCE = 256
 
 

@@ -14,7 +14,7 @@ from gmdbook.detection.background import Background, as_ink, check_background
 from gmdbook.detection.beam import Beam
 from gmdbook.detection.composition import Canvas, Hypothesis, PackedTemplates
 from gmdbook.detection.objects import check_scene, object_table
-from gmdbook.detection.pyramid import D_NORM_AT_THRESHOLD, confidence
+from gmdbook.detection.pyramid import confidence
 from gmdbook.detection.templates import Ink, Templates, find_source
 from gmdbook.detection.tuning import JointTuning
 from gmdbook.errors import GmdbookError, check_count, check_number
@@ -112,10 +112,8 @@ class JointSearch(Value):
         """As `detect`, with the best hypothesis painted as ``rendering`` (row, col[, channel])."""
         canvas, best, cost = self._search(scene, max_objects)
         ink = canvas.paint(best)
-        if self._templates.colours is None:
-            ink = ink[..., 0]
-        else:
-            ink = np.subtract(*np.split(ink, 2, axis=2))
+        grey = self._templates.colours is None
+        ink = ink[..., 0] if grey else np.subtract(*np.split(ink, 2, axis=2))
         rendering = image_dims(ink.shape), self._templates.coded(ink)
         return self._table(canvas, best, cost).assign(rendering=rendering)
 
@@ -153,9 +151,7 @@ class JointSearch(Value):
         most = MOST_OBJECTS if max_objects is None else check_count("max_objects", max_objects, 0)
         shape = self._templates.shape
         scene = check_scene(scene, shape, MOST_JOINT_PIXELS)
-        ink = as_ink(
-            scene, self.classifier.input_, self.background, self._templates, (shape[0], max(shape))
-        )
+        ink = as_ink(scene, self.background, self._templates, (shape[0], max(shape)))
         canvas = Canvas(_planes(ink), self._packed, self.overlap)
         prior = None if self.prior is None else functools.cache(self._prior_cost)
         longest = max(map(len, self.prior), default=0) if isinstance(self.prior, Mapping) else most
@@ -170,8 +166,8 @@ class JointSearch(Value):
 
     def _table(self, canvas: Canvas, best: Hypothesis, cost: float) -> xr.Dataset:
         labels = self.classifier.classes_[list(canvas.classes(best))]
-        d_norm = canvas.misfits(best) * D_NORM_AT_THRESHOLD / self._templates.tolerance
-        table = object_table(labels, canvas.boxes(best), confidence=confidence(d_norm))
+        confidences = confidence(canvas.misfits(best), self._templates.tolerance)
+        table = object_table(labels, canvas.boxes(best), confidence=confidences)
         return table.assign_attrs(cost=cost)
 
     def _prior_cost(self, classes: tuple[int, ...]) -> float:

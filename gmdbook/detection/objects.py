@@ -76,13 +76,13 @@ def object_table(labels: np.ndarray, boxes: np.ndarray, **columns: np.ndarray) -
     return xr.Dataset({name: ("object", values) for name, values in variables.items()})
 
 
-def boxes_of(objects: xr.Dataset) -> np.ndarray:
+def boxes_of(objects: xr.Dataset, prefix: str = "") -> np.ndarray:
     """The boxes of a table of objects: (n, 4)."""
-    return np.stack([objects[side].values for side in SIDES], axis=1).astype(np.float64)
+    return np.stack([objects[prefix + side].values for side in SIDES], axis=1).astype(np.float64)
 
 
 def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The area that each of the boxes `first` (n, 4) shares with each of `second`: (n, m)."""
-    a, b = first[:, None], second[None]
+    """The area that each of the boxes `first` (..., n, 4) shares with each of `second`: (n, m)."""
+    a, b = first[..., None, :], second[..., None, :, :]
     ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
-    return np.maximum(ends - np.maximum(a[..., :2], b[..., :2]), 0).prod(axis=2)
+    return np.maximum(ends - np.maximum(a[..., :2], b[..., :2]), 0).prod(axis=-1)

@@ -8,10 +8,10 @@ from gmdbook.detection.objects import shared_areas
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union for each pair: (n, m)."""
+    """Intersection over union for each pair of boxes (..., n, 4) and (..., m, 4): (..., n, m)."""
     shared = shared_areas(first, second)
-    areas = first[:, 2] * first[:, 3], second[:, 2] * second[:, 3]
-    return shared / np.maximum(np.add.outer(*areas) - shared, 1e-30)
+    areas = first[..., 2:].prod(axis=-1)[..., None] + second[..., None, :, 2:].prod(axis=-1)
+    return shared / np.maximum(areas - shared, 1e-30)
 
 
 def best_overlaps(boxes: np.ndarray, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

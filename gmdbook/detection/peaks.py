@@ -22,7 +22,7 @@ class Windows(NamedTuple):
     handicap: np.ndarray
 
 
-def survivors(scanner: Scanner, ink: np.ndarray) -> tuple[list[np.ndarray], Windows]:
+def unrejected(scanner: Scanner, ink: np.ndarray) -> tuple[list[np.ndarray], Windows]:
     """Each level's ink, and the windows on all levels that are neither blank nor rejected."""
     heights = scanner.fitting(ink.shape)
 
@@ -63,7 +63,7 @@ def find_peaks(scanner: Scanner, ink: np.ndarray, table: np.ndarray) -> np.ndarr
     The handicap alone bounds that from above. So they are measured in the order of that bound,
     and most are suppressed before their turn comes.
     """
-    inks, windows = survivors(scanner, ink)
+    inks, windows = unrejected(scanner, ink)
     energies, most_misfit = box_energies(table, windows.box), scanner.tuning.most_misfit
     templates, ranks_by_energy = scanner.templates, scanner.handicap is not None
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from gmdbook.compute.jit import as_float32, compiled
-from gmdbook.detection.paper import nearby_peaks, smoothed
+from gmdbook.detection.background_estimate import nearby_peaks, smoothed
 from gmdbook.detection.tuning import StrokeTuning
 from gmdbook.inputs.arrays import Shape
 

@@ -17,15 +17,22 @@ REJECTORS = ("energy", "handicap", "entropy")
 #: Why a window was rejected. The position in this list is the code in a saliency map.
 REASONS = ("kept", *REJECTORS, "confidence", "outside")
 #: The d_norm at which (8.3) falls to the thesis's threshold of 0.3.
-D_NORM_AT_THRESHOLD = math.sqrt(-math.log(0.3) / math.pi)
+_D_NORM_AT_THRESHOLD = math.sqrt(-math.log(0.3) / math.pi)
 #: How many windows are cut out at once.
 BATCH = 4096
+#: A level's tables take about 20 bytes per pixel.
 _MOST_LEVEL_PIXELS = 25_000_000
 
 
-def confidence(d_norm: np.ndarray) -> np.ndarray:
-    """The probability that a window shows a valid object: (8.3) with σ² = 1 / 2π."""
-    return np.exp(-math.pi * np.square(d_norm))
+def confidence(misfits: np.ndarray, tolerance: float) -> np.ndarray:
+    """The probability (8.3) of a valid object, with σ² = 1 / 2π. It is 0.3 at the `tolerance`."""
+    return np.exp(-math.pi * np.square(misfits * _D_NORM_AT_THRESHOLD / tolerance))
+
+
+def scene_confidence(distances: np.ndarray, worst: float | None = None) -> np.ndarray:
+    """(8.3) for `distances` over the scene's `worst` (8.4), which is by default among them."""
+    worst = distances.max(initial=0) if worst is None else worst
+    return np.exp(-math.pi * np.square(distances / (worst or 1)))
 
 
 def misfit(unexplained: np.ndarray, energy: np.ndarray, handicap: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from gmdbook.detection.objects import SIDES, boxes_of
+from gmdbook.detection.objects import boxes_of
 
 #: An object continues a line if its centre is within this share of a frame's height of the line's.
 _SAME_LINE = 0.45
@@ -28,9 +28,7 @@ def reading_order(found: xr.Dataset) -> xr.Dataset:
     >>> ordered.label.values.tolist(), ordered.line.values.tolist()
     (['a', 'b', 'c', 'd'], [0, 0, 0, 1])
     """
-    frames = inks = boxes_of(found)
-    if "ink_left" in found.coords:
-        inks = np.stack([found[f"ink_{side}"].values for side in SIDES], axis=1)
+    frames, inks = boxes_of(found), boxes_of(found, "ink_" if "ink_left" in found.coords else "")
     lines = _lines(frames, inks[:, 1] + inks[:, 3] / 2)
     order = [member for line in lines for member in line]
     return found.isel(object=order).assign(

@@ -11,28 +11,16 @@ import xarray as xr
 from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.compute.budgets import BLOCK
 from gmdbook.compute.threads import blocks, map_threads
-from gmdbook.detection.pyramid import (
-    D_NORM_AT_THRESHOLD,
-    REASONS,
-    Level,
-    Scanner,
-    confidence,
-    misfit,
-)
-from gmdbook.detection.templates import (
-    Ink,
-    Source,
-    Templates,
-    find_source,
-    squared_sines,
-    strength_of,
-)
+from gmdbook.detection.pyramid import REASONS, Level, Scanner, confidence, misfit, scene_confidence
+from gmdbook.detection.templates import Ink, Templates, squared_sines, strength_of
 from gmdbook.detection.windows import cut
 from gmdbook.distances.euclidean import Cosine
 from gmdbook.errors import GmdbookError
 from gmdbook.images.resizing import resize
+from gmdbook.inputs.arrays import Shape
 from gmdbook.search.reduction import ClassScores, Kernels
 
+#: Larger maps would fill a laptop's memory.
 _MOST_BYTES = 2 << 30
 _MAP = ("scale", "row", "col")
 #: What the maps hold, other than zero, where a window would leave the scene.
@@ -78,7 +66,7 @@ class WindowClassifier:
 
         It is None where windows are brought to unit length (2.1), which takes their energy off.
         """
-        references = self._source.references
+        references = self.templates.source.references
         if references is None or isinstance(references.distances[0], Cosine):
             return None
         space = references.spaces[0]
@@ -92,22 +80,17 @@ class WindowClassifier:
         reason = maps.reason.values
         kept, confidences = reason == 0, np.zeros(reason.shape, np.float32)
         if normalisation == "references":
-            d_norm = maps.misfit.values[kept] * D_NORM_AT_THRESHOLD / self.templates.tolerance
+            confidences[kept] = confidence(maps.misfit.values[kept], self.templates.tolerance)
         else:
-            d_norm = maps.distance.values[kept].min(axis=1)
-            d_norm /= d_norm.max(initial=0) or 1  # (8.4)
-        confidences[kept] = confidence(d_norm)
+            distances = maps.distance.values[kept].min(axis=1)
+            confidences[kept] = scene_confidence(distances)
         reason[kept & (confidences <= threshold)] = REASONS.index("confidence")
         return maps.assign(confidence=(_MAP, confidences), rejected=(_MAP, reason > 0))
 
     @functools.cached_property
-    def _source(self) -> Source:
-        return find_source(self.classifier)
-
-    @functools.cached_property
     def _measures_angles(self) -> bool:
         """Whether the classifier's own search is the templates' search."""
-        references, templates = self._source.references, self.templates
+        references, templates = self.templates.source.references, self.templates
         return (
             isinstance(self.classifier, NeighborsClassifier)
             and references is not None
@@ -119,20 +102,16 @@ class WindowClassifier:
         )
 
     def _scores(self, crops: np.ndarray) -> ClassScores:
-        references, margin, inner = self._source
-        templates = self.templates
+        templates, (references, margin, inner) = self.templates, self.templates.source
         if references is None:
             # A classifier with no single distance is stood in for by the angle to its images.
             count = len(templates.labels)
             kernels = Kernels(templates.labels.astype(np.intp), np.zeros(count), np.ones(count))
-            if crops.ndim == 4:
-                crops = strength_of(crops) if templates.plain else crops.mean(axis=3)
-            rows = templates.patterns(resize(crops, templates.shape))
+            grey = strength_of(crops, templates.plain) if crops.ndim == 4 else crops
+            rows = templates.patterns(resize(grey, templates.shape))
             return templates.search.class_scores(rows, kernels, len(inner.classes_))
         if margin:
-            crops = np.pad(
-                crops, ((0, 0), (margin, margin), (margin, margin), (0, 0))[: crops.ndim]
-            )
+            crops = np.pad(crops, [(0, 0), (margin,) * 2, (margin,) * 2, (0, 0)][: crops.ndim])
         rows = templates.coded(crops).reshape(len(crops), -1)
         return references.class_scores(rows)
 
@@ -142,15 +121,9 @@ def saliency_maps(
 ) -> xr.Dataset:
     """The maps of `Detector.saliency`, still without the confidence."""
     heights, window = scanner.fitting(ink.strength.shape), scanner.templates.shape
-    spacing = step or max(1, heights[0] / window[0])
-    centres = [np.arange(0, side, spacing, dtype=float) for side in ink.strength.shape]
-    classes = scorer.classifier.classes_
+    classes, spacing = scorer.classifier.classes_, step or max(1, heights[0] / window[0])
+    centres = map_grid(ink.strength.shape, spacing, len(heights) * (8 * len(classes) + 18))
     shape = (len(heights), *map(len, centres))
-    if (size := math.prod(shape) * (8 * len(classes) + 18)) > _MOST_BYTES:
-        raise GmdbookError(
-            f"These maps would take {size / 2**30:.1f} GB, past the limit of 2 GB. Pass "
-            f"step={math.ceil(spacing * math.sqrt(size / _MOST_BYTES)) + 1}, or use detect()."
-        )
     maps = {
         name: np.zeros((*shape, len(classes)), np.float32) for name in ("posterior", "distance")
     }
@@ -182,18 +155,30 @@ def saliency_maps(
             maps[name][scale, spans[0], spans[1]] = table.take(entries, axis=0)
 
     map_threads(fill, range(len(heights)), "Scanning")
-    coords = {
-        "scale": heights,
-        "row": centres[0],
-        "col": centres[1],
-        "label": classes,
-        "top": (("scale", "row"), edges[0]),
-        "left": (("scale", "col"), edges[1]),
-        "height": ("scale", sides[0]),
-        "width": ("scale", sides[1]),
-    }
+    found = map_dataset(maps, heights, centres, classes, edges, sides)
+    return found.assign_attrs(reasons=list(REASONS))
+
+
+def map_grid(shape: Shape, spacing: float, place_bytes: int) -> list[np.ndarray]:
+    """The rows and columns of maps of a scene of `shape`, unless they would be too large."""
+    centres = [np.arange(0, side, spacing, dtype=float) for side in shape]
+    if (size := math.prod(map(len, centres)) * place_bytes) > _MOST_BYTES:
+        raise GmdbookError(
+            f"These maps would take {size / 2**30:.1f} GB, past the limit of 2 GB. Pass "
+            f"step={math.ceil(spacing * math.sqrt(size / _MOST_BYTES)) + 1}, or use detect()."
+        )
+    return centres
+
+
+def map_dataset(
+    maps: dict[str, np.ndarray], scales: Any, centres: Any, classes: Any, corners: Any, sides: Any
+) -> xr.Dataset:
+    """`maps` with their coordinates. The windows' `corners` and `sides` are given for each axis."""
+    coords = {"scale": scales, "row": centres[0], "col": centres[1], "label": classes}
+    coords |= {"top": (("scale", "row"), corners[0]), "left": (("scale", "col"), corners[1])}
+    coords |= {"height": ("scale", sides[0]), "width": ("scale", sides[1])}
     variables = {name: ((*_MAP, "label")[: found.ndim], found) for name, found in maps.items()}
-    return xr.Dataset(variables, coords, {"reasons": list(REASONS)})
+    return xr.Dataset(variables, coords)
 
 
 def score_windows(
@@ -227,11 +212,5 @@ def score_windows(
                 unexplained[at] = scorer.unexplained(windows, distance[at])
     for table in (posterior, distance, reason):
         table[blank] = table[blank[:1]]
-    return {
-        "posterior": posterior,
-        "distance": distance,
-        "energy": energy,
-        "handicap": handicap,
-        "misfit": misfit(unexplained, energy, handicap),
-        "reason": reason,
-    }
+    tables = {"posterior": posterior, "distance": distance, "energy": energy, "handicap": handicap}
+    return tables | {"misfit": misfit(unexplained, energy, handicap), "reason": reason}

@@ -15,7 +15,7 @@ from gmdbook.compute.workers import spread
 from gmdbook.detection.grouping import Limits, best_partition
 from gmdbook.detection.objects import Found
 from gmdbook.detection.pieces import Pieces
-from gmdbook.detection.pyramid import D_NORM_AT_THRESHOLD, confidence
+from gmdbook.detection.pyramid import confidence
 from gmdbook.detection.saliency import WindowClassifier
 from gmdbook.detection.shapes import Groups, Shapes, strengths
 from gmdbook.detection.slicing import Slices
@@ -70,7 +70,7 @@ class StrokeSearch:
         posteriors = self._posteriors(
             ink, slices.pieces, groups, boxes, pens[chosen], references[best]
         )
-        confidences = confidence(misfits[best] * D_NORM_AT_THRESHOLD / shapes.tolerance)
+        confidences = confidence(misfits[best], shapes.tolerance)
         extents = np.hstack([groups.edges[:, :2], groups.sides])
         order = np.argsort(-confidences, kind="stable")
         return Found(boxes[order], confidences[order], posteriors[order], extents[order])

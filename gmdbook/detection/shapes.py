@@ -13,15 +13,14 @@ from scipy import ndimage
 
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.detection.pieces import TOUCHING, Pieces
-from gmdbook.detection.templates import Templates, squared_sines
+from gmdbook.detection.templates import Templates, angle_search, squared_sines
 from gmdbook.detection.tuning import DetectorTuning, StrokeTuning
-from gmdbook.distances.euclidean import Cosine
-from gmdbook.distances.space import Space
 from gmdbook.images.orientation_maps import from_lanes, orientation_maps
 from gmdbook.images.resizing import shrunk_shape
 from gmdbook.inputs.arrays import Shape, even_sample
 from gmdbook.search.blocked import Search
 
+#: Their squares take about a megabyte, and stay in the cache.
 _GROUPS_AT_ONCE = 512
 
 
@@ -96,7 +95,7 @@ class Shapes:
         parts = blocks(len(images), _GROUPS_AT_ONCE)
         squares = np.concatenate([_squares(pieces, groups.take(part)) for part in parts])
         rows = _features(squares, tuning)
-        search = Search(Cosine(), rows, Space(np.zeros(rows.shape[1], np.float32)))
+        search = angle_search(rows)
         frames = np.hstack([-groups.centres, np.broadcast_to(templates.shape, (len(rows), 2))])
         sample = even_sample(len(rows), tuning.left_out)
         left_out = squared_sines(search.nearest(rows[sample], 1, sample)[0][:, 0])

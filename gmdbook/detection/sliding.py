@@ -3,31 +3,23 @@
 import dataclasses
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.compute.workers import spread
 from gmdbook.detection.objects import Found
-from gmdbook.detection.peaks import cut_windows, find_peaks, suppress, survivors
-from gmdbook.detection.pyramid import BATCH, D_NORM_AT_THRESHOLD, Scanner, confidence
+from gmdbook.detection.peaks import cut_windows, find_peaks, suppress, unrejected
+from gmdbook.detection.pyramid import BATCH, Scanner, confidence, scene_confidence
 from gmdbook.detection.refinement import patch_around, refine
 from gmdbook.detection.saliency import WindowClassifier
 from gmdbook.detection.templates import Ink
 from gmdbook.detection.windows import box_energies, energy_table
 from gmdbook.images.resizing import resize
 
+#: Each is tried in 27 places, and all those crops stay in the cache.
 _OBJECTS_AT_ONCE = 64
-
-
-class _InTile(NamedTuple):
-    """Objects of one tile. ``d_norm`` still lacks its divisor, which is at least ``worst``."""
-
-    box: np.ndarray
-    d_norm: np.ndarray
-    posteriors: np.ndarray
-    worst: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +36,16 @@ class WindowSearch:
         tiles = self.tiles(ink.strength.shape)
         pieces = ((ink.part(outer), outer, core) for outer, core in tiles)
         parts = spread(WindowSearch._search_tile, self, pieces, len(tiles), "Detecting")
-        found = _InTile(*map(np.concatenate, zip(*parts, strict=True)))
-        confidences = confidence(found.d_norm / (found.worst.max() or 1))
+        boxes, misfits, posteriors, worst = map(np.concatenate, zip(*parts, strict=True))
+        if self.normalisation == "references":
+            confidences = confidence(misfits, self.scanner.templates.tolerance)
+        else:
+            confidences = scene_confidence(misfits, worst.max(initial=0))
         order = np.argsort(-confidences, kind="stable")[: np.count_nonzero(confidences > threshold)]
         # Refined boxes, and those of neighbouring tiles, may have come to show the same object.
         table, share = energy_table(ink.strength), self.scanner.tuning.shared
-        kept = suppress(table, found.box, box_energies(table, found.box), share, order)
-        return Found(found.box[kept], confidences[kept], found.posteriors[kept])
+        kept = suppress(table, boxes, box_energies(table, boxes), share, order)
+        return Found(boxes[kept], confidences[kept], posteriors[kept])
 
     def tiles(self, shape: tuple[int, ...]) -> list[tuple[Any, Any]]:
         """Slices of each tile with its surroundings, and of the part that it answers for."""
@@ -64,7 +59,8 @@ class WindowSearch:
             for core in cores
         ]
 
-    def _search_tile(self, tile: tuple[Ink, Any, Any]) -> _InTile:
+    def _search_tile(self, tile: tuple[Ink, Any, Any]) -> tuple[np.ndarray, ...]:
+        """A tile's boxes, misfits and posteriors; or for (8.4) distances, and the worst one."""
         (ink, outer, core), scanner, templates = tile, self.scanner, self.scanner.templates
         table, shape = energy_table(ink.strength), self.scorer.classifier.image_shape_
         origin = np.array([outer[0].start, outer[1].start, 0, 0])
@@ -83,7 +79,7 @@ class WindowSearch:
         parts = map_threads(examine, blocks(len(peaks), _OBJECTS_AT_ONCE), "Refining")
         if not parts:
             classes = len(self.scorer.classifier.classes_)
-            return _InTile(np.empty((0, 4)), np.empty(0), np.empty((0, classes)), np.zeros(1))
+            return np.empty((0, 4)), np.empty(0), np.empty((0, classes)), np.empty(0)
         boxes, misfits, crops = map(np.concatenate, zip(*parts, strict=True))
         gains = templates.gains(resize(crops, templates.shape)) if self.own_gains else np.float32(1)
         if ink.colours is None:
@@ -93,14 +89,13 @@ class WindowSearch:
             crops = ink.crops(boxes, shape) * (gains * (crops != 0))[..., None]
         posteriors = self.scorer.posteriors(crops)
         if self.normalisation == "references":
-            worst = templates.tolerance / D_NORM_AT_THRESHOLD
-            return _InTile(boxes + origin, misfits, posteriors, np.array([worst]))
+            return boxes + origin, misfits, posteriors, np.empty(0)
         distances = self.scorer.distances(crops).min(axis=1)
-        return _InTile(boxes + origin, distances, posteriors, np.array([self._worst_distance(ink)]))
+        return boxes + origin, distances, posteriors, np.array([self._worst_distance(ink)])
 
     def _worst_distance(self, ink: Ink) -> float:
         """The denominator of (8.4), among the windows that no rejector drops."""
-        inks, windows = survivors(self.scanner, ink.strength)
+        inks, windows = unrejected(self.scanner, ink.strength)
         worst = 0.0
         for part in blocks(len(windows.scale), BATCH):
             pixels = cut_windows(self.scanner, inks, windows, np.arange(part.start, part.stop))

@@ -24,6 +24,7 @@ from gmdbook.images.channels import to_planes
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape, even_sample, need_pixels
 from gmdbook.inputs.background import is_plain
+from gmdbook.inputs.record import InputRecord
 from gmdbook.inputs.sampling import stratified_sample
 from gmdbook.search.blocked import Search
 from gmdbook.values import Record
@@ -76,9 +77,8 @@ def _source_within(classifier: Any, margin: int) -> Source | None:
     if isinstance(classifier, VirtualData):
         return _source_within(classifier.classifier_, margin + classifier.margin_)
     if isinstance(classifier, Combination):
-        return next(
-            filter(None, (_source_within(m, margin) for m in classifier.classifiers_)), None
-        )
+        sources = (_source_within(member, margin) for member in classifier.classifiers_)
+        return next(filter(None, sources), None)
     if getattr(classifier, "takes_any_width", False):
         return None
     if hasattr(classifier, "references_") or hasattr(classifier, "training_"):
@@ -100,6 +100,7 @@ class Templates(Record):
     peaks : the ink that faint and that strong references peak at.
     extent : the least and the most ink of any pixel.
     detail : the height in pixels at which the references are kept, and those were measured.
+    source, record : where the classifier keeps them, and what it knows of its input.
     """
 
     images: np.ndarray
@@ -112,21 +113,22 @@ class Templates(Record):
     peaks: tuple[float, float]
     extent: tuple[float, float]
     detail: int
+    source: Source
+    record: InputRecord
     tuning: TemplateTuning
 
     @classmethod
     def of(cls, classifier: Any, shape: Shape, tuning: TemplateTuning) -> Self:
         """The templates of a fitted `classifier`, resized to `shape` (height, width)."""
-        references, margin, inner = find_source(classifier)
+        references, margin, inner = source = find_source(classifier)
         if references is None:
             kept = inner.training_
             rows, stored, log_weights = kept.rows, kept.image_shape, np.zeros(len(kept.labels))
         else:
             kept = references
             rows, stored, log_weights = kept.centres, inner.image_shape_, kept.log_weights
-        chosen = np.union1d(
-            np.unique(kept.positions, return_index=True)[1], np.flatnonzero(kept.positions < 0)
-        )
+        originals = np.unique(kept.positions, return_index=True)[1]
+        chosen = np.union1d(originals, np.flatnonzero(kept.positions < 0))
         chosen = chosen[stratified_sample(kept.labels[chosen], tuning.most, equal=True)]
         ink = rows[chosen].reshape(-1, *stored) - np.float32(classifier.background_)
         top, left = np.rint(margin * np.divide(stored[:2], inner.image_shape_[:2])).astype(int)
@@ -140,18 +142,16 @@ class Templates(Record):
         one_sided = colours is not None or max(light, energy - light) > tuning.one_sided * energy
         plain = is_plain(sample, tuning.plain_border) and bool(one_sided)
         if colours is not None:
-            ink = strength_of(colours) if plain else colours.mean(axis=3)
-            light = energy
+            ink, light = strength_of(colours, plain), energy
         peaks = np.abs(ink).max(axis=(1, 2))
         typical = float(np.median(peaks[peaks > 0]))
         contrast = typical if 2 * light > energy else -typical
         faint, strong = np.quantile(peaks, [0.02, 0.98]) / typical
         lowest, highest = sorted([float(ink.min() / contrast), float(ink.max() / contrast)])
+        scale = np.float32(contrast)
         return cls(
-            resize(ink, shape) / np.float32(contrast),
-            None
-            if colours is None
-            else resize(colours, shape, channels=True) / np.float32(contrast),
+            resize(ink, shape) / scale,
+            colours if colours is None else resize(colours, shape, channels=True) / scale,
             kept.labels[chosen],
             log_weights[chosen],
             classifier.background_,
@@ -160,6 +160,8 @@ class Templates(Record):
             (float(faint), float(strong)),
             (lowest, highest),
             ink.shape[1],
+            source,
+            classifier.input_,
             tuning,
         )
 
@@ -212,9 +214,7 @@ class Templates(Record):
     def gains(self, windows: np.ndarray) -> np.ndarray:
         """The factor that gives each of `windows` the energy of its best template: (n, 1, 1)."""
         best = self.images[self.search.nearest(self.patterns(windows), 1)[1][:, 0]]
-        wanted, given = (
-            np.square(each).sum(axis=(1, 2), keepdims=True) for each in (best, windows)
-        )
+        wanted, given = (np.square(e).sum(axis=(1, 2), keepdims=True) for e in (best, windows))
         return np.sqrt(wanted / np.maximum(given, np.float32(1e-9)))
 
     def ink(self, scene: np.ndarray) -> Ink:
@@ -222,7 +222,7 @@ class Templates(Record):
         ink = (scene - np.float32(self.background)) / np.float32(self.contrast)
         if self.colours is None:
             return Ink(ink, None)
-        return Ink(strength_of(ink) if self.plain else ink.mean(axis=2), ink)
+        return Ink(strength_of(ink, self.plain), ink)
 
     def coded(self, ink: np.ndarray) -> np.ndarray:
         """`ink`, with its channels if the references have any, in the classifier's coding."""
@@ -249,9 +249,8 @@ class Templates(Record):
         rows = windows.reshape(len(windows), self.images[0].size)
         if self.plain:
             return rows
-        return rows - np.einsum(
-            "nk,kd->nd", np.einsum("nd,kd->nk", rows, self._planes), self._planes
-        )
+        parts = np.einsum("nd,kd->nk", rows, self._planes)
+        return rows - np.einsum("nk,kd->nd", parts, self._planes)
 
     @functools.cached_property
     def _planes(self) -> np.ndarray:
@@ -262,18 +261,14 @@ class Templates(Record):
     @functools.cached_property
     def search(self) -> Search:
         """The search by angle among all templates."""
-        return self._search_among(slice(None))
+        return angle_search(self.patterns(self.images), self.labels)
 
     @functools.cached_property
     def _quick_search(self) -> Search:
         if len(self.labels) <= 2 * self.tuning.quick:
             return self.search
-        return self._search_among(stratified_sample(self.labels, self.tuning.quick, equal=True))
-
-    def _search_among(self, chosen: Any) -> Search:
-        rows = self.patterns(self.images[chosen])
-        space = Space(np.zeros(rows.shape[1], np.float32))
-        return Search(Cosine(), rows, space, labels=self.labels[chosen])
+        chosen = stratified_sample(self.labels, self.tuning.quick, equal=True)
+        return angle_search(self.patterns(self.images[chosen]), self.labels[chosen])
 
     @functools.cached_property
     def tolerance(self) -> float:
@@ -306,9 +301,16 @@ class Templates(Record):
         return ndimage.gaussian_filter(self.images, self.tuning.blur, truncate=2, axes=(1, 2))
 
 
-def strength_of(colours: np.ndarray) -> np.ndarray:
-    """The root mean square of the channels of `colours` (..., channels)."""
+def strength_of(colours: np.ndarray, plain: bool = True) -> np.ndarray:
+    """The root mean square of `colours` (..., channels); with no `plain` background, the mean."""
+    if not plain:
+        return colours.mean(axis=-1)
     return np.sqrt(np.einsum("...c,...c->...", colours, colours) / np.float32(colours.shape[-1]))
+
+
+def angle_search(rows: np.ndarray, labels: np.ndarray | None = None) -> Search:
+    """The search by `Cosine` among `rows`."""
+    return Search(Cosine(), rows, Space(np.zeros(rows.shape[1], np.float32)), labels=labels)
 
 
 def squared_sines(chords: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from gmdbook.compute.threads import map_threads
 from gmdbook.detection.objects import Found
 from gmdbook.detection.peaks import suppress
-from gmdbook.detection.pyramid import Scanner, confidence
+from gmdbook.detection.pyramid import Scanner, scene_confidence
 from gmdbook.detection.saliency import WindowClassifier, score_windows
 from gmdbook.detection.templates import Ink
 from gmdbook.detection.windows import box_energies, energy_table
@@ -47,7 +47,7 @@ def search_by_rule(
 
     levels = map_threads(measure, heights, "Scanning")
     boxes, distances, posteriors = map(np.concatenate, zip(*levels, strict=True))
-    confidences = confidence(distances / (distances.max(initial=0) or 1))  # (8.3), (8.4)
+    confidences = scene_confidence(distances)
     scores = posteriors.max(axis=1) * (1 if rule == "posterior" else confidences)  # (8.1), (8.2)
     # Posteriors saturate, and the distance settles their ties.
     order = np.lexsort((distances, -scores))

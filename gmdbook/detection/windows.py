@@ -1,6 +1,7 @@
 """Compiled loops over the windows of a scene: their energy, their entropy, and cutting them out."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gmdbook.compute.jit import as_float32, compiled, inlined, inner
 from gmdbook.inputs.arrays import Shape
@@ -57,10 +58,8 @@ def window_energies(
     around = np.empty_like(inside)
     for row in range(inside.shape[0]):
         upper, lower = table[row], table[row + height]
-        above, below = (
-            table[max(row - margin, 0)],
-            table[min(row + height + margin, len(table) - 1)],
-        )
+        above = table[max(row - margin, 0)]
+        below = table[min(row + height + margin, len(table) - 1)]
         for col in range(inside.shape[1]):
             first, last = max(col - margin, 0), min(col + width + margin, len(upper) - 1)
             own = (lower[col + width] - upper[col + width]) - (lower[col] - upper[col])
@@ -73,18 +72,7 @@ def window_energies(
 
 def cut(image: np.ndarray, shape: Shape, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
     """The windows of `shape` whose top left pixels are (`rows`, `cols`): (n, height, width)."""
-    out = np.empty((len(rows), *shape), np.float32)
-    _cut(image, rows, cols, out)
-    return out
-
-
-@compiled
-def _cut(image: np.ndarray, rows: np.ndarray, cols: np.ndarray, out: np.ndarray) -> None:
-    for n in range(len(out)):
-        for row in range(out.shape[1]):
-            source, target = image[rows[n] + row, cols[n] :], out[n, row]
-            for col in range(len(target)):
-                target[col] = source[col]
+    return sliding_window_view(image, shape)[rows, cols]
 
 
 def entropies(windows: np.ndarray, per_unit: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from skimage import feature, filters, measure, segmentation, transform
 
 from gmdbook.detection.marked.boxes import enlarged, sizes
 from gmdbook.detection.objects import boxes_of, object_table
-from gmdbook.detection.precision import mean_average_precision
+from gmdbook.detection.scoring import mean_average_precision
 
 #: What is tried for each setting, the first to begin with.
 _CHOICES: dict[str, tuple[Any, ...]] = {

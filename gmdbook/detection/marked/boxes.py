@@ -44,13 +44,6 @@ def moved(boxes: np.ndarray, by: np.ndarray) -> np.ndarray:
     return around(centres(boxes) + by[:, :2] * boxes[:, 2:], sides)
 
 
-def paired_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union of each box of `first` with that of `second` in the same row."""
-    ends = np.minimum(first[:, :2] + first[:, 2:], second[:, :2] + second[:, 2:])
-    shared = np.maximum(ends - np.maximum(first[:, :2], second[:, :2]), 0).prod(axis=1)
-    return shared / (first[:, 2:].prod(axis=1) + second[:, 2:].prod(axis=1) - shared)
-
-
 def winners(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
     """Repeated detection (§8.3.1): the best box takes those that `overlap` it, and so on.
 

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from gmdbook.detection.marked.boxes import distinct, paired_overlaps, winners
+from gmdbook.detection.marked.boxes import distinct, winners
 from gmdbook.detection.marked.octaves import Octaves
 from gmdbook.detection.marked.rescoring import Rescorer
 from gmdbook.detection.marked.scan import Candidates
+from gmdbook.detection.overlaps import overlaps
 from gmdbook.values import Record
 
-#: The usual weights of score, odd size, crowding and bias, and how far each may stray.
+#: The usual weights of score, odd size, crowding and bias; how far they, and a class's, may stray.
 _USUAL, _SPREAD = np.array([9.0, -0.5, -7.0, -4.5]), np.array([2.0, 0.4, 3.0, 1.5])
 _CLASS_SPREAD = 0.7
 #: However alike the marks are, sides vary by a tenth.
@@ -51,34 +52,34 @@ class Cascade(Record):
     Attributes
     ----------
     symmetries : the flips and turns over which the second look is averaged.
-    hopeless : a candidate that is worth less at first sight gets no second look.
+    least_worth : a candidate that is worth less at first sight gets no second look.
     same_box, same_object : boxes that overlap more are merged, before that look and after it.
     crowded : from this overlap on, a better neighbour casts doubt on an object.
     scan_share : the first stage's share of a score. It errs in other places than the second.
     """
 
     symmetries: np.ndarray
-    hopeless: float = 0.05
+    least_worth: float = 0.05
     same_box: float = 0.7
     same_object: float = 0.55
     crowded: float = 0.2
     scan_share: float = 0.2
 
     def examine(self, rescorer: Rescorer, scene: Octaves, candidates: Candidates) -> Objects:
-        """Refine the `candidates`, merge those that meet, and judge the rest."""
-        worth, boxes = rescorer.look(scene, candidates.boxes)
-        alive = np.flatnonzero(worth.max(axis=1) > self.hopeless)
+        """Refine the `candidates`, merge those that meet, and score the rest."""
+        worth, boxes = rescorer.predict(scene, candidates.boxes)
+        alive = np.flatnonzero(worth.max(axis=1) > self.least_worth)
         taken = winners(boxes[alive], worth[alive].max(axis=1), self.same_box)
         responses = np.zeros(len(alive))
         np.maximum.at(responses, taken, candidates.scores[alive])
         kept = np.unique(taken)
-        return self.judge(rescorer, scene, boxes[alive[kept]], responses[kept])
+        return self.score(rescorer, scene, boxes[alive[kept]], responses[kept])
 
-    def judge(
+    def score(
         self, rescorer: Rescorer, scene: Octaves, boxes: np.ndarray, responses: np.ndarray
     ) -> Objects:
         """The second look at refined `boxes`, whose windows had `responses` in the first stage."""
-        worth, boxes = rescorer.look(scene, boxes, self.symmetries)
+        worth, boxes = rescorer.predict(scene, boxes, self.symmetries)
         scores = (1 - self.scan_share) * worth.max(axis=1) + self.scan_share * responses
         return Objects(boxes, worth, scores, np.zeros(len(boxes)))
 
@@ -87,7 +88,7 @@ class Cascade(Record):
         kept = distinct(objects.boxes, objects.scores, self.same_object)
         objects = objects.only(kept[np.argsort(-objects.scores[kept], kind="stable")])
         better = winners(objects.boxes, objects.scores, self.crowded)
-        crowding = paired_overlaps(objects.boxes, objects.boxes[better])
+        crowding = overlaps(objects.boxes[:, None], objects.boxes[better, None])[:, 0, 0]
         return objects._replace(crowding=crowding * (better != np.arange(len(better))))
 
 

@@ -12,8 +12,8 @@ from gmdbook.compute.blas import serial_blas
 from gmdbook.compute.threads import map_threads
 from gmdbook.compute.workers import spread
 from gmdbook.detection.marked.boxes import around, clipped, sizes
+from gmdbook.detection.marked.checks import Marks, check_marks, paired, record_scenes
 from gmdbook.detection.marked.examples import Marked, deal_folds
-from gmdbook.detection.marked.intake import Marks, check_marks, paired, record_scenes
 from gmdbook.detection.marked.learning import learn
 from gmdbook.detection.marked.octaves import Colours, Octaves
 from gmdbook.detection.marked.pasting import cut_scenes, pasted_scenes
@@ -22,9 +22,9 @@ from gmdbook.detection.marked.saliency import saliency_maps
 from gmdbook.detection.marked.tokens import Tokens
 from gmdbook.detection.marked.validation import validate
 from gmdbook.detection.objects import object_table, scene_array
-from gmdbook.detection.precision import mean_average_precision
+from gmdbook.detection.scoring import mean_average_precision
 from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
-from gmdbook.estimator import Estimator, all_or_nothing
+from gmdbook.estimator import Estimator, all_or_nothing, with_parameters
 from gmdbook.inputs.record import input_depth
 from gmdbook.inputs.training import check_groups
 
@@ -32,11 +32,12 @@ from gmdbook.inputs.training import check_groups
 _BOX_OVERLAP, _POINT_OVERLAP = 0.5, 0.25
 
 
+@with_parameters
 class MarkedDetector(Estimator):
     """Learns from a few marked scenes to find, name and count objects, which may touch.
 
     A linear filter per class scans a feature map at the marks' sizes (§8.1). Gaussian kernels then
-    judge each candidate's crop, and move its box. Whatever is not marked is the background.
+    score each candidate's crop, and move its box. Whatever is not marked is the background.
 
     Parameters
     ----------
@@ -64,19 +65,11 @@ class MarkedDetector(Estimator):
     24
     """
 
-    def __init__(
-        self,
-        threshold: float | None = None,
-        size: float | None = None,
-        complete: bool | None = None,
-        pretrained: Any = None,
-        random_state: int = 0,
-    ) -> None:
-        self.threshold = threshold
-        self.size = size
-        self.complete = complete
-        self.pretrained = pretrained
-        self.random_state = random_state
+    threshold: float | None = None
+    size: float | None = None
+    complete: bool | None = None
+    pretrained: Any = None
+    random_state: int = 0
 
     @all_or_nothing
     @serial_blas()
@@ -163,7 +156,7 @@ class MarkedDetector(Estimator):
 
     @serial_blas()
     def saliency(self, scene: Any, step: int | None = None) -> xr.Dataset:
-        """Judge every window of `scene` (height, width[, channels]).
+        """Score every window of `scene` (height, width[, channels]).
 
         ``scale`` is the window's side, and ``row`` and ``col`` are its centre, in scene pixels.
         They lie `step` apart; by default as far as the finest scale's windows.

@@ -18,9 +18,9 @@ from gmdbook.values import Record
 
 #: Marks are incomplete if they cover less than this share of what looks as good as they do.
 _LEAST_MARKED = 0.6
-#: Then an unmarked object joins them if it has this share of a usual mark's score.
-_LOOK_ALIKE = 0.65
-_COMPLETIONS = 3
+#: Then an unmarked object joins them if it has this share of a usual mark's score. Each round
+#: of that costs a fit.
+_LOOK_ALIKE, _COMPLETIONS = 0.65, 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

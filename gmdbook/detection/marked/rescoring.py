@@ -1,4 +1,4 @@
-"""The second stage: Gaussian kernels on references (§4.3) judge a box, and say how to move it."""
+"""The second stage: Gaussian kernels on references (§4.3) score a box, and say how to move it."""
 
 import dataclasses
 import functools
@@ -29,9 +29,9 @@ from gmdbook.values import Record
 
 #: Half as many references and examples lose about a point of average precision.
 _REFERENCES, _DIMENSIONS = 1792, 160
-#: Examples: copies of the marks, and copies of the first stage's candidates.
-_COPIES, _CANDIDATES = 16_000, 32_000
-_MOST_CANDIDATE_COPIES = 8
+#: Examples: copies of the marks, and copies of the first stage's candidates, in all and of each.
+_COPIES, _CANDIDATES, _MOST_CANDIDATE_COPIES = 16_000, 32_000, 8
+#: Candidates are misplaced already, so their copies move less than the marks'.
 _MARK_JITTER, _CANDIDATE_JITTER = 0.16, 0.06
 #: The kernel is exp(−sharpness · distance), where two random crops lie at a distance of 2.
 _SHARPNESS = 0.5
@@ -100,7 +100,7 @@ class Rescorer(Record):
     kernels: Kernels
     weights: np.ndarray
 
-    def look(
+    def predict(
         self, scene: Octaves, boxes: np.ndarray, symmetries: Sequence[int] | np.ndarray = (0,)
     ) -> tuple[np.ndarray, np.ndarray]:
         """The worth (n, classes) of `boxes`, and better boxes, averaged over virtual test samples.
@@ -108,7 +108,7 @@ class Rescorer(Record):
         This is the sum rule of §6.2, over the flips and turns `symmetries`.
         """
 
-        def judge(part: slice) -> None:
+        def score(part: slice) -> None:
             turns = np.tile(symmetries, part.stop - part.start)
             values = self.kernels.at(scene, np.repeat(boxes[part], len(symmetries), axis=0), turns)
             said = values @ self.weights
@@ -116,7 +116,7 @@ class Rescorer(Record):
             answers[part] = said.reshape(-1, len(symmetries), said.shape[1]).mean(axis=1)
 
         answers = np.empty((len(boxes), self.weights.shape[1]))
-        map_threads(judge, blocks(len(boxes), _BATCH // len(symmetries)), "Judging")
+        map_threads(score, blocks(len(boxes), _BATCH // len(symmetries)), "Scoring")
         return answers[:, :-4], clipped(moved(boxes, answers[:, -4:]), scene.shape)
 
 
@@ -206,6 +206,5 @@ def _kernels(
     if len(scenes[0].median) > 1:
         views = views.with_patterns(scenes, [boxes[::4] for boxes in places])
     parts = map_threads(lambda each: views.describe(*each), sample, "Learning")
-    return Kernels.of(
-        views, {name: np.vstack([p[name] for p in parts]) for name in parts[0]}, count, rng
-    )
+    described = {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
+    return Kernels.of(views, described, count, rng)

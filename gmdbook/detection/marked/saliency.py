@@ -1,8 +1,5 @@
 """Saliency maps (§8.1) of a detector that has learned from marks."""
 
-import math
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -10,10 +7,7 @@ from gmdbook.compute.threads import map_threads
 from gmdbook.detection.marked.learning import Stages
 from gmdbook.detection.marked.octaves import Octaves
 from gmdbook.detection.marked.scan import Tile
-from gmdbook.errors import GmdbookError
-
-_MOST_BYTES = 2 << 30
-_MAP = ("scale", "row", "col")
+from gmdbook.detection.saliency import map_dataset, map_grid
 
 
 def saliency_maps(
@@ -23,13 +17,8 @@ def saliency_maps(
     scan = stages.scan
     pitches = scan.sizes / scan.span
     spacing = step or max(1, pitches[0])
-    places = [np.arange(0, side, spacing, dtype=float) for side in scene.shape]
+    places = map_grid(scene.shape, spacing, len(pitches) * (8 * len(classes) + 5))
     shape = (len(pitches), *map(len, places))
-    if (size := math.prod(shape) * (8 * len(classes) + 5)) > _MOST_BYTES:
-        raise GmdbookError(
-            f"These maps would take {size / 2**30:.1f} GB, past the limit of 2 GB. Pass "
-            f"step={math.ceil(spacing * math.sqrt(size / _MOST_BYTES)) + 1}, or use detect()."
-        )
     response, posterior = np.zeros((2, *shape, len(classes)), np.float32)
     confidence = np.zeros(shape, np.float32)
     nearest = [(axis / pitches[:, None]).astype(np.intp) for axis in places]
@@ -41,8 +30,8 @@ def saliency_maps(
         rows, cols = np.nonzero((inner > scan.floors).any(axis=2))
         best = inner[rows, cols]
         boxes = scan.suggest(scene, tile, cells, best.argmax(axis=1), rows, cols)[1]
-        boxes = stages.rescorer.look(scene, boxes)[1]
-        found = stages.cascade.judge(stages.rescorer, scene, boxes, best.max(axis=1))
+        boxes = stages.rescorer.predict(scene, boxes)[1]
+        found = stages.cascade.score(stages.rescorer, scene, boxes, best.max(axis=1))
         sure, named = np.zeros(inner.shape[:2]), np.zeros(inner.shape)
         sure[rows, cols], named[rows, cols] = stages.calibration.confidence(found), found.posteriors
         spans, lookups = [], []
@@ -53,15 +42,7 @@ def saliency_maps(
             whole[level, spans[0], spans[1]] = table[np.ix_(*lookups)]
 
     map_threads(fill, scan.tiles(scene), "Scanning")
-    top, left = ((windows + 0.5 - scan.span / 2) * pitches[:, None] for windows in nearest)
-    coords: dict[str, Any] = {"scale": scan.sizes, "row": places[0], "col": places[1]}
-    coords["label"] = classes
-    coords |= {"top": (("scale", "row"), top), "left": (("scale", "col"), left)}
-    coords |= {"height": ("scale", scan.sizes), "width": ("scale", scan.sizes)}
-    variables = {
-        "response": ((*_MAP, "label"), response),
-        "posterior": ((*_MAP, "label"), posterior),
-        "confidence": (_MAP, confidence),
-        "rejected": (_MAP, confidence <= threshold),
-    }
-    return xr.Dataset(variables, coords)
+    corners = [(windows + 0.5 - scan.span / 2) * pitches[:, None] for windows in nearest]
+    maps = {"response": response, "posterior": posterior, "confidence": confidence}
+    maps["rejected"] = confidence <= threshold
+    return map_dataset(maps, scan.sizes, places, classes, corners, (scan.sizes, scan.sizes))

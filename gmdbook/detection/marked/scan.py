@@ -46,7 +46,7 @@ class Scan(Record):
     sizes : (levels,), the side of an object on each level, in scene pixels.
     searched : (levels, classes), where each class has marks of about that size.
     filters : (classes, window² × features + 1). The last weight is the bias.
-    movers : (classes, window² × features + 1, 4), which move a window to the object's box.
+    box_weights : (classes, window² × features + 1, 4), which move a window to the object's box.
     floors : (classes,), the least response of a candidate.
     same_box : candidates that overlap more would be refined to the same box, so one is enough.
     """
@@ -57,7 +57,7 @@ class Scan(Record):
     sizes: np.ndarray
     searched: np.ndarray
     filters: np.ndarray
-    movers: np.ndarray
+    box_weights: np.ndarray
     floors: np.ndarray
     same_box: float = 0.65
 
@@ -121,8 +121,9 @@ class Scan(Record):
         views = sliding_window_view(cells, (self.window, self.window, cells.shape[2]))[1:, 1:, 0]
         steps = np.empty((len(labels), 4))
         for label in np.unique(labels):
-            at, mover = labels == label, self.movers[label]
-            steps[at] = views[row[at], col[at]].reshape(-1, len(mover) - 1) @ mover[:-1] + mover[-1]
+            at, weights = labels == label, self.box_weights[label]
+            seen = views[row[at], col[at]].reshape(-1, len(weights) - 1)
+            steps[at] = seen @ weights[:-1] + weights[-1]
         return windows, clipped(moved(windows, steps), scene.shape)
 
 

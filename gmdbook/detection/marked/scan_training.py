@@ -26,8 +26,8 @@ _SMALLEST = 6.0
 _COPIES, _RANDOM, _HARD = 12_000, 8_000, 10_000
 #: An object lies up to half a cell and half a size step from its nearest window.
 _JITTER = 0.2
-#: The ridge per example, for filters and for movers.
-_RIDGE, _MOVER_RIDGE = 1e-3, 5e-3
+#: The ridge per example, for filters and for the boxes' regression.
+_RIDGE, _BOX_RIDGE = 1e-3, 5e-3
 #: A candidate responds with at least this share of the median response to its class's marks.
 _FLOOR = 0.2
 #: Below this response a window is not even tried as an example.
@@ -110,10 +110,10 @@ class _Trainer:
         # The bias is free.
         ridge = np.diag(np.append(np.ones(self.length - 1), 1e-6))
 
-        def mover(label: int) -> np.ndarray:
+        def regress(label: int) -> np.ndarray:
             sums = Sums(self.length, 4)
             sums.add(rows[labels == label], steps[labels == label])
-            return solve([sums], ridge * _MOVER_RIDGE * (sums.count + 20))
+            return solve([sums], ridge * _BOX_RIDGE * (sums.count + 20))
 
         filters = solve(self.sums, ridge * _RIDGE * sum(part.count for part in self.sums))
         return Scan(
@@ -123,7 +123,7 @@ class _Trainer:
             self.sizes,
             self.searched,
             filters.T.copy(),
-            np.stack(map_threads(mover, range(self.n_classes), "Learning")),
+            np.stack(map_threads(regress, range(self.n_classes), "Learning")),
             np.full(self.n_classes, _LEAST_RESPONSE),
         )
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gmdbook.detection.marked.examples import Marked, all_marks
 from gmdbook.detection.marked.learning import Outcome
-from gmdbook.detection.precision import area_under_precision
+from gmdbook.detection.scoring import area_under_precision
 
 #: To make the counts even, the threshold may fall to this share of the best one for finding.
 _MOST_LOWERED = 0.7

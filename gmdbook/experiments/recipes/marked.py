@@ -8,7 +8,7 @@ import xarray as xr
 
 from gmdbook import datasets
 from gmdbook.detection.marked.detector import MarkedDetector
-from gmdbook.detection.precision import average_precision
+from gmdbook.detection.scoring import average_precision
 from gmdbook.experiments.declaration import Cell, Recipe
 from gmdbook.experiments.watershed import Watershed
 

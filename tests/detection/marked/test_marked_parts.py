@@ -35,7 +35,9 @@ def test_best_overlaps_equal_those_of_the_whole_table():
     table, (best, which) = overlaps(first, second), best_overlaps(first, second)
     np.testing.assert_array_equal(best, table.max(axis=1))
     np.testing.assert_array_equal(which[best > 0], table.argmax(axis=1)[best > 0])
-    np.testing.assert_allclose(boxes.paired_overlaps(first[:30], second), table.diagonal())
+    np.testing.assert_allclose(
+        overlaps(first[:30, None], second[:, None]).ravel(), table.diagonal()
+    )
 
 
 def test_a_move_turns_as_its_crop_does():

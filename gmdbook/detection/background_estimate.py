@@ -1,12 +1,11 @@
-"""Estimating a scene's paper: its grey, its noise, and which way ink departs from it.
+"""Estimating a scene's background: its grey, its noise, and which way ink departs from it.
 
-The paper is a morphological opening: what is left when everything narrower than a square is taken
-off. That follows the edge of a shadow, and leaves glare in the paper, where a smooth surface would
-take both for ink.
+The background, on a page the bare paper, is a morphological opening: what is left when everything
+narrower than a square is taken off. That follows the edge of a shadow, and leaves glare in the
+background, where a smooth surface would take both for ink.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -20,27 +19,19 @@ _MEDIAN_DEVIATION = 0.6745
 _SMOOTHING = 0.282
 
 
-class Paper(NamedTuple):
-    """``grey`` has the scene's shape. ``sign`` is -1 for dark ink.
-
-    ``noise`` is the standard deviation of the `smoothed` paper around that grey.
-    """
-
-    grey: np.ndarray
-    sign: float
-    noise: float
-
-
-def estimate_paper(
+def plane_background(
     scene: np.ndarray, widest: float, tuning: BackgroundTuning, sign: float = 0
-) -> Paper:
-    """The paper of a checked grey `scene` in which no square of side `widest` is all ink."""
+) -> tuple[np.ndarray, float, float]:
+    """The background of a checked grey `scene` in which no square of side `widest` is all ink.
+
+    Also the ink's `sign`, -1 if it is dark, and the standard deviation of the `smoothed` paper.
+    """
     smooth, widest = smoothed(scene), max(widest, tuning.smallest_square)
     sign = sign or _ink_sign(smooth, widest, tuning)
     if max(scene.shape) < 2 * tuning.smallest_square:
         # One object may fill this scene, and leave only single pixels bare.
         level, spread = _bare_level(sign * scene.ravel(), 0)
-        return Paper(np.full_like(scene, sign * level), sign, _SMOOTHING * spread)
+        return np.full_like(scene, sign * level), sign, _SMOOTHING * spread
     smooth *= np.float32(sign)
     # Smoothing has moved the edge of a shadow by two pixels, which must not stand out as a stroke.
     grey = _opened(smooth, _square_side(smooth[::2, ::2], widest, tuning), growth=2)
@@ -57,11 +48,11 @@ def estimate_paper(
     grey += np.float32(offset)
     grey *= np.float32(sign)
     # Float32 keeps seven digits.
-    return Paper(grey, sign, max(noise, 1e-6 * float(np.abs(under).max())))
+    return grey, sign, max(noise, 1e-6 * float(np.abs(under).max()))
 
 
-def median_paper(scene: np.ndarray, widest: float) -> np.ndarray:
-    """A rough paper that favours neither dark nor light ink: medians over twice `widest`."""
+def median_background(scene: np.ndarray, widest: float) -> np.ndarray:
+    """A rough background for dark and light ink alike: medians over twice `widest`."""
     # Nine cells span the window. Smaller ones than 12 pixels would only cost time.
     side = max(12, round(widest / 4))
     first = np.minimum(side, scene.shape) // 2
