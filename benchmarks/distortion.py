@@ -1,5 +1,6 @@
 """The image distortion model and evaluation."""
 
+import functools
 import itertools
 import tempfile
 import time
@@ -43,24 +44,29 @@ def numpy_distortion(X, references, r, gradients):
     return out
 
 
-def beside_numpy(work, distance, side, count, target):
+def timed(distance, side, count):
     X, _, X_test, _ = gb.datasets.arrays("sample", side)
-    observations, references, few = X_test[:count], X[:1000], count // 30
-    found = distance(observations, references, background=0)
-    seconds = best_time(lambda: distance(observations, references, background=0))
+    return best_time(lambda: distance(X_test[:count], X[:1000], background=0))
 
-    def peer():
-        return numpy_distortion(observations[:few], references, distance.r, distance.gradients)
 
-    np.testing.assert_allclose(peer(), found[:few], rtol=1e-3)
-    peers = {"NumPy, scaled up from a thirtieth": best_time(peer, 1) * count / few}
-    return Row(work, seconds, target, peers, lead=2)
+@benchmark
+def beside_numpy():
+    """Both sides do the same job, which is small enough for NumPy."""
+    for work, distance, side, count in (
+        ("10,000 gradient-context pairs, 32×32, r = 2", MODERN, 32, 10),
+        ("100,000 plain pairs, 16×16, r = 1", gb.Distortion(1), 16, 100),
+    ):
+        X, _, X_test, _ = gb.datasets.arrays("sample", side)
+        images = X_test[:count], X[:1000]
+        peer = functools.partial(numpy_distortion, *images, distance.r, distance.gradients)
+        np.testing.assert_allclose(peer(), distance(*images, background=0), rtol=1e-3)
+        yield Row(work, timed(distance, side, count), peers={"NumPy": best_time(peer, 1)}, lead=2)
 
 
 @benchmark
 def pairs():
-    yield beside_numpy("300,000 gradient-context pairs, 32×32, r = 2", MODERN, 32, 300, 6)
-    yield beside_numpy("a million plain pairs, 16×16, r = 1", gb.Distortion(1), 16, 1000, 1)
+    yield Row("300,000 gradient-context pairs, 32×32, r = 2", timed(MODERN, 32, 300), 4)
+    yield Row("a million plain pairs, 16×16, r = 1", timed(gb.Distortion(1), 16, 1000), 1)
     X, _, X_test, _ = gb.datasets.arrays("sample", 32)
     distance = gb.Distortion(tangent="reference", threshold=0.08)
     seconds = best_time(lambda: distance(X_test[:300], X[:1000]))

@@ -35,7 +35,8 @@ def _beside_scikit_learn(name, X, count, covariance, leads, pooled=False):
         count, covariance_type=kind, init_params="random_from_data", reg_covar=floor, **shared
     )
     work = f"{count:,} {kind} Gaussians, {len(X):,} {name}"
-    peers = _peer(lambda: peer.fit(X), 1)
+    # The peer's best of three, where that takes only seconds.
+    peers = _peer(lambda: peer.fit(X), 3 if count <= 128 and kind == "diag" else 1)
     yield Row(f"{_STEPS} EM steps, {work}", best_time(lambda: ours.fit(X)), None, peers, leads[0])
     peers = _peer(lambda: peer.score_samples(X))
     yield Row(f"scoring, {work}", best_time(lambda: ours.score_samples(X)), None, peers, leads[1])
@@ -46,14 +47,15 @@ def diagonal():
     pixels, y = _shifted_usps(20_000)
     features = gb.LDA(39, 4, shrinkage=1.0).fit_transform(pixels, y)
     for count in (128, 1024):
-        yield from _beside_scikit_learn("× 39 LDA features", features, count, "diag", (4, 3))
-    yield from _beside_scikit_learn("× 324 pixels", pixels, 128, "diag", (2, 3))
+        yield from _beside_scikit_learn("× 39 LDA features", features, count, "diag", (6, 3))
+    middles = pixels.reshape(-1, 18, 18)[:, 1:-1, 1:-1].reshape(-1, 256)
+    yield from _beside_scikit_learn("× 256 pixels", middles, 128, "diag", (4, 3))
 
 
 @benchmark
 def overlapping():
     """Noise has no clusters, so few responsibilities are negligible: the worst case."""
-    for dimensions, lead in ((39, 4), (324, 2)):
+    for dimensions, lead in ((39, 4), (256, 2)):
         noise = np.random.default_rng(0).standard_normal((20_000, dimensions), np.float32)
         yield from _beside_scikit_learn(f"× {dimensions} noise", noise, 128, "diag", (lead, 3))
 
