@@ -24,6 +24,7 @@ from gmdbook.errors import GmdbookError, check_choice, check_count, check_number
 from gmdbook.images.warping import centred_grid, warp
 from gmdbook.inputs.arrays import need_pixels
 
+#: One vector fills the margin around an image's plane, so no move may be longer than that.
 MOST_R = 16
 #: Larger costs forbid a move just as well, and their sums would overflow.
 _LARGEST_COST = 1e32

@@ -11,12 +11,12 @@ import numpy as np
 
 from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.simd import LANES, lane_sum, load, minimum, padded, splat, store, where_less
+from gmdbook.compute.unrolling import keep_loops_rolled
 from gmdbook.distances.distortion_loops import Layout
 from gmdbook.distances.distortion_patches import (
     ADDED,
     GRADIENTS,
     PRICED,
-    keep_loops_rolled,
     least_patch,
     write_costs,
 )

@@ -24,19 +24,6 @@ MOST_CONTEXT = 8
 GRADIENTS, PRICED, ADDED = 1, 2, 4
 
 
-@intrinsic
-def keep_loops_rolled(_: Any) -> Any:
-    """Tell LLVM not to unroll the calling function's loops, which are short and vectors already.
-
-    Unrolled, they take longer to compile, and their set-up makes them slower too.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.function.attributes.add("optsize")
-
-    return types.void(), emit
-
-
 class _Place:
     """Emits loads and stores of the vector at ``offset + steps * step + shifts``."""
 

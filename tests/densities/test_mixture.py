@@ -9,7 +9,7 @@ from sklearn import mixture
 from sklearn.utils.estimator_checks import check_estimator
 
 import gmdbook as gb
-from gmdbook.densities.mixtures import samples
+from gmdbook.densities.mixtures import loops, samples
 from gmdbook.densities.mixtures.neighbourhoods import linked_pixels, structured_covariance
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -124,6 +124,42 @@ def test_degenerate_data_gives_a_finite_model(shape, pooled, init):
         scale = np.abs(data).max()
         np.testing.assert_allclose(model.weights_ @ model.means_, data.mean(0), 0, 1e-4 * scale)
         assert np.isfinite(model.score_samples(np.vstack([data, np.full_like(data, 1e14)]))).all()
+
+
+@pytest.mark.parametrize("hard", [False, True])
+@pytest.mark.parametrize(("apart", "screened"), [(4.0, True), (0.0, False)])
+def test_screening_many_features_changes_no_score_or_step(monkeypatch, hard, apart, screened):
+    X, rng = blobs(300, 131, 37, apart), np.random.default_rng(1)
+    means = X[:37].copy()
+    means[1] = means[0] + 0.01  # Two components share their samples.
+    start = np.full(37, 1 / 37), means, rng.uniform(1, 2, (37, 131))
+    start[2][1] = start[2][0]
+    model = gb.GaussianMixture(pooled=False, max_iter=0, maximum_approximation=hard)
+    model.set_params(means_init=means, covariances_init=start[2]).fit(X)
+    done, screen = [], loops.screened_tile
+    monkeypatch.setattr(loops, "screened_tile", lambda *a: done.append(screen(*a)) or done[-1])
+    new = np.vstack([X, np.full(131, 1e9)])
+    terms = literal_terms(model, new)
+    scores = (np.max if hard else logsumexp)(terms, axis=1)
+    np.testing.assert_allclose(model.score_samples(new), scores, 1e-5)
+    assert (sum(done) == len(new)) == screened
+    shares = np.eye(37)[terms.argmax(axis=1)] if hard else np.exp(terms - scores[:, None])
+    np.testing.assert_allclose(model.predict_proba(new), shares, atol=1e-3)
+    counts, means, _ = naive.em_step(X, *start, False)
+    model.set_params(max_iter=1, maximum_approximation=False).fit(X)
+    np.testing.assert_allclose(model.means_, means[counts > 1e-10 * len(X)], atol=2e-3)
+
+
+@pytest.mark.parametrize(("count", "dimensions"), [(7, 3), (135, 48), (300, 101)])
+def test_a_step_of_overlapping_components_with_two_far_ones_is_literal(count, dimensions):
+    X = blobs(count, dimensions, apart=0)
+    X = np.vstack([X, X[:3] + 300, X[:3] - 300])
+    start = np.full(8, 1 / 8), X[[*range(6), -4, -1]], np.full((8, dimensions), 4.0 * dimensions)
+    _, means, covariances = naive.em_step(X, *start)
+    model = gb.GaussianMixture(pooled=False, max_iter=1, variance_floor=1e-12)
+    model.set_params(means_init=start[1], covariances_init=start[2]).fit(X)
+    np.testing.assert_allclose(model.means_, means, 1e-6, 1e-4)
+    np.testing.assert_allclose(model.covariances_, np.einsum("idd->id", covariances), 1e-3)
 
 
 def test_features_of_very_different_size_keep_their_own_variance():

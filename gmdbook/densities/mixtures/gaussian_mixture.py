@@ -1,5 +1,6 @@
 """One Gaussian mixture, without classes (§4.2.1)."""
 
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +14,16 @@ from gmdbook.densities.mixtures.em import MOST_TRIED, Plan, Trainer, best_limit,
 from gmdbook.densities.mixtures.fitted import FittedMixture
 from gmdbook.densities.mixtures.recognition import MixtureDensity
 from gmdbook.densities.mixtures.samples import to_points
+from gmdbook.densities.mixtures.scoring import Shares
 from gmdbook.distances.space import Space
 from gmdbook.errors import GmdbookError, check_choice
-from gmdbook.estimator import all_or_nothing
+from gmdbook.estimator import all_or_nothing, with_parameters
 from gmdbook.inputs.arrays import Shape, to_rows
 from gmdbook.inputs.record import check_new
 from gmdbook.inputs.training import TrainingSet, check_unlabelled, validation_split
 
 
+@with_parameters
 class GaussianMixture(DensityMixin, FittedMixture):
     """A mixture of Gaussians (4.4), fitted by EM.
 
@@ -59,40 +62,22 @@ class GaussianMixture(DensityMixin, FittedMixture):
     (array([ 1., 11.]), array([0.67]))
     """
 
-    def __init__(
-        self,
-        n_densities: int | str = 8,
-        covariance: str = "diag",
-        pooled: bool = True,
-        init: str = "split",
-        max_iter: int = 100,
-        tol: float = 1e-3,
-        *,
-        n_split: float = 4.0,
-        maximum_approximation: bool = False,
-        variance_floor: float = 1e-8,
-        means_init: Any = None,
-        weights_init: Any = None,
-        covariances_init: Any = None,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        image_shape: Shape | None = None,
-    ) -> None:
-        self.n_densities = n_densities
-        self.covariance = covariance
-        self.pooled = pooled
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_split = n_split
-        self.maximum_approximation = maximum_approximation
-        self.variance_floor = variance_floor
-        self.means_init = means_init
-        self.weights_init = weights_init
-        self.covariances_init = covariances_init
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.image_shape = image_shape
+    n_densities: int | str = 8
+    covariance: str = "diag"
+    pooled: bool = True
+    init: str = "split"
+    max_iter: int = 100
+    tol: float = 1e-3
+    _: dataclasses.KW_ONLY
+    n_split: float = 4.0
+    maximum_approximation: bool = False
+    variance_floor: float = 1e-8
+    means_init: Any = None
+    weights_init: Any = None
+    covariances_init: Any = None
+    warm_start: bool = False
+    random_state: Any = 0
+    image_shape: Shape | None = None
 
     @all_or_nothing
     @serial_blas()
@@ -132,11 +117,15 @@ class GaussianMixture(DensityMixin, FittedMixture):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The responsibilities p(i|x) of (4.8): float32 (n, components)."""
         density, samples = self._fitted(), self._check_like_training(X)
-        scorer, out = density.scorer, np.empty((len(samples), len(density.components)), np.float32)
+        scorer, out = density.scorer, np.zeros((len(samples), len(density.components)), np.float32)
 
         def fill(part: slice) -> None:
             points = to_points(to_rows(samples[part], first=part.start), scorer.space)
-            out[part] = scorer.assign(points, hard=not density.summed)[1][:, : out.shape[1]]
+            found = scorer.assign(points, hard=not density.summed, most=0)[1]
+            if isinstance(found, Shares):
+                out[part][found.samples(), found.chosen] = found.shares
+            else:
+                out[part] = found[:, : out.shape[1]]
 
         map_threads(fill, blocks(len(samples), scorer.height), "Scoring")
         return out

@@ -1,4 +1,4 @@
-"""The inner loops of EM. A *tile* holds log c N(x | μ, Σ), samples by components.
+"""The inner loops that score samples. A *tile* holds log c N(x | μ, Σ), samples by components.
 
 Points, means and precisions are float32 rows of whole vectors.
 """
@@ -20,13 +20,17 @@ from gmdbook.compute.simd import (
     store,
     where_less,
 )
+from gmdbook.compute.unrolling import keep_loops_rolled
 
 #: A term this far below the largest logarithm is lost in float32.
 NEGLIGIBLE = 17.0
 #: Scores that rounding may have moved by more are computed again.
 TOLERATED = 4e-3
+#: Samples that go through a product at a time: whole `products.ROWS` that stay in cache.
 _STRIP = 48
-_DEPTH = 128
+#: Screening pays while it leaves less than this share of the pairs, which cost about 2.5 times as
+#: much one by one as in a product.
+_MOST_LEFT = 0.25
 #: Squares of farther points, over the least variance, overflow float32.
 _FARTHEST = np.float32(1e12)
 
@@ -52,6 +56,7 @@ def diagonal_tile(
     tile: np.ndarray,
 ) -> None:
     """Fill `tile` from the products of `panels` with x, or with x and x² if variances differ."""
+    keep_loops_rolled()
     length, dimensions = means.shape[1], panels.shape[1] // 2
     step = 2 * length
     factors = np.empty((_STRIP, step), np.float32)
@@ -104,13 +109,87 @@ def _finish(
             bits = less_bits(least, load(tile, n * width + at) + error)
             bits &= less_bits(TOLERATED, error)
             while bits:
-                column, total = at + trailing_zeros(bits), splat(0.0)
+                column = at + trailing_zeros(bits)
                 bits &= bits - 1
-                owner = 0 if shared else column
-                for d in range(0, length, LANES):
-                    offset = load(points, n * step + d) - load(means, column * length + d)
-                    total += offset * offset * load(precisions, owner * length + d)
-                tile[n, column] = terms[1, column] - 0.5 * lane_sum(total)  # (4.5)
+                tile[n, column] = _score(points, n, means, precisions, terms, column)
+
+
+@inner
+def _score(
+    points: np.ndarray, n: int, means: np.ndarray, precisions: np.ndarray, terms: np.ndarray, i: int
+) -> float:
+    """The score of point `n` under component `i`, measured directly (4.5)."""
+    length, total = means.shape[1], splat(0.0)
+    x, own = n * points.shape[1], i * length if len(precisions) > 1 else 0
+    for at in range(0, length, LANES):
+        offset = load(points, x + at) - load(means, i * length + at)
+        total += offset * offset * load(precisions, own + at)
+    return terms[1, i] - 0.5 * lane_sum(total)
+
+
+@compiled
+def screened_tile(
+    points: np.ndarray,
+    features: np.ndarray,
+    panels: np.ndarray,
+    starts: np.ndarray,
+    means: np.ndarray,
+    precisions: np.ndarray,
+    terms: np.ndarray,
+    tile: np.ndarray,
+) -> int:
+    """Fill `tile` with the scores that matter in each row, and -inf. Return the rows filled.
+
+    Each feature can only lower a score, so a product over a few `features` bounds it from above.
+    `panels` and `starts` give that bound, rounding included. Only components whose bound comes
+    near the best score are measured. If those are too many, the remaining rows are left alone.
+    """
+    keep_loops_rolled()
+    width, count = tile.shape[1], len(features)
+    factors = np.empty((_STRIP, 2 * count), np.float32)
+    # A head start, so that one odd sample does not end it.
+    allowed = 2.0 * width
+    for first in range(0, len(points), _STRIP):
+        rows = min(_STRIP, len(points) - first)
+        for n in range(rows):
+            for at in range(count):
+                x = points[first + n, np.uintp(features[at])]
+                factors[n, at], factors[n, count + at] = x, x * x
+        multiply(factors[:rows], panels, tile[first : first + rows])
+        for n in range(first, first + rows):
+            allowed += _MOST_LEFT * width
+            allowed -= _measure_leaders(points, n, starts, means, precisions, terms, tile)
+            if allowed < 0:
+                return n + 1
+    return len(points)
+
+
+@inner
+def _measure_leaders(
+    points: np.ndarray,
+    n: int,
+    starts: np.ndarray,
+    means: np.ndarray,
+    precisions: np.ndarray,
+    terms: np.ndarray,
+    tile: np.ndarray,
+) -> int:
+    """Turn the products in row `n` into scores, or -inf if negligible. Count those measured."""
+    width, row, measured = tile.shape[1], n * tile.shape[1], 1
+    for at in range(0, width, LANES):
+        store(tile, row + at, load(tile, row + at) + load(starts, at))
+    top = _place_of(tile, row, row + width, _largest(tile, row, row + width))
+    best = top_score = _score(points, n, means, precisions, terms, top)
+    tile[n, top] = -np.inf
+    for at in range(0, width, LANES):
+        bits = less_bits(best - NEGLIGIBLE, load(tile, row + at))
+        store(tile, row + at, splat(-np.inf))
+        while bits:
+            column = at + trailing_zeros(bits)
+            tile[n, column] = score = _score(points, n, means, precisions, terms, column)
+            bits, best, measured = bits & (bits - 1), max(best, score), measured + 1
+    tile[n, top] = top_score
+    return measured
 
 
 @compiled
@@ -148,6 +227,15 @@ def _largest(tile: np.ndarray, start: int, stop: int) -> float:
     return lane_maximum(peaks)
 
 
+@inner
+def _place_of(tile: np.ndarray, start: int, stop: int, peak: float) -> int:
+    """How far from `start` the largest entry, `peak`, first occurs."""
+    at = start
+    while at + LANES < stop and less_bits(load(tile, at), peak) == 0xFFFF:
+        at += LANES
+    return at - start + trailing_zeros(~less_bits(load(tile, at), peak)) % LANES
+
+
 @compiled
 def reduce_tile(
     tile: np.ndarray, edges: np.ndarray, summed: bool, scores: np.ndarray, best: np.ndarray
@@ -157,11 +245,8 @@ def reduce_tile(
     for n in range(len(tile)):
         for run in range(len(edges) - 1):
             start, stop = n * width + edges[run], n * width + edges[run + 1]
-            peak, at = _largest(tile, start, stop), start
-            while at + LANES < stop and less_bits(load(tile, at), peak) == 0xFFFF:
-                at += LANES
-            best[n, run] = at - start + trailing_zeros(~less_bits(load(tile, at), peak)) % LANES
-            scores[n, run] = peak
+            peak = _largest(tile, start, stop)
+            scores[n, run], best[n, run] = peak, _place_of(tile, start, stop, peak)
             if summed:
                 total = splat(0.0)
                 for at in range(start, stop, LANES):
@@ -171,9 +256,10 @@ def reduce_tile(
 
 
 @compiled
-def normalise_tile(tile: np.ndarray, scores: np.ndarray) -> int:
-    """Turn `tile` into p(i|x) of (4.8), with each log sum in `scores`. Count those above zero."""
-    width, counts = tile.shape[1], splat(0.0)
+def normalise_tile(tile: np.ndarray, scores: np.ndarray) -> None:
+    """Turn `tile` into p(i|x) of (4.8), with each log sum in `scores`."""
+    keep_loops_rolled()
+    width = tile.shape[1]
     for n in range(len(tile)):
         start, stop = n * width, (n + 1) * width
         peak, total = _largest(tile, start, stop), splat(0.0)
@@ -181,107 +267,50 @@ def normalise_tile(tile: np.ndarray, scores: np.ndarray) -> int:
             relative, odds = load(tile, at) - peak, splat(0.0)
             if less_bits(-NEGLIGIBLE, relative):
                 odds = where_less(-NEGLIGIBLE, relative, exp(relative), 0.0)
-                counts += where_less(0.0, odds, 1.0, 0.0)
                 total += odds
             store(tile, at, odds)
         scale = np.float32(1) / lane_sum(total)
         for at in range(start, stop, LANES):
             store(tile, at, load(tile, at) * scale)
         scores[n] = np.float64(peak) - np.log(scale)
-    return int(lane_sum(counts))
 
 
 @compiled
-def list_tile(tile: np.ndarray, starts: np.ndarray, chosen: np.ndarray, shares: np.ndarray) -> None:
-    """List the positive entries of row n as ``shares[starts[n]:starts[n + 1]]``, at `chosen`."""
-    width, count = tile.shape[1], 0
+def list_shares(
+    tile: np.ndarray, scores: np.ndarray, starts: np.ndarray, chosen: np.ndarray, shares: np.ndarray
+) -> bool:
+    """`normalise_tile` for the few entries that are not negligible, which it lists instead.
+
+    Row n gets ``shares[starts[n]:starts[n + 1]]``, at `chosen`. Returns False, and leaves `tile`
+    as it was, once those two have no room for another whole row.
+    """
+    keep_loops_rolled()
+    width, count, owners = tile.shape[1], 0, np.empty(len(shares), np.uint32)
     for n in range(len(tile)):
-        starts[n] = count
+        row, starts[n] = n * width, count
+        scores[n] = peak = _largest(tile, row, row + width)
         for first in range(0, width, 4 * LANES):
             bits = 0
             for at in range(0, min(4 * LANES, width - first), LANES):
-                bits |= less_bits(0.0, load(tile, n * width + first + at)) << at
+                bits |= less_bits(-NEGLIGIBLE, load(tile, row + first + at) - peak) << at
             while bits:
-                column = first + trailing_zeros(bits)
-                chosen[count], shares[count] = column, tile[n, column]
+                # Unsigned indices need no test for being negative.
+                column, end = np.uintp(first + trailing_zeros(bits)), np.uintp(count)
+                owners[end], chosen[end], shares[end] = n, column, tile[n, column] - peak
                 bits, count = bits & (bits - 1), count + 1
+        if count > len(shares) - width:
+            return False
     starts[len(tile)] = count
-
-
-@compiled
-def raw_moments(
-    points: np.ndarray, weights: np.ndarray, tile: np.ndarray, dimensions: int
-) -> np.ndarray:
-    """The sums of 1, x and x² under each column of `tile`: (1 + 2 dimensions, columns)."""
-    width, height = tile.shape[1], 1 + 2 * dimensions
-    sums, part = np.zeros((height, width), np.float32), np.empty((height, width), np.float32)
-    for first in range(0, len(points), _DEPTH):
-        depth = min(_DEPTH, len(points) - first)
-        powers = np.empty((height, depth), np.float32)
-        panels = np.empty((width // LANES, depth, LANES), np.float32)
-        for n in range(depth):
-            for at in range(0, width, LANES):
-                shares = load(tile, (first + n) * width + at) * weights[first + n]
-                store(panels, at * depth + n * LANES, shares)
-        powers[0] = 1
-        for d in range(dimensions):
-            for n in range(depth):
-                x = points[first + n, d]
-                powers[1 + d, n], powers[1 + dimensions + d, n] = x, x * x
-        multiply(powers, panels, part)
-        for at in range(0, sums.size, LANES):
-            store(sums, at, load(sums, at) + load(part, at))
-    return sums
-
-
-@compiled
-def add_moments(
-    points: np.ndarray,
-    weights: np.ndarray,
-    starts: np.ndarray,
-    chosen: np.ndarray,
-    shares: np.ndarray,
-    means: np.ndarray,
-    counts: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-) -> None:
-    """Add the listed samples' moments about the `means`, which cannot cancel as raw ones do.
-
-    `second` has a row for each component, one row for them all, or none.
-    """
-    length = means.shape[1]
-    for n in range(len(points)):
-        for place in range(starts[n], starts[n + 1]):
-            i, share = np.intp(chosen[place]), shares[place] * weights[n]
-            if abs(share) < 1e-28:
-                continue
-            counts[i] += share
-            own, pooled = i * length, i * length if len(second) > 1 else 0
-            for at in range(0, length, LANES):
-                offset = load(points, n * length + at) - load(means, own + at)
-                weighted = offset * share
-                store(first, own + at, load(first, own + at) + weighted)
-                if len(second):
-                    store(second, pooled + at, load(second, pooled + at) + weighted * offset)
-
-
-@compiled
-def add_stretched(
-    points: np.ndarray,
-    weights: np.ndarray,
-    chosen: np.ndarray,
-    means: np.ndarray,
-    directions: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Add to `out` each component's scatter matrix times its direction, without the matrix."""
-    length = means.shape[1]
-    for n, i in enumerate(chosen):
-        x, own, total = n * length, i * length, splat(0.0)
-        for at in range(0, length, LANES):
-            total += (load(points, x + at) - load(means, own + at)) * load(directions, own + at)
-        reach = lane_sum(total) * weights[n]
-        for at in range(0, length, LANES):
-            offset = load(points, x + at) - load(means, own + at)
-            store(out, own + at, load(out, own + at) + offset * reach)
+    store(shares, count, splat(0.0))
+    for at in range(0, count, LANES):
+        store(shares, at, exp(load(shares, at)))
+    # Summed by lanes, they round as in `normalise_tile`.
+    totals = np.zeros((len(tile), LANES), np.float32)
+    for place in range(count):
+        totals[owners[place], chosen[place] & (LANES - 1)] += shares[place]
+    for n in range(len(tile)):
+        totals[n, 0] = np.float32(1) / lane_sum(load(totals, n * LANES))
+        scores[n] -= np.log(totals[n, 0])
+    for place in range(count):
+        shares[place] *= totals[owners[place], 0]
+    return True

@@ -16,6 +16,7 @@ from gmdbook.inputs.training import TrainingSet
 
 _Result = TypeVar("_Result")
 
+#: Samples that are read at a time: enough to make Python's share of the time small.
 _BLOCK_SAMPLES = 1536
 #: A piece's sums cost about as much to set up and merge as a hundred samples do to add.
 _LEAST_PIECE = 480

@@ -18,7 +18,12 @@ from gmdbook.distances.base import Distance
 from gmdbook.inputs.arrays import to_rows
 from gmdbook.search.blocked import Search
 
+#: A tile is passed over several times, so it should stay in a core's own cache.
 _TILE_ENTRIES = 3 << 16
+#: How far a float32 product may be off, as a share of its terms.
+_ROUNDING = 1e-6
+#: With fewer features or components, screening saves less than it costs.
+_SCREENED_FEATURES, _SCREENED_COMPONENTS = 128, 32
 
 
 class Shares(NamedTuple):
@@ -35,12 +40,12 @@ class Shares(NamedTuple):
         return cls(starts, chosen.astype(np.int32).ravel(), shares.astype(np.float32).ravel())
 
     @classmethod
-    def of_tile(cls, tile: np.ndarray, count: int) -> "Shares":
-        """From the up to `count` positive entries of a tile of responsibilities."""
-        starts = np.empty(len(tile) + 1, np.intp)
-        chosen, shares = np.empty(count, np.int32), np.empty(count, np.float32)
-        loops.list_tile(tile, starts, chosen, shares)
-        return cls(starts, chosen[: starts[-1]], shares[: starts[-1]])
+    def of_columns(cls, tile: np.ndarray, columns: np.ndarray) -> "Shares":
+        """From the positive entries in some `columns` of a tile of responsibilities."""
+        shares = tile[:, columns]
+        rows, places = np.nonzero(shares > 0)
+        starts = np.searchsorted(rows, np.arange(len(tile) + 1))
+        return cls(starts, columns[places].astype(np.int32), shares[rows, places])
 
     def samples(self) -> np.ndarray:
         """The sample of each entry."""
@@ -66,14 +71,17 @@ class Scorer:
             math.tau
         )
 
-    @property
+    @functools.cached_property
     def height(self) -> int:
         """The samples of one tile."""
         height = min(max(_TILE_ENTRIES // self.width, 16 * ROWS), STEP_COST / self.cost)
         return padded(int(height) + 1, ROWS)
 
     def tile(self, points: np.ndarray) -> np.ndarray:
-        """log c N(x | μ, Σ) in the space's units: float32 (n, width), -inf in unused columns."""
+        """log c N(x | μ, Σ) in the space's units: float32 (n, width), -inf in unused columns.
+
+        A score that is negligible beside the best of its class may be -inf too.
+        """
         raise NotImplementedError
 
     def reduce(self, points: np.ndarray, summed: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -85,17 +93,25 @@ class Scorer:
             loops.reduce_tile(self.tile(points[part]), self.edges, summed, scores[part], best[part])
         return scores + self.space.log_gain, best
 
-    def assign(self, points: np.ndarray, hard: bool) -> tuple[np.ndarray, np.ndarray, int]:
-        """For one tile of `points` and one class: the scores, p(i|x), and how many are not zero."""
-        scores, tile = np.empty((len(points), 1)), self.tile(points)
+    def assign(
+        self, points: np.ndarray, hard: bool, most: float = 1.0
+    ) -> tuple[np.ndarray, Shares | np.ndarray]:
+        """For one tile of `points` and one class: the scores in the space's units, and p(i|x).
+
+        Those are listed if they are `hard` (4.14), or if at `most` that share of them is not zero.
+        Otherwise they come as a tile (4.8).
+        """
+        scores, tile = np.empty(len(points)), self.tile(points)
         if hard:
-            best, count = np.empty(scores.shape, np.intp), len(points)
-            loops.reduce_tile(tile, self.edges, False, scores, best)
-            tile[:] = 0
-            np.put_along_axis(tile, best, 1, axis=1)  # (4.14)
-        else:
-            count = loops.normalise_tile(tile, scores[:, 0])
-        return scores[:, 0] + self.space.log_gain, tile, count
+            best = np.empty((len(tile), 1), np.intp)
+            loops.reduce_tile(tile, self.edges, False, scores.reshape(-1, 1), best)
+            return scores, Shares.of_table(best, np.ones(len(best)))
+        starts, room = np.empty(len(tile) + 1, np.intp), int(most * tile.size) + self.width
+        chosen, shares = np.empty(room, np.int32), np.empty(room, np.float32)
+        if loops.list_shares(tile, scores, starts, chosen, shares):
+            return scores, Shares(starts, chosen[: starts[-1]], shares[: starts[-1]])
+        loops.normalise_tile(tile, scores)
+        return scores, tile
 
     def reduce_samples(self, samples: np.ndarray, summed: bool) -> tuple[np.ndarray, np.ndarray]:
         """`reduce` for inputs whose layout is checked, on all threads."""
@@ -126,6 +142,8 @@ class _DiagonalScorer(Scorer):
         means, self._whitener = components.means[span], None
         if components.covariances.ndim == 2:
             covariances = components.covariances[owners]
+            if (covariances[-1] == covariances[0]).all() and (covariances == covariances[0]).all():
+                covariances = covariances[:1]  # As after a random start: half the product.
         else:
             whitener = components.whiteners[owners[0]]
             self.peaks += np.log(np.diag(whitener), dtype=np.float64).sum()
@@ -136,7 +154,11 @@ class _DiagonalScorer(Scorer):
         self.peaks += 0.5 * np.log(precisions).sum(axis=1)
         slopes = means * precisions
         lengths = np.einsum("id,id->i", slopes, means)
+        self._screen = None
         if len(precisions) > 1:
+            large = means.shape[1] >= _SCREENED_FEATURES and len(means) >= _SCREENED_COMPONENTS
+            if large and len(self.edges) == 2:
+                self._screen = self._make_screen(means, precisions)
             slopes = np.hstack([slopes, -0.5 * precisions])
             precisions = self._in_columns(precisions)
         self._panels = pack(self._in_columns(slopes))
@@ -144,7 +166,7 @@ class _DiagonalScorer(Scorer):
             as_vectors(self._in_columns(means)),
             as_vectors(precisions),
         )
-        errors = 1e-6 * lengths
+        errors = _ROUNDING * lengths
         at_origin = self._in_columns(self.peaks - 0.5 * lengths, -np.inf)
         self._terms = np.stack([at_origin, self._in_columns(self.peaks), self._in_columns(errors)])
         self._doubtful = bool(errors.max() > loops.TOLERATED)
@@ -153,9 +175,22 @@ class _DiagonalScorer(Scorer):
         if self._whitener is not None:
             points = product(points, self._whitener)
         tile = aligned_empty((len(points), self.width))
-        prepared = self._panels, self._means, self._precisions, self._terms, self._doubtful
-        loops.diagonal_tile(points, *prepared, tile)
+        direct = self._means, self._precisions, self._terms
+        done = loops.screened_tile(points, *self._screen, *direct, tile) if self._screen else 0
+        if done < len(points):
+            loops.diagonal_tile(points[done:], self._panels, *direct, self._doubtful, tile[done:])
         return tile
+
+    def _make_screen(self, means: np.ndarray, precisions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The `features`, `panels` and `starts` of `screened_tile`: a third of the features."""
+        # Steps of the golden ratio spread them over an image of any width and channels.
+        order = np.argsort(np.arange(means.shape[1]) * (5**0.5 - 1) / 2 % 1)
+        features = np.sort(order[: len(order) // 3])
+        means, precisions = means[:, features], precisions[:, features]
+        slopes = means * precisions
+        starts = self.peaks - (0.5 - _ROUNDING) * np.einsum("id,id->i", slopes, means)
+        panels = pack(self._in_columns(np.hstack([slopes, -0.5 * precisions])))
+        return features, panels, self._in_columns(starts, -np.inf)
 
 
 class _FullScorer(Scorer):

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gmdbook.densities.mixtures import loops
+from gmdbook.densities.mixtures import moment_loops
 from gmdbook.densities.mixtures.components import Components
 from gmdbook.densities.mixtures.samples import Samples, as_vectors
 
+#: Steps of power iteration. A split needs only the rough direction of the greatest spread.
 _POWER_STEPS = 4
 #: The halves of a Gaussian have their means this many standard deviations from its own.
 _HALF = np.sqrt(2 / np.pi)
@@ -31,7 +32,7 @@ def split_offsets(
         out = np.zeros_like(means[own])
         for span in spans:
             members = samples.points(span), weights[span], best[span] - own.start
-            loops.add_stretched(*members, means[own], directions[own], out)
+            moment_loops.add_stretched(*members, means[own], directions[own], out)
         return out
 
     for _ in range(_POWER_STEPS):

@@ -20,6 +20,7 @@ from gmdbook.images.tangents import TangentSource
 from gmdbook.inputs.arrays import check_rows, even_sample
 from gmdbook.inputs.training import check_labels
 
+#: A mean over more images than this hardly changes.
 _MOST_IMAGES = 8192
 
 
