@@ -1,11 +1,11 @@
 """Painting references onto a scene by the maximum, and the cost (8.9) of what is painted."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gmdbook.compute.jit import compiled
-from gmdbook.compute.products import COLUMNS, pack
+from gmdbook.compute.jit import compiled, inlined
+from gmdbook.compute.products import COLUMNS, multiply, pack
 from gmdbook.compute.simd import LANES, aligned_empty, load, maximum, splat, store
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.detection.windows import cut, energy_table, window_energies
@@ -22,6 +22,7 @@ class PackedTemplates(NamedTuple):
 
     images: np.ndarray
     panels: np.ndarray
+    energies: np.ndarray
     labels: np.ndarray
     costs: np.ndarray
     variance: float
@@ -30,10 +31,11 @@ class PackedTemplates(NamedTuple):
     def of(cls, images: np.ndarray, labels: np.ndarray, costs: np.ndarray, variance: float) -> Self:
         """Pack `images` (m, height, width, planes). The maximum never shows ink below zero."""
         images = np.maximum(images, np.float32(0))
-        # _added_squares reads four panels at a time.
+        # _add_painted reads four panels at a time.
         whole_blocks = (0, -len(images) % COLUMNS), (0, 0)
         panels = pack(np.pad(images.reshape(len(images), -1), whole_blocks))
-        return cls(images, panels, labels, costs.astype(np.float32), variance)
+        energies = np.square(images).sum(axis=(1, 2, 3))
+        return cls(images, panels, energies, labels, costs.astype(np.float32), variance)
 
 
 class Canvas:
@@ -108,10 +110,15 @@ class Canvas:
         out = aligned_empty((len(places), len(packed.panels) * LANES))
 
         def fill(part: slice) -> None:
-            _added_squares(wanted[part], there[part], packed.panels, out[part])
+            # Where nothing is painted yet, (x - μ)² - x² is μ² - 2xμ, which is a matrix product.
+            multiply(-2 * wanted[part] * (there[part] == 0), packed.panels, out[part])
+            windows, pixels = np.nonzero(there[part])
+            starts = np.searchsorted(windows, np.arange(part.stop - part.start + 1))
+            _add_painted(wanted[part], there[part], starts, pixels.copy(), packed.panels, out[part])
 
         map_threads(fill, blocks(len(places), _BLOCK_COST // packed.panels.size), "Painting")
         changes = out[:, : len(packed.costs)]
+        changes += packed.energies
         changes *= np.float32(0.5 / packed.variance)
         changes += packed.costs
         return changes
@@ -122,26 +129,37 @@ class Canvas:
 
 
 @compiled
-def _added_squares(
-    wanted: np.ndarray, there: np.ndarray, panels: np.ndarray, out: np.ndarray
+def _add_painted(
+    wanted: np.ndarray,
+    there: np.ndarray,
+    starts: np.ndarray,
+    pixels: np.ndarray,
+    panels: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Σ (x - max(r, μ))² - (x - r)² for each window x, painted as r, and each reference μ."""
-    size = panels.shape[1]
-    step = size * LANES
-    before = np.zeros(len(wanted), np.float32)
-    for n in range(len(wanted)):
-        for at in range(size):
-            before[n] += (wanted[n, at] - there[n, at]) ** 2
+    """Add Σ (x - max(r, μ))² - (x - r)² - μ² for each window x, painted as r, and reference μ.
+
+    The sum for window n runs over its painted ``pixels[starts[n] : starts[n + 1]]``.
+    """
+    step = panels.shape[1] * LANES
     for panel in range(0, len(panels), COLUMNS // LANES):
         for n in range(len(wanted)):
-            a = b = c = d = splat(-before[n])
-            for at in range(size):
+            a = b = c = d = splat(0.0)
+            before = np.float32(0)
+            for listed in range(starts[n], starts[n + 1]):
+                at = pixels[listed]
                 x, r, first = wanted[n, at], there[n, at], panel * step + at * LANES
-                miss_a = maximum(load(panels, first), r) - x
-                miss_b = maximum(load(panels, first + step), r) - x
-                miss_c = maximum(load(panels, first + 2 * step), r) - x
-                miss_d = maximum(load(panels, first + 3 * step), r) - x
-                a, b = a + miss_a * miss_a, b + miss_b * miss_b
-                c, d = c + miss_c * miss_c, d + miss_d * miss_d
+                a = _with_miss(a, load(panels, first), r, x)
+                b = _with_miss(b, load(panels, first + step), r, x)
+                c = _with_miss(c, load(panels, first + 2 * step), r, x)
+                d = _with_miss(d, load(panels, first + 3 * step), r, x)
+                before += (x - r) ** 2
             for k, total in enumerate((a, b, c, d)):
-                store(out, n * out.shape[1] + (panel + k) * LANES, total)
+                target = n * out.shape[1] + (panel + k) * LANES
+                store(out, target, load(out, target) + total - before)
+
+
+@inlined
+def _with_miss(total: Any, reference: Any, painted: float, wanted: float) -> Any:
+    miss = maximum(reference, painted) - wanted
+    return total + miss * miss - reference * reference
