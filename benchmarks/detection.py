@@ -1,20 +1,27 @@
 """Saliency maps, repeated detection and the joint search."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 import gmdbook as gb
 from benchmarks.harness import Row, benchmark, best_time, peak_megabytes
+from gmdbook.compute.threads import thread_count
 from gmdbook.detection import JointSearch, make_scenes
 
 
 def _match_templates(scene, references, heights):
+    """OpenCV's maps, with the scales shared out among the threads as ours are."""
     import cv2
 
-    for height in heights:
+    def match(height):
         factor = references.shape[1] / height
         level = cv2.resize(scene, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
         for reference in references:
             cv2.matchTemplate(level, reference, cv2.TM_CCORR_NORMED)
+
+    with ThreadPoolExecutor(thread_count()) as pool:
+        list(pool.map(match, heights))
 
 
 def _time_each(finder, scenes):
@@ -28,14 +35,12 @@ def coil_scene():
     scenes = gb.datasets.arrays("coil20-scenes")[2][::36]  # One of each object.
     detector = gb.Detector(gb.NeighborsClassifier(gb.Cosine()).fit(X, y), (64, 320), 40)
     exhaustive = detector.replace(rejectors=())
-    maps = best_time(lambda: [exhaustive.saliency(scene).sizes for scene in scenes], 2) / len(
-        scenes
-    )
-    found = _time_each(detector, scenes)
-    heights = np.geomspace(64, 320, 40)
-    peer = {"OpenCV matchTemplate": best_time(lambda: _match_templates(scenes[0], X, heights))}
+    found, heights = _time_each(detector, scenes), np.geomspace(64, 320, 40)
+    maps = best_time(lambda: exhaustive.saliency(scenes[0]), 2)
+    peer = {"OpenCV matchTemplate": best_time(lambda: _match_templates(scenes[0], X, heights), 2)}
     yield Row("full saliency maps, no rejectors", maps, peers=peer, lead=3)
-    yield Row("detection with rejectors", found, peers=peer, lead=50)
+    # This search skips most windows, and the peer scores them all, so the two are not compared.
+    yield Row("detection, pruned by rejectors and bounds", found, target=0.18)
 
 
 @benchmark

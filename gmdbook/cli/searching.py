@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gmdbook.classifiers.files import input_record
 from gmdbook.cli.output import as_png, save_file
 from gmdbook.compute.workers import spread
 from gmdbook.detection.detector import Detector
@@ -107,7 +106,7 @@ def classes_of(detector: Finder) -> np.ndarray:
 def _read(detector: Finder, scene: str) -> np.ndarray:
     if isinstance(detector, MarkedDetector):
         return read_for(detector.input_, scene)
-    record = input_record(detector.classifier)
+    record = (detector.locator or detector.classifier).input_
     if detector.background is None:
         return read_for(record, scene)
     # A background model brings any coding of grey to the classifier's by itself.

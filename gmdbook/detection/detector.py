@@ -38,9 +38,11 @@ class Detector(Value):
     ----------
     classifier : fitted, and keeping references: nearest neighbours, kernel densities, a mixture,
         the memory or `gmdbook.InvariantClassifier`, also inside `VirtualData` or `Combination`.
+        With a `locator`, anything that has ``predict_proba``, such as a Pipeline.
     sizes : the least and greatest height, in scene pixels, that a training image would have there.
         By default 16 to 400 for strokes, and for windows half to four times the training height.
     n_scales : how many sizes a window tries, in equal ratios. By default they lie 8% apart.
+    locator : a classifier of the same images and classes, whose references find the objects.
     threshold : the confidence (8.3) that an object must exceed (8.5).
     normalisation : what (8.4) divides by. With "references", the misfit is scaled so that nearly
         every reference, left out, would pass a threshold of 0.3. With "scene", as in the thesis,
@@ -71,6 +73,7 @@ class Detector(Value):
     sizes: tuple[float, float] | None = None
     n_scales: int | None = None
     _: dataclasses.KW_ONLY
+    locator: Any = None
     threshold: float = 0.3
     normalisation: str = "references"
     handicap: str | None = "auto"
@@ -80,9 +83,14 @@ class Detector(Value):
     tuning: DetectorTuning = DetectorTuning()  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        find_source(self.classifier)
-        # A later fit of the classifier must not change half of this detector.
-        object.__setattr__(self, "classifier", copy.copy(self.classifier))
+        find_source(self._finder)
+        # A later fit must not change half of this detector. A Pipeline fits its steps in place.
+        if self.locator is None:
+            object.__setattr__(self, "classifier", copy.copy(self.classifier))
+        else:
+            _check_namer(self.classifier, self.locator)
+            object.__setattr__(self, "classifier", copy.deepcopy(self.classifier))
+            object.__setattr__(self, "locator", copy.copy(self.locator))
         if self.sizes is not None:
             if np.shape(self.sizes) != (2,):
                 raise GmdbookError(f"sizes must be (smallest, largest); got {self.sizes!r}.")
@@ -179,18 +187,23 @@ class Detector(Value):
         return ours and self._templates.plain
 
     @property
+    def _finder(self) -> Any:
+        """The classifier whose references are looked for: the `locator`, if there is one."""
+        return self.classifier if self.locator is None else self.locator
+
+    @property
     def _heights(self) -> tuple[float, float]:
         """The least and greatest height of a sliding window."""
-        height, windows = self.classifier.image_shape_[0], self.tuning.windows
+        height, windows = self._finder.image_shape_[0], self.tuning.windows
         least, most = (share * height for share in windows.sizes)
         return self.sizes or (max(min(height, windows.sides[0]), least), most)
 
     @functools.cached_property
     def _templates(self) -> Templates:
-        shape = self.classifier.image_shape_[:2]
+        shape = self._finder.image_shape_[:2]
         # The window needs no more detail than the scene has.
         longest = int(np.clip(self._heights[0] * max(shape) / shape[0], *self.tuning.windows.sides))
-        return Templates.of(self.classifier, shrunk_shape(shape, longest), self.tuning.templates)
+        return Templates.of(self._finder, shrunk_shape(shape, longest), self.tuning.templates)
 
     @functools.cached_property
     def _scanner(self) -> Scanner:
@@ -204,7 +217,8 @@ class Detector(Value):
 
     @functools.cached_property
     def _scorer(self) -> WindowClassifier:
-        return WindowClassifier(self.classifier, self._templates)
+        namer = None if self.locator is None else self.classifier
+        return WindowClassifier(self._finder, self._templates, namer)
 
     @functools.cached_property
     def _strokes(self) -> StrokeSearch | None:
@@ -212,6 +226,17 @@ class Detector(Value):
         suits = self.handicap == "auto" and self.background is not None and self._allows_strokes()
         if not (self.handicap == "strokes" or (suits and self._templates.flat)):
             return None
-        height, (least, most) = self.classifier.image_shape_[0], self.tuning.strokes.sizes
+        height, (least, most) = self._finder.image_shape_[0], self.tuning.strokes.sizes
         sizes = self.sizes or (min(height, least), max(self._heights[1], most))
-        return StrokeSearch(Shapes.of(self.classifier, self.tuning), self._scorer, sizes)
+        return StrokeSearch(Shapes.of(self._finder, self.tuning), self._scorer, sizes)
+
+
+def _check_namer(classifier: Any, locator: Any) -> None:
+    if not (hasattr(classifier, "classes_") and hasattr(classifier, "predict_proba")):
+        raise GmdbookError(f"classifier must be fitted and have predict_proba; got {classifier!r}.")
+    if not np.array_equal(classifier.classes_, locator.classes_):
+        raise GmdbookError("classifier and locator have different classes: fit both on one y.")
+    # scikit-learn counts the rows of images as their features.
+    shape = locator.image_shape_
+    if getattr(classifier, "n_features_in_", shape[0]) not in (shape[0], math.prod(shape)):
+        raise GmdbookError(f"classifier was not fitted on images of {shape}, as the locator was.")

@@ -29,10 +29,14 @@ _OUTSIDE = {"distance": np.inf, "misfit": 1, "reason": REASONS.index("outside")}
 
 @dataclasses.dataclass(frozen=True)
 class WindowClassifier:
-    """Asks the classifier about crops of ink, which have the shape of its own images."""
+    """Asks the classifier about crops of ink, which have the shape of its own images.
+
+    If there is a `namer`, that gives the posteriors instead.
+    """
 
     classifier: Any
     templates: Templates
+    namer: Any = None
 
     def at_own_size(self, ink: Ink, windows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """The crops for `windows`, which lie at `boxes` in the scene `ink`."""
@@ -42,7 +46,10 @@ class WindowClassifier:
     def posteriors(self, crops: np.ndarray) -> np.ndarray:
         """p(k | x): (n, classes)."""
         rows = self.templates.coded(crops).reshape(len(crops), -1)
-        return np.exp(self.classifier.log_posteriors(rows))
+        if self.namer is None:
+            return np.exp(self.classifier.log_posteriors(rows))
+        flat = getattr(self.namer, "n_features_in_", 0) == rows.shape[1]
+        return self.namer.predict_proba(rows if flat else rows.reshape(crops.shape))
 
     def distances(self, crops: np.ndarray) -> np.ndarray:
         """The distance to each class's best reference: (n, classes)."""
@@ -51,7 +58,7 @@ class WindowClassifier:
     def assess(self, crops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`posteriors` and `distances`, from one search if that gives both."""
         scores = self._scores(crops)
-        posteriors = self.classifier.posteriors_from(scores)
+        posteriors = self.classifier.posteriors_from(scores) if self.namer is None else None
         return self.posteriors(crops) if posteriors is None else posteriors, scores.distance
 
     def unexplained(self, windows: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -67,7 +67,8 @@ def find_source(classifier: Any) -> Source:
     if (source := _source_within(classifier, 0)) is None:
         raise GmdbookError(
             f"{type(classifier).__name__} keeps no reference images to look for. Use a classifier "
-            "such as gb.NeighborsClassifier, gb.MixtureClassifier or gb.InvariantClassifier."
+            "such as gb.NeighborsClassifier, gb.MixtureClassifier or gb.InvariantClassifier, or "
+            "add one: gb.Detector(model, locator=gb.NeighborsClassifier().fit(X, y))."
         )
     need_pixels(classifier.image_shape_, "Detection")
     return source

@@ -4,6 +4,9 @@ import joblib
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 import gmdbook as gb
@@ -181,6 +184,45 @@ def test_a_range_of_sizes_that_would_fill_the_memory_is_refused(detector):
         detector.replace(sizes=(4, 500), n_scales=2, handicap="local").detect(
             np.zeros((1300, 1300), np.uint8)
         )
+
+
+@pytest.mark.parametrize("handicap", ["strokes", "local"])
+def test_a_pipeline_names_what_a_locator_finds(small_digits, digit_scenes, handicap, tmp_path):
+    (X, y), scenes = (each[:600] for each in small_digits[:2]), digit_scenes[0][:3]
+    locator = gb.NeighborsClassifier().fit(X, y)
+    steps = gb.features.GradientOrientations(), gb.PCA(30), gb.NeighborsClassifier()
+    # Its labels are one too high, which shows who has named an object.
+    pipeline = make_pipeline(*steps).fit(X, (y + 1) % 10)
+    with pytest.raises(gb.GmdbookError, match="locator="):
+        gb.Detector(pipeline)
+    detector = gb.Detector(pipeline, (16, 32), 10, locator=locator, handicap=handicap)
+    pipeline.fit(X, y)
+    gb.save(detector, tmp_path / "detector.nc")
+    loaded = gb.load(tmp_path / "detector.nc")
+    truths = [truth.assign(label=(truth.label + 1) % 10) for truth in digit_scenes[1][:3]]
+    assert f1(detector, scenes, truths) == f1(loaded, scenes, truths) > 0.75
+    alone = detector.replace(classifier=locator, locator=None)
+    maps, own = (each.saliency(scenes[0], 4) for each in (detector, alone))
+    assert maps.distance.equals(own.distance)
+    assert not maps.posterior.equals(own.posterior)
+
+
+def test_a_locator_serves_flat_and_image_classifiers_and_refuses_others(small_digits, digit_scenes):
+    X, y = (each[:600] for each in small_digits[:2])
+    locator = gb.NeighborsClassifier().fit(X, y)
+    flatten = FunctionTransformer(lambda images: np.concatenate(images.swapaxes(0, 1), axis=1))
+    flat = LogisticRegression(max_iter=300).fit(X.reshape(600, -1), y)
+    for model in flat, make_pipeline(flatten, flat).fit(X, y):
+        detector = gb.Detector(model, (16, 32), locator=locator)
+        assert f1(detector, digit_scenes[0][:3], digit_scenes[1][:3]) > 0.6
+    refused = {
+        "predict_proba": SVC().fit(X.reshape(600, -1), y),
+        "different classes": gb.NeighborsClassifier().fit(X, y % 2),
+        "not fitted on images of": gb.NeighborsClassifier().fit(X[:, :12, :12], y),
+    }
+    for cause, model in refused.items():
+        with pytest.raises(gb.GmdbookError, match=cause):
+            gb.Detector(model, locator=locator)
 
 
 def test_classifiers_without_reference_images_are_refused():

@@ -174,3 +174,10 @@ def test_a_photograph_and_a_scan_of_handwriting():
         assert scores["recall"] == 1
         false += scores["found"] - scores["hits"]
     assert false <= 1
+
+
+def test_faint_writing_is_kept_on_request(detector, small_digits):
+    X = small_digits[0]
+    scene = np.pad(np.hstack(np.pad([*X[:4], 0.35 * X[4]], ((0, 0), (0, 0), (16, 16)))), 20)
+    keeping = detector.replace(tuning__strokes__show_through=0)
+    assert [each.detect(scene).sizes["object"] for each in (detector, keeping)] == [4, 5]
