@@ -70,8 +70,7 @@ def average_precision(found: Tables, truth: Tables, overlap: float = 0.5) -> xr.
     if not all("confidence" in table for table in claimed):
         raise GmdbookError("found must have a confidence, by which its objects are ranked.")
     claimed = [t.isel(object=np.argsort(-t.confidence.values, kind="stable")) for t in claimed]
-    sides = ([(boxes_of(table), _labels(table)) for table in side] for side in (claimed, known))
-    hits = np.concatenate([first_hits(*a, *b, overlap) for a, b in zip(*sides, strict=True)])
+    hits = np.concatenate([_hits(a, b, overlap) for a, b in zip(claimed, known, strict=True)])
     labels, confidence = _labels(*claimed), np.concatenate([t.confidence.values for t in claimed])
     classes, counts = np.unique(_labels(*known), return_counts=True)
     areas = [
@@ -115,6 +114,10 @@ def _hit_overlaps(found: xr.Dataset, truth: xr.Dataset, overlap: float) -> np.nd
     worth = np.where(same & (ratios >= overlap), len(ratios) + ratios, 0)
     pairs = linear_sum_assignment(worth, maximize=True)
     return ratios[pairs][worth[pairs] > 0]
+
+
+def _hits(found: xr.Dataset, truth: xr.Dataset, overlap: float) -> np.ndarray:
+    return first_hits(boxes_of(found), _labels(found), boxes_of(truth), _labels(truth), overlap)
 
 
 def _labels(*tables: xr.Dataset) -> np.ndarray:
