@@ -185,8 +185,10 @@ def choose_alpha(references: References, training: TrainingSet, log_priors: np.n
     doubtful = np.argsort(np.where(known, right, 2), kind="stable")[: max(32, len(labels) // 8)]
     images = training.rows[chosen[doubtful]].reshape(-1, *training.image_shape)
     copies = VirtualRows(images, training.test_variants, 0, training.background)
-    own = np.tile(training.groups[chosen[doubtful]], len(copies.variants))
-    copy_lists = listed.nearest(copies[:], count, own)
+    # The first copy is the unchanged image, whose list is known.
+    own = np.tile(training.groups[chosen[doubtful]], len(copies.variants) - 1)
+    changed = listed.nearest(copies[len(doubtful) :], count, own)
+    copy_lists = np.r_[distances[doubtful], changed[0]], np.r_[numbers[doubtful], changed[1]]
 
     def summed_scores_at(alpha: float) -> np.ndarray:
         scores, each = scores_at(alpha), log_softmax(scores_at(alpha, copy_lists), axis=1)

@@ -126,7 +126,7 @@ class Store:
             counts = np.diff(starts[group.start : group.stop + 1])
             measure(references, order[span], np.repeat(np.arange(len(counts)), counts))
 
-        size = min(CACHE_BYTES // max(self._bytes, 4 * self.rows.shape[1]), 2048)
+        size = min(2 * CACHE_BYTES // max(self._bytes, 4 * self.rows.shape[1]), 2048)
         map_threads(measure_group, blocks(len(starts) - 1, size), "Measuring")
         return out
 

@@ -46,19 +46,14 @@ def _scale(array: np.ndarray, start: int, length: int, factor: float) -> Any:
     return lane_sum(total)
 
 
+@compiled
 def orthonormalise(stacks: np.ndarray, tolerance: float, final_length: float) -> None:
     """Gram-Schmidt on each stack's directions, in place.
 
     A direction that keeps no more than `tolerance` of its length becomes zero.
     """
-    _orthonormalise(stacks, tolerance, final_length, np.empty(stacks.shape[1] + LANES, np.float32))
-
-
-@compiled
-def _orthonormalise(
-    stacks: np.ndarray, tolerance: float, final_length: float, overlaps: np.ndarray
-) -> None:
     count, height, length = stacks.shape
+    overlaps = np.empty(height + LANES, np.float32)
     for n in range(count):
         first = (n * height + 1) * length
         for level in range(height - 1):
@@ -209,7 +204,8 @@ def _prefetch_stack(stacks: np.ndarray, wanted: int, previous: int) -> None:
     """Ask for the start of each level early. The processor then follows it by itself."""
     height, length = stacks.shape[1:]
     if wanted != previous:
-        for start in range(wanted * height * length, (wanted + 1) * height * length, length):
+        for level in range(height):
+            start = (wanted * height + level) * length
             for at in range(start, start + min(length, 4 * LANES), LANES):
                 prefetch(stacks, at)
 
@@ -243,7 +239,8 @@ def _pairs(
     out: np.ndarray,
 ) -> None:
     left, right, length, step = lefts.shape[1], rights.shape[1], rights.shape[2], table.shape[1]
-    reach, corner = 1 + 2048 // (length * right + 1), np.int64(0)
+    # Memory takes about as long to answer as this many pairs take to measure.
+    reach, corner = 1 + 4096 // (length * right * left + 1), np.int64(0)
     for first in range(0, len(i), LANES):
         for lane in range(min(LANES, len(i) - first)):
             x, mu = i[first + lane] * left * length, j[first + lane] * right * length
@@ -270,9 +267,11 @@ def _pairs(
                 continue
             _prefetch_stack(lefts, i[ahead], i[ahead - 1])
             _prefetch_stack(rights, j[ahead], j[ahead - 1])
-            table[0, lane] = lane_sum(total)
-            for b in range(1, right, 8):
-                rows = (rights, mu + b * length, right - b)
+            if right == 1:
+                table[0, lane] = lane_sum(total)
+                continue
+            for b in range(0, right, 8):
+                rows = (rights, mu + b * length, right - b, difference, b == 0)
                 store(dots, 0, dots_1_by_8((difference, 0, 1), rows, length))
                 for k in range(8):
                     table[0, np.uint64((b + k) * LANES + lane)] = dots[k]

@@ -296,8 +296,9 @@ def _rank(store: Store, rows: np.ndarray, lists: np.ndarray, count: int) -> Near
 
 def _listed(lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The row and the value of each entry of `lists` that is not -1."""
-    given = lists >= 0
-    return np.repeat(np.arange(len(lists)), np.count_nonzero(given, axis=1)), lists[given]
+    i, j = np.empty(lists.shape, np.intp), lists.ravel()
+    i[:] = np.arange(len(lists))[:, None]
+    return (i.ravel(), j) if j.min(initial=0) == 0 else (i[lists >= 0], j[j >= 0])
 
 
 def _part_of(exclude: np.ndarray | None, part: slice | np.ndarray) -> np.ndarray | None:

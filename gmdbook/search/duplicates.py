@@ -91,8 +91,9 @@ def first_copies(images: np.ndarray) -> np.ndarray:
     pairs = pd.concat([_likely_pairs(each, distinct) for each in signatures])
     pairs = pairs.sort_values("gap", kind="stable").drop_duplicates(["i", "j"])
     i, j, doubts = pairs.i.to_numpy(), pairs.j.to_numpy(), _doubts(images, pairs)
-    sets = DisjointSet(np.union1d(i, j).tolist())
-    for pair in np.argsort(doubts, kind="stable")[: np.count_nonzero(doubts < 1)]:
+    copies = np.argsort(doubts, kind="stable")[: np.count_nonzero(doubts < 1)]
+    sets = DisjointSet(np.union1d(i[copies], j[copies]).tolist())
+    for pair in copies:
         one, other = int(i[pair]), int(j[pair])
         if sets.subset_size(one) + sets.subset_size(other) <= MOST_COPIES:
             sets.merge(one, other)

@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gmdbook.compute.jit import compiled, inner
-from gmdbook.compute.simd import LANES, less_bits, load
+from gmdbook.compute.simd import LANES, lane_minimum, less_bits, load, minimum, splat, where_less
 
 # A distance's bits above its reference's number make one key. Keys sort as the distances do, and
 # a tie goes to the lower number whatever the order of arrival.
@@ -22,7 +22,7 @@ class Nearest:
     def __init__(self, n: int, count: int, limits: np.ndarray | None = None) -> None:
         self.count = count
         self.limits = np.full(n, np.inf if limits is None else limits, np.float32)
-        keys = np.full((n, 2 * count), _NOTHING, np.int64)
+        keys = np.empty((n, 2 * count), np.int64)
         self._state = (keys, np.zeros(n, np.int64), self.limits.view(np.int32))
 
     def add_tile(self, tile: np.ndarray, numbers: np.ndarray) -> None:
@@ -44,12 +44,14 @@ class Nearest:
         return _numbers(self._least_keys())
 
     def _least_keys(self) -> np.ndarray:
+        """Each row's `count` least keys, in any order, with `_NOTHING` for those it lacks."""
         keys, filled, _ = self._state
-        np.copyto(keys, _NOTHING, where=np.arange(keys.shape[1]) >= filled[:, None])
-        used = max(self.count, filled.max(initial=0))
-        if used > self.count:
-            return np.partition(keys[:, :used], self.count - 1)[:, : self.count]
-        return keys[:, :used]
+        first, stop = filled.min(initial=self.count), filled.max(initial=self.count)
+        np.copyto(keys[:, first:stop], _NOTHING, where=np.arange(first, stop) >= filled[:, None])
+        if stop > self.count:
+            keys[:, :stop].partition(self.count - 1)
+        filled[:] = self.count
+        return keys[:, : self.count]
 
 
 def _numbers(keys: np.ndarray) -> np.ndarray:
@@ -86,6 +88,17 @@ def _add(keys: np.ndarray, filled: np.ndarray, limits: np.ndarray, n: int, key: 
         limits[row], filled[row] = _keep_half(keys[row], count) >> 32, count // 2
 
 
+@inner
+def _beyond_least(tile: np.ndarray, n: int, count: int) -> Any:
+    """A positive distance above `count` entries of row `n`, from the least entry in each lane."""
+    minima, least = splat(np.inf), np.float32(0)
+    for at in range(n * tile.shape[1], (n + 1) * tile.shape[1], LANES):
+        minima = minimum(load(tile, at), minima)
+    for _ in range(count):
+        least = lane_minimum(where_less(least, minima, minima, np.inf))
+    return least * np.float32(1.000001) + np.float32(1e-37)
+
+
 @compiled
 def _add_tile(
     tile: np.ndarray,
@@ -98,13 +111,17 @@ def _add_tile(
     limit_bits: np.ndarray,
 ) -> None:
     # Which entries are below the limit cannot be predicted, so nothing branches on that. A vector
-    # with such lanes joins a queue, and joins it again as long as it has lanes left.
-    width, one = tile.shape[1], np.uint64(1)
+    # with such lanes joins a queue, as its column above a bit for each of them. It joins again as
+    # long as it has lanes left.
+    width, count, one = tile.shape[1], keys.shape[1] // 2, np.uint64(1)
     for n in range(len(tile)):
         start = 0
+        if count <= LANES:
+            limits[n] = min(limits[n], _beyond_least(tile, n, count))
         while start < width:
-            # The stretches grow, as the limit falls quickly at first.
-            stop = width if start > width // 4 else min(width, 4 * start + 4 * LANES)
+            # The stretches grow, as the limit of a long list falls quickly at first.
+            stop = width if count <= LANES or start > width // 4 else 4 * start + LANES
+            stop = min(stop, width)
             limit, taken, queued = limits[n], np.uint64(0), np.uint64(0)
             for at in range(start, stop, LANES):
                 lanes = less_bits(load(tile, n * width + at), limit)
@@ -115,8 +132,8 @@ def _add_tile(
                 column = np.uint64((entry >> LANES) + trailing_zeros(entry))
                 key = np.int64(bits[n, column] & 0x7FFFFFFF) << 32 | numbers[column]
                 _add(keys, filled, limit_bits, n, key)
-                queue[queued] = entry & entry - 1
-                queued += np.uint64(entry & entry - 1 & 0xFFFF != 0)
+                queue[queued] = rest = entry & (entry - 1)
+                queued += np.uint64((rest & 0xFFFF) != 0)
                 taken += one
             start = stop
 

@@ -121,10 +121,11 @@ def test_class_scores_equal_the_sums(digits, n_classes, grouped, memory):
     np.testing.assert_allclose(scores.distance, best, atol=1e-3)
 
 
-@pytest.mark.parametrize("count", [1, 2, 17, 300])
-def test_selection_keeps_the_least_and_breaks_ties_by_number(count):
-    values = np.random.default_rng(count).integers(0, 40, (5, 640)).astype(np.float32)
-    best = Nearest(5, count)
+@pytest.mark.parametrize("levels", [2, 40, 10_000])
+@pytest.mark.parametrize("count", [1, 2, 12, 16, 17, 300])
+def test_selection_keeps_the_least_and_breaks_ties_by_number(count, levels):
+    values = np.random.default_rng(count).integers(0, levels, (50, 640)).astype(np.float32)
+    best = Nearest(50, count)
     for start in range(0, 640, 128):
         best.add_tile(values[:, start : start + 128].copy(), np.arange(start, start + 128))
     np.testing.assert_array_equal(best.result()[1], np.argsort(values, stable=True)[:, :count])
