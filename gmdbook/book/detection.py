@@ -166,8 +166,9 @@ def joint_panel(data: Corpus) -> Panel:
     @functools.cache
     def finders(densities: int) -> tuple[Any, Any]:
         smaller = model.with_settings(n_densities=densities)
-        repeated = gb.Detector(smaller, (_SIDE, _SIDE), 1, handicap="local")
-        return repeated, gb.detection.JointSearch(smaller, overlap=0.55)
+        # The scene has the training images' own background, so there is no paper to take off.
+        repeated = gb.Detector(smaller, (_SIDE, _SIDE), 1, handicap="local", background=None)
+        return repeated, gb.detection.JointSearch(smaller, overlap=0.55, background=None)
 
     fig, axes = figure(1, 3, (8, 2.2))
     pictures = [show_scene(ax, blank, vmin=0, vmax=1, interpolation="nearest") for ax in axes]

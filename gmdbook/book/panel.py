@@ -1,13 +1,13 @@
 """The one class behind every live panel."""
 
 import html
-import io
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import imagecodecs
 import ipywidgets
 import numpy as np
 from matplotlib.artist import Artist
@@ -16,6 +16,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from gmdbook.book.captions import is_caption, letter
 from gmdbook.book.controls import choice as choice
 from gmdbook.book.controls import describe, stops, with_readout
 from gmdbook.book.controls import log_slider as log_slider
@@ -199,10 +200,13 @@ class Panel(ipywidgets.VBox):
 
     def _show(self, result: Any) -> None:
         with _drawing:
+            if self._backdrop is None:
+                # The first call sets the axes' limits, so only a second can name what will move.
+                self._draw(result)
             pixels = self._paint(list(self._draw(result) or ()))
-        stream = io.BytesIO()
-        pixels.save(stream, "png", compress_level=1)
-        self.result, self.image.value = result, stream.getvalue()
+        # One fixed filter takes half the time of Pillow's search for the best.
+        png = imagecodecs.png_encode(np.asarray(pixels), level=1, filter=imagecodecs.PNG.FILTER.UP)
+        self.result, self.image.value = result, bytes(png)
         footer = "" if self._footer is None else self._footer(result)
         self._still.update(self.png, describe(self.controls.values()), footer)
         if self._footer is not None:
@@ -230,9 +234,16 @@ class Panel(ipywidgets.VBox):
             for artist in shown:
                 artist.set_visible(True)
             self._moving, self._backdrop = moving, canvas.copy_from_bbox(self.figure.bbox)
+        captions: list[Any] = []
         for artist in sorted(moving, key=Artist.get_zorder):
-            self.figure.draw_artist(artist)
-        return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+            if is_caption(artist):
+                captions.append(artist)
+            else:
+                self.figure.draw_artist(artist)
+        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        for caption in captions:
+            letter(picture, caption, self.figure.dpi)
+        return picture
 
     def _ipython_display_(self) -> None:
         self._still.display(self)
