@@ -15,6 +15,7 @@ from PIL import Image
 import gmdbook as gb
 from gmdbook.book.photographs import photo_tiles
 from gmdbook.errors import GmdbookError, check_path
+from gmdbook.inputs.sampling import ranks_in_class
 from gmdbook.search.duplicates import duplicate_groups
 
 #: One part in so many is held out, where the images bring no split of their own.
@@ -91,6 +92,11 @@ class Corpus:
         if label not in self.classes.tolist():
             raise GmdbookError(f"{self.name} has no class {label!r}; see data.classes.")
         return self.X_train[np.flatnonzero(self.y_train == label)[:count]]
+
+    def typical(self, label: Any) -> np.ndarray:
+        """The training image of a class that is nearest to its mean: (height, width)."""
+        images = self.examples(label, len(self.y_train))
+        return images[gb.pairwise_distances(images, images.mean(axis=0)[None]).argmin()]
 
     def error(self, classifier: Any) -> float:
         """The share of test images, in per cent, that a fitted `classifier` gets wrong."""
@@ -175,7 +181,7 @@ def load_corpus(name: str | os.PathLike[str], size: Any = None) -> Corpus:
     """A corpus of `gmdbook.datasets`, or a folder with one subfolder per class, read at `size`.
 
     "photo-tiles" is `photo_tiles`, at its own size. A `Path` is always a folder. The images are
-    divided by `hold_out`.
+    divided by `hold_out`. A groups.csv in the folder gives their groups, in its column "group".
     """
     if name in _corpus_names():
         data = photo_tiles() if name == "photo-tiles" else gb.datasets.load(str(name), size)
@@ -185,7 +191,9 @@ def load_corpus(name: str | os.PathLike[str], size: Any = None) -> Corpus:
             f"{str(name)!r} is neither a folder nor a corpus ({', '.join(_corpus_names())}). "
             f"It was looked for at {folder.absolute()}."
         )
-    return Corpus.of(*hold_out(gb.read_folder(folder, size)), str(folder.absolute()))
+    column = "group" if (folder / "groups.csv").is_file() else None
+    data = gb.read_folder(folder, size, group_column=column)
+    return Corpus.of(*hold_out(data), str(folder.absolute()))
 
 
 def hold_out(data: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
@@ -223,9 +231,5 @@ def _whole_groups(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _progress_through_class(labels: np.ndarray) -> np.ndarray:
     """Each image's place, from 0 to 1, in a fixed shuffle of its class."""
-    rng = np.random.default_rng(0)
-    progress = np.empty(len(labels))
-    for label in np.unique(labels):
-        members = rng.permutation(np.flatnonzero(labels == label))
-        progress[members] = (np.arange(len(members)) + 0.5) / len(members)
-    return progress
+    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    return (ranks_in_class(classes) + 0.5) / sizes[classes]

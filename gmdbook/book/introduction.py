@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from scipy import stats
@@ -10,21 +11,10 @@ from scipy import stats
 import gmdbook as gb
 from gmdbook.book.corpora import Corpus
 from gmdbook.book.diagrams import draw_flow
+from gmdbook.book.mixtures import ellipses
 from gmdbook.book.panel import Panel, slider
 from gmdbook.book.tangents import warp
-from gmdbook.plots.style import (
-    BLUE,
-    COLOURS,
-    GREEN,
-    GREY,
-    IMAGE_MAP,
-    MARKERS,
-    ORANGE,
-    PURPLE,
-    RED,
-    figure,
-    plain,
-)
+from gmdbook.plots.style import BLUE, GREEN, GREY, IMAGE_MAP, ORANGE, PURPLE, RED, figure, plain
 from gmdbook.plots.tiles import Tiles
 
 
@@ -126,18 +116,16 @@ def plot_stripes() -> Figure:
 
 
 def plot_plane(features: dict[str, np.ndarray], labels: np.ndarray) -> Figure:
-    """The first two features of each named set, with each sample drawn in its class's colour."""
+    """The first two features of each named set, with a ring one deviation wide for each class."""
     fig, axes = figure(1, len(features), size=(8, 3.6), squeeze=False)
-    classes, numbers = np.unique(labels, return_inverse=True)
     for ax, (name, points) in zip(axes[0], features.items(), strict=True):
-        for k, label in enumerate(classes):
-            # Six colours and eight markers give ten classes a pair each.
-            look: dict[str, Any] = {"color": COLOURS[k % 6], "marker": MARKERS[k % len(MARKERS)]}
-            ax.scatter(
-                *points[numbers == k, :2].T, s=9, alpha=0.7, lw=0, label=plain(label), **look
-            )
+        for k, label in enumerate(np.unique(labels)):
+            own, colour = points[labels == label, :2], colormaps["tab10"](k % 10)
+            ax.scatter(*own.T, s=6, alpha=0.35, lw=0, color=colour)
+            ring = ellipses(own.mean(axis=0)[None], np.cov(own.T)[None] / 4)
+            ax.plot(*ring, color=colour, lw=2, label=plain(label))
         ax.set(title=plain(name), xlabel="first feature", ylabel="second feature")
-    axes[0, -1].legend(loc="center left", bbox_to_anchor=(1, 0.5), markerscale=2.5, title="class")
+    axes[0, -1].legend(loc="center left", bbox_to_anchor=(1, 0.5), title="class")
     return fig
 
 

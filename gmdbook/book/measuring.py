@@ -23,7 +23,7 @@ _TEST_SIZES = (30, 100, 300, 1000, 3000, 10_000)
 
 
 def plot_folds(schemes: Mapping[str, Any]) -> Figure:
-    """Named results of `gmdbook.evaluation.assign_folds`: one row a run, one column an image."""
+    """Named results of `gmdbook.evaluation.assign_folds`: a row per run, a column per image."""
     fig, axes = figure(len(schemes), 1, size=(8, 0.7 + 1.15 * len(schemes)), sharex=True)
     for ax, (name, folds) in zip(np.ravel(axes), schemes.items(), strict=True):
         runs = np.unique(folds)

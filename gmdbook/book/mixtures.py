@@ -56,18 +56,23 @@ def plot_mixtures(points: np.ndarray, mixtures: Mapping[str, Any]) -> Figure:
     return fig
 
 
-def plot_forces(
-    points: np.ndarray, labels: np.ndarray, forces: np.ndarray, paths: np.ndarray
-) -> Figure:
-    """`points` (n, 2), as large as their `forces`, and the means' `paths` (step, class, 2)."""
+def plot_forces(points: np.ndarray, labels: np.ndarray, forces: np.ndarray, states: Any) -> Figure:
+    """`points` (n, 2), as large as their `forces`, with the first and last border of two classes.
+
+    `states` holds each step's means (class, 2) and shared variances (2,).
+    """
     fig, ax = figure(size=(6.5, 3.6))
-    for k, path in enumerate(np.swapaxes(paths, 0, 1)):
+    for k, path in enumerate(np.swapaxes([means for means, _ in states], 0, 1)):
         own = labels == k
         sizes = 3 + 70 * np.abs(forces[own])
         ax.scatter(*points[own].T, sizes, COLOURS[k], alpha=0.6, lw=0, label=f"class {k}")
         ax.plot(*path.T, ".-", color="black", lw=1, ms=3)
         ax.plot(*path[0], "o", color="white", mec="black", label="mean at first" * (k == 1))
         ax.plot(*path[-1], "*", color="black", ms=11, label="mean at last" * (k == 1))
+    for (means, variances), when, style in (states[0], "first", "--"), (states[-1], "last", "-"):
+        middle, (a, b) = means.mean(axis=0), (means[1] - means[0]) / variances
+        look: dict[str, Any] = {"color": GREY, "ls": style, "lw": 1}
+        ax.axline(middle, slope=-a / b, label=f"border at {when}", **look)
     ax.set(xlabel="feature 1", ylabel="feature 2", aspect="equal")
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return fig

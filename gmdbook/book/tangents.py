@@ -43,6 +43,8 @@ def warp(image: np.ndarray, **theta: float) -> np.ndarray:
     >>> warp(np.array([[0, 0, 0], [0, 1, 0], [0, 0, 0.0]]), horizontal=1)[1]
     array([1., 0., 0.])
     """
+    if image.ndim == 3:
+        return np.dstack([warp(channel, **theta) for channel in np.moveaxis(image, 2, 0)])
     # The exponential repeats an infinitely small motion, so that a turn keeps the size.
     motion = sum(theta.get(name, 0.0) * np.array(matrix) for name, matrix in _MOTIONS.items())
     matrix, centre = linalg.expm(motion), (np.array(image.shape) - 1) / 2

@@ -90,7 +90,7 @@ class Opinions(NamedTuple):
 
 
 def copies_panel(data: Corpus) -> Panel:
-    """Shift a test image, and watch its nine copies being judged one by one and then together."""
+    """Shift a test image, and watch its nine copies being classified alone and together."""
     few = jittered(data.subset(500, 200))
     truths = np.searchsorted(few.classes, few.y_test)
 
@@ -100,14 +100,14 @@ def copies_panel(data: Corpus) -> Panel:
         virtual = gb.VirtualData(model, gb.Shifts(int(shifted)), None, pad=False)
         return virtual.fit(few.X_train, few.y_train).classifier_.references_
 
-    def judge(images: np.ndarray, alpha: float, rule: str, shifted: bool) -> tuple[Any, ...]:
+    def posteriors(images: np.ndarray, alpha: float, rule: str, shifted: bool) -> tuple[Any, ...]:
         copies, stored = gb.Shifts(1)(images), references(shifted)
         widened = stored.reweighted(variance_factors=alpha * stored.variance_factors)  # (4.25)
         scores = widened.class_scores(copies.reshape(9 * len(images), -1)).log_sum
         each = normalise_logs(scores).reshape(9, len(images), -1)
         return copies, np.exp(each), np.exp(normalise_logs(combine(each, np.full(9, 1 / 9), rule)))
 
-    _, each, joint = judge(few.X_test, _FIRST_ALPHA, "sum", False)
+    _, each, joint = posteriors(few.X_test, _FIRST_ALPHA, "sum", False)
     first, second = each[0].argmax(axis=1) == truths, joint.argmax(axis=1) == truths
     # The images that the copies put right come first, and then those that they spoil.
     doubtful = np.lexsort((first, first == second))[: max(2, np.sum(first != second))]
@@ -125,7 +125,7 @@ def copies_panel(data: Corpus) -> Panel:
 
     def compute(image: int, right: int, down: int, **settings: Any) -> Opinions:
         moved = warp(few.X_test[doubtful[image]], horizontal=-right, vertical=-down)
-        copies, each, joint = judge(moved[None], **settings)
+        copies, each, joint = posteriors(moved[None], **settings)
         return Opinions(copies[:, 0], each[:, 0], joint[0], truths[doubtful[image]])
 
     def draw(result: Opinions) -> list[Artist]:

@@ -49,6 +49,15 @@ def test_a_chapter_is_a_lesson_whose_solutions_are_run(path):
         assert text.count("<summary>Solution</summary>") == proved >= 2
 
 
+def test_every_equation_that_is_cited_is_shown():
+    texts = [cell.source for path in chapter_files() for cell in nbformat.read(path, 4).cells]
+    text, number = "\n".join(texts), r"(?:\d+|B)\.\d+|P\d"
+    # A number stands in a formula's tag, or in a table's row that holds the formula.
+    places = re.findall(r"\\tag\{.*?\}|^\|.*\$.*", text, re.MULTILINE)
+    cited = set(re.findall(rf"(?<![\w)\]])\(({number})\)", text))
+    assert len(cited) > 50 and not cited - set(re.findall(number, " ".join(places)))
+
+
 def test_a_readers_edits_are_kept_and_a_deleted_chapter_returns(tmp_path):
     folder = tmp_path / "my" / "bücher"
     assert copy_chapters(folder) == []
@@ -90,6 +99,8 @@ def test_a_file_in_the_folders_place_is_a_clear_error(tmp_path):
 
 def test_the_start_chapter_is_true_to_a_readers_colour_folder(tmp_path):
     folder = load_corpus("photo-tiles").subset(80, 1).write_folder(tmp_path / "my tiles")
+    for each in sorted(folder.iterdir()):
+        each.rename(each.with_name(f"Photographs___{each.name} (second batch, not yet checked)"))
     notebook = nbformat.read(chapter_files()[0], 4)
     first = next(cell for cell in notebook.cells if cell.cell_type == "code")
     first.source, changes = re.subn(r"folder = .*", lambda _: f"folder = r'{folder}'", first.source)

@@ -75,3 +75,20 @@ def test_the_colour_corpus_keeps_each_group_on_one_side_and_is_written_whole(tmp
     assert len(list(tmp_path.glob("train/*/*.png"))) == 20
     with Image.open(next(tmp_path.glob("test/tabby cat/*.png"))) as picture:
         assert np.allclose(np.asarray(picture) / 255, data.X_test[data.y_test == "tabby cat"][0])
+
+
+def test_a_folders_table_of_groups_keeps_each_group_on_one_side(sample, tmp_path):
+    files = sorted(sample.subset(80, 1).write_folder(tmp_path).glob("*/*.png"))
+    rows = [
+        f"{file.relative_to(tmp_path).as_posix()},writer {n % 8}" for n, file in enumerate(files)
+    ]
+    (tmp_path / "groups.csv").write_text("\n".join(["file,group", *rows]))
+    data = book.load_corpus(tmp_path)
+    trained, tested = (set(part.group.values) for part in (data.about_train, data.about_test))
+    assert len(trained) + len(tested) == len(trained | tested) == 8
+
+
+def test_the_typical_image_is_the_one_in_the_middle():
+    images = np.float32([0, 0.4, 1, 0.45])[:, None, None] * np.ones((4, 3, 3), np.float32)
+    data = book.Corpus("greys", images, np.array([0, 0, 0, 1]), images, np.zeros(4))
+    assert np.array_equal(data.typical(0), images[1])
