@@ -22,8 +22,6 @@ from gmdbook.inputs.arrays import Shape
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 #: The coarsest cells of the usual convolutional networks are this many pixels wide.
 _COARSEST_STRIDE = 32
-#: The window on the centre of an image, in halves of its side.
-_CENTRE = 0.4
 
 _lock = threading.Lock()
 _callers = 0
@@ -54,7 +52,7 @@ class Network:
         try:
             self._open(folder)
             side = 2 * self.step
-            self.summaries(np.zeros((1, side, side, 3), np.float32))
+            self.summaries(np.zeros((1, side, side, 3), np.float32), 1)
         except Exception as error:  # Whatever a foreign file makes transformers raise.
             cause = str(error).strip().split("\n")[0]
             raise GmdbookError(
@@ -121,7 +119,7 @@ class Network:
                 ]
             return torch.cat(grids, dim=3).cpu().numpy()
 
-    def summaries(self, pixels: np.ndarray) -> list[np.ndarray]:
+    def summaries(self, pixels: np.ndarray, centre: float) -> list[np.ndarray]:
         """Descriptions (n, features) of each whole image. See `PretrainedFeatures.summary`."""
         with self._turn, _one_thread(), torch.inference_mode():
             layer = 2 * self.depth // 3 if self.is_transformer else self.depth - 1
@@ -131,7 +129,7 @@ class Network:
                 grids = [self._grid(tokens, pixels) for tokens in (last, _standardised(earlier))]
             else:
                 found, grids = [], [last.movedim(1, 3), earlier.movedim(1, 3)]
-            for spread, grid in itertools.product((None, _CENTRE), grids):
+            for spread, grid in itertools.product((None, centre), grids):
                 weights = torch.from_numpy(window(grid.shape[1:3], spread)).to(self._device)
                 found.append((grid * weights[..., None]).sum(dim=(1, 2)))
             return [each.cpu().numpy() for each in found]

@@ -27,6 +27,8 @@ LONGEST_SIDE = 2048
 _CPU_BATCH, _GPU_BATCH = 4 * 224 * 224, 64 * 224 * 224
 #: Summaries kept in memory: 130 MB for DINOv2-small.
 _MOST_SUMMARIES = 1 << 14
+#: The window on the centre of an image, in halves of its side.
+_CENTRE = 0.4
 
 _summaries: collections.OrderedDict[bytes, tuple[np.ndarray, ...]] = collections.OrderedDict()
 _lock, _loading = threading.Lock(), threading.Lock()
@@ -84,7 +86,7 @@ class PretrainedFeatures(FeatureMap):
         folder, revision = find_network(str(self.network))
         source, digest = str(self.network if revision else folder), weights_digest(folder)
         network = _loaded(folder, digest, source)
-        self.layers_ = _chosen_layers(self.layers, network)
+        self.layers_, self.centre_ = _chosen_layers(self.layers, network), _CENTRE
         self.source_, self.revision_, self.digest_ = source, revision, digest
         self.size_ = tuple(network.step * max(1, round(side / network.step)) for side in sides)
         self.value_range_, self.mean_, self.spread_ = value_range, network.mean, network.spread
@@ -107,7 +109,8 @@ class PretrainedFeatures(FeatureMap):
         the images' content, so other folds, clones and fits do not run the network again.
         """
         network = self._network()
-        settings = repr((self.digest_, self.size_, self.value_range_, self.mean_, self.spread_))
+        coding = self.value_range_, self.mean_, self.spread_
+        settings = repr((self.digest_, self.size_, self.centre_, coding))
         keys = [_key(settings, image) for image in images]
         with _lock:
             known = {key: _summaries[key] for key in keys if key in _summaries}
@@ -116,7 +119,8 @@ class PretrainedFeatures(FeatureMap):
         new = list({key: n for n, key in enumerate(keys) if key not in known}.values())
 
         def compute(part: slice) -> None:
-            found = network.summaries(self._pixels([images[n] for n in new[part]], network))
+            pixels = self._pixels([images[n] for n in new[part]], network)
+            found = network.summaries(pixels, self.centre_)
             with _lock:
                 for n, *rows in zip(new[part], *found, strict=True):
                     known[keys[n]] = _summaries[keys[n]] = tuple(row.copy() for row in rows)
