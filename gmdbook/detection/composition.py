@@ -1,6 +1,6 @@
 """Painting references onto a scene by the maximum, and the cost (8.9) of what is painted."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
@@ -17,25 +17,17 @@ Hypothesis = tuple[tuple[int, int], ...]
 _BLOCK_COST = 1 << 27
 
 
-class PackedTemplates(NamedTuple):
-    """The references as ink, also packed. Using one costs its entry in ``costs``."""
+class PackedTemplates:
+    """The references as ink (m, height, width, planes). Using one costs its entry in `costs`."""
 
-    images: np.ndarray
-    panels: np.ndarray
-    energies: np.ndarray
-    labels: np.ndarray
-    costs: np.ndarray
-    variance: float
-
-    @classmethod
-    def of(cls, images: np.ndarray, labels: np.ndarray, costs: np.ndarray, variance: float) -> Self:
-        """Pack `images` (m, height, width, planes). The maximum never shows ink below zero."""
-        images = np.maximum(images, np.float32(0))
+    def __init__(self, ink: np.ndarray, labels: np.ndarray, costs: np.ndarray, variance: float):
+        self.labels, self.costs, self.variance = labels, costs.astype(np.float32), variance
+        # The maximum never shows ink below zero.
+        self.images = np.maximum(ink, np.float32(0))
+        self.energies = np.square(self.images).sum(axis=(1, 2, 3))
         # _add_painted reads four panels at a time.
-        whole_blocks = (0, -len(images) % COLUMNS), (0, 0)
-        panels = pack(np.pad(images.reshape(len(images), -1), whole_blocks))
-        energies = np.square(images).sum(axis=(1, 2, 3))
-        return cls(images, panels, energies, labels, costs.astype(np.float32), variance)
+        whole_blocks = (0, -len(ink) % COLUMNS), (0, 0)
+        self.panels = pack(np.pad(self.images.reshape(len(ink), -1), whole_blocks))
 
 
 class Canvas:

@@ -203,7 +203,7 @@ class Detector(Value):
         shape = self._finder.image_shape_[:2]
         # The window needs no more detail than the scene has.
         longest = int(np.clip(self._heights[0] * max(shape) / shape[0], *self.tuning.windows.sides))
-        return Templates.of(self._finder, shrunk_shape(shape, longest), self.tuning.templates)
+        return Templates(self._finder, shrunk_shape(shape, longest), self.tuning.templates)
 
     @functools.cached_property
     def _scanner(self) -> Scanner:
@@ -228,7 +228,7 @@ class Detector(Value):
             return None
         height, (least, most) = self._finder.image_shape_[0], self.tuning.strokes.sizes
         sizes = self.sizes or (min(height, least), max(self._heights[1], most))
-        return StrokeSearch(Shapes.of(self._finder, self.tuning), self._scorer, sizes)
+        return StrokeSearch(Shapes(self._finder, self.tuning), self._scorer, sizes)
 
 
 def _check_namer(classifier: Any, locator: Any) -> None:

@@ -121,7 +121,7 @@ class JointSearch(Value):
     def _templates(self) -> Templates:
         shape = self.classifier.image_shape_[:2]
         window = resized_shape(shape, (self.size or shape[0], None))
-        templates = Templates.of(self.classifier, window, self.tuning.templates)
+        templates = Templates(self.classifier, window, self.tuning.templates)
         if not templates.plain:
             raise GmdbookError(
                 "The joint search paints objects onto a background, so the training images must "
@@ -145,7 +145,7 @@ class JointSearch(Value):
         heaviest = np.full(len(self.classifier.classes_), -np.inf)
         np.maximum.at(heaviest, templates.labels, templates.log_weights)
         costs = penalty + heaviest[templates.labels] - templates.log_weights
-        return PackedTemplates.of(images, templates.labels, costs, variance)
+        return PackedTemplates(images, templates.labels, costs, variance)
 
     def _search(self, scene: Any, max_objects: int | None) -> tuple[Canvas, Hypothesis, float]:
         most = MOST_OBJECTS if max_objects is None else check_count("max_objects", max_objects, 0)

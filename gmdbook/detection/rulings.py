@@ -31,9 +31,9 @@ def _ruling_slope(inked: np.ndarray, tuning: BackgroundTuning) -> float | None:
     reach = min(tuning.probe, inked.shape[1] * 3 // 4)
     spots = np.flatnonzero(inked[:, :-reach])
     rows, cols = np.divmod(spots[:: len(spots) // tuning.probes | 1], inked.shape[1] - reach)
-    # A solid object is no line. Two distances are tried, since the next line may lie at one.
-    bare = [~inked[(rows + step).clip(0, len(inked) - 1), cols] for step in (-7, 7, -12, 12)]
-    thin = (bare[0] & bare[1]) | (bare[2] & bare[3])
+    # A solid object is no line.
+    offsets = np.multiply.outer(tuning.beside, [[-1], [1]])
+    thin = (~inked[(rows + offsets).clip(0, len(inked) - 1), cols]).all(axis=1).any(axis=0)
     rows, cols = rows[thin], cols[thin]
     drops = range(-tuning.most_drop, tuning.most_drop + 1)
     tried = np.array(sorted(drops, key=abs)) / tuning.probe

@@ -42,7 +42,7 @@ class StrokeSearch:
         if slices is None:
             return nothing
         limits = Limits(
-            round(np.quantile(shapes.strokes, 0.998)) + tuning.breaks,
+            round(np.quantile(shapes.strokes, tuning.most_strokes)) + tuning.breaks,
             shapes.widest_gap + tuning.break_width,
             tuning.slack * shapes.widest,
             tuning.slack * self.sizes[1] / shapes.frames[:, 2].min(),
@@ -93,9 +93,9 @@ class StrokeSearch:
         good = good[kept[good]]
         if len(good):
             if not self.scorer.templates.contrast_matters:
-                kept &= peaks > tuning.show_through * np.quantile(peaks[good], 0.9)
+                kept &= peaks > tuning.show_through * np.quantile(peaks[good], tuning.writing)
                 good = good[kept[good]]
-            dot = tuning.largest_dot * np.quantile((pens * longer)[good], 0.9)
+            dot = tuning.largest_dot * np.quantile((pens * longer)[good], tuning.writing)
             kept &= (misfits < 1) | (longer < dot)
             # A blank page has nothing stronger, but what shows through it is mirrored.
             some = good[even_sample(len(good), 200)]

@@ -5,7 +5,6 @@ orientations. The references that match best also say where a training image's f
 around that ink. So one comparison stands for the sliding window's search over places and scales.
 """
 
-import dataclasses
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +17,6 @@ from gmdbook.detection.tuning import DetectorTuning, StrokeTuning
 from gmdbook.images.orientation_maps import from_lanes, orientation_maps
 from gmdbook.images.resizing import shrunk_shape
 from gmdbook.inputs.arrays import Shape, even_sample
-from gmdbook.search.blocked import Search
 
 #: Their squares take about a megabyte, and stay in the cache.
 _GROUPS_AT_ONCE = 512
@@ -54,73 +52,42 @@ class Groups(NamedTuple):
         return self.moments[:, 1:] / self.moments[:, :1]
 
 
-@dataclasses.dataclass(frozen=True)
 class Shapes:
-    """The references as shapes, and the limits of what they look like.
+    """The references of a fitted `classifier` as shapes, and the limits of what they look like.
 
-    Attributes
-    ----------
-    search : among their gradient orientations.
-    frames : (m, 4) each one's frame as a box around its centre of mass, in longer sides of its ink.
-    strengths : (m,) as by `strengths`.
-    pen : the width of thin, usual and the thickest strokes, in longer sides of the ink.
-    widest : the greatest ratio of the ink's width to its height.
-    strokes : (m,) how many separate strokes each one has.
-    widest_gap : how far those lie apart, in longer sides.
-    loosest : the greatest share of one's ink that lies outside its main stroke.
-    doubtful, tolerance : the misfit from which a stroke may be two objects, and the most of one.
+    They must lie on a plain background. Lengths are in longer sides of a shape's ink.
     """
 
-    search: Search
-    frames: np.ndarray
-    strengths: np.ndarray
-    pen: tuple[float, float, float]
-    widest: float
-    strokes: np.ndarray
-    widest_gap: float
-    loosest: float
-    doubtful: float
-    tolerance: float
-    tuning: StrokeTuning
-
-    @classmethod
-    def of(cls, classifier: Any, tunings: DetectorTuning) -> Self:
-        """The shapes of a fitted `classifier`, whose references lie on a plain background."""
-        tuning, fewer = tunings.strokes, tunings.templates.replace(most=tunings.strokes.most_shapes)
+    def __init__(self, classifier: Any, tunings: DetectorTuning) -> None:
+        self.tuning = tuning = tunings.strokes
         shape = shrunk_shape(classifier.image_shape_[:2], 2 * tuning.side)
-        templates = Templates.of(classifier, shape, fewer)
+        fewer = tunings.templates.replace(most=tuning.most_shapes)
+        templates = Templates(classifier, shape, fewer)
         images = templates.images[templates.images.max(axis=(1, 2)) > 0]
         pieces = Pieces.of_images(images, tuning)
         groups = Groups.of(pieces)
         parts = blocks(len(images), _GROUPS_AT_ONCE)
         squares = np.concatenate([_squares(pieces, groups.take(part)) for part in parts])
-        rows = _features(squares, tuning)
-        search = angle_search(rows)
+        rows, longer = _features(squares, tuning), groups.sides.max(axis=1)
+        self.search, self.strengths = angle_search(rows), strengths(images)
         frames = np.hstack([-groups.centres, np.broadcast_to(templates.shape, (len(rows), 2))])
-        sample = even_sample(len(rows), tuning.left_out)
-        left_out = squared_sines(search.nearest(rows[sample], 1, sample)[0][:, 0])
-        usual, high = np.quantile(left_out, tuning.quantiles)
-        thin, pen, thick = np.quantile(_pen_widths(squares), [0.05, 0.5, 0.998]) / tuning.filled
+        #: (m, 4) each one's frame, as a box around its centre of mass.
+        self.frames = frames / longer[:, None]
+        #: The greatest ratio of width to height.
+        self.widest = float(np.max(groups.sides[:, 1] / groups.sides[:, 0]))
+        #: The width of thin, usual and the thickest strokes, and that from which a mark is a blot.
+        self.pen = np.quantile(_pen_widths(squares), tuning.pens) / tuning.filled
+        self.blot = max(self.pen[2], tuning.least_blot)
         counts, gaps, loose = np.array([_separate_strokes(each, tuning) for each in images]).T
-        longer = groups.sides.max(axis=1)
-        return cls(
-            search,
-            frames / longer[:, None],
-            strengths(images),
-            (thin, pen, thick),
-            float(np.max(groups.sides[:, 1] / groups.sides[:, 0])),
-            counts.astype(int),
-            float(np.quantile(gaps / longer, 0.995)),
-            float(np.quantile(loose, 0.995)),
-            float(min(usual, tuning.caps[0])),
-            float(min(high + tuning.allowance, tuning.caps[1])),
-            tuning,
-        )
-
-    @property
-    def blot(self) -> float:
-        """The pen's width, in longer sides of the ink, from which a mark is a solid blot."""
-        return max(self.pen[2], self.tuning.least_blot)
+        #: (m,) how many separate strokes each one has.
+        self.strokes = counts.astype(int)
+        #: How far those lie apart at most, and the greatest share of ink off the main stroke.
+        self.widest_gap, self.loosest = np.quantile([gaps / longer, loose], tuning.loosest, axis=1)
+        sample = even_sample(len(rows), tuning.left_out)
+        left_out = squared_sines(self.search.nearest(rows[sample], 1, sample)[0][:, 0])
+        misfits = np.quantile(left_out, tuning.quantiles) + np.array([0, tuning.allowance])
+        #: The misfit from which a stroke may be two objects, and the most that one object has.
+        self.doubtful, self.tolerance = np.minimum(misfits, tuning.caps).tolist()
 
     def match(
         self, pieces: Pieces, groups: Groups, mirrored: bool = False

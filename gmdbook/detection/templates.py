@@ -5,9 +5,8 @@ Objects are located by that one number per pixel. In colour it is the root mean 
 channels' departures, and those are kept beside it for the classifier.
 """
 
-import dataclasses
 import functools
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -24,10 +23,8 @@ from gmdbook.images.channels import to_planes
 from gmdbook.images.resizing import resize
 from gmdbook.inputs.arrays import Shape, even_sample, need_pixels
 from gmdbook.inputs.background import is_plain
-from gmdbook.inputs.record import InputRecord
 from gmdbook.inputs.sampling import stratified_sample
 from gmdbook.search.blocked import Search
-from gmdbook.values import Record
 
 
 class Ink(NamedTuple):
@@ -87,9 +84,8 @@ def _source_within(classifier: Any, margin: int) -> Source | None:
     return None
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Templates(Record):
-    """The references as ink, at the size of the sliding window.
+class Templates:
+    """The references of a fitted `classifier` as ink, resized to the window's `shape`.
 
     Attributes
     ----------
@@ -104,24 +100,10 @@ class Templates(Record):
     source, record : where the classifier keeps them, and what it knows of its input.
     """
 
-    images: np.ndarray
-    colours: np.ndarray | None
-    labels: np.ndarray
-    log_weights: np.ndarray
-    background: Any
-    contrast: float
-    plain: bool
-    peaks: tuple[float, float]
-    extent: tuple[float, float]
-    detail: int
-    source: Source
-    record: InputRecord
-    tuning: TemplateTuning
-
-    @classmethod
-    def of(cls, classifier: Any, shape: Shape, tuning: TemplateTuning) -> Self:
-        """The templates of a fitted `classifier`, resized to `shape` (height, width)."""
-        references, margin, inner = source = find_source(classifier)
+    def __init__(self, classifier: Any, shape: Shape, tuning: TemplateTuning) -> None:
+        self.record, self.background = classifier.input_, classifier.background_
+        self.source, self.tuning, self.shape = find_source(classifier), tuning, tuple(shape)
+        references, margin, inner = self.source
         if references is None:
             kept = inner.training_
             rows, stored, log_weights = kept.rows, kept.image_shape, np.zeros(len(kept.labels))
@@ -131,6 +113,7 @@ class Templates(Record):
         originals = np.unique(kept.positions, return_index=True)[1]
         chosen = np.union1d(originals, np.flatnonzero(kept.positions < 0))
         chosen = chosen[stratified_sample(kept.labels[chosen], tuning.most, equal=True)]
+        self.labels, self.log_weights = kept.labels[chosen], log_weights[chosen]
         ink = rows[chosen].reshape(-1, *stored) - np.float32(classifier.background_)
         top, left = np.rint(margin * np.divide(stored[:2], inner.image_shape_[:2])).astype(int)
         ink = ink[:, top : stored[0] - top, left : stored[1] - left]
@@ -141,35 +124,21 @@ class Templates(Record):
             raise GmdbookError("The classifier's references are blank: there is nothing to find.")
         colours = ink if ink.ndim == 4 else None
         one_sided = colours is not None or max(light, energy - light) > tuning.one_sided * energy
-        plain = is_plain(sample, tuning.plain_border) and bool(one_sided)
+        self.plain = is_plain(sample, tuning.plain_border) and bool(one_sided)
         if colours is not None:
-            ink, light = strength_of(colours, plain), energy
+            ink, light = strength_of(colours, self.plain), energy
         peaks = np.abs(ink).max(axis=(1, 2))
         typical = float(np.median(peaks[peaks > 0]))
-        contrast = typical if 2 * light > energy else -typical
-        faint, strong = np.quantile(peaks, [0.02, 0.98]) / typical
-        lowest, highest = sorted([float(ink.min() / contrast), float(ink.max() / contrast)])
-        scale = np.float32(contrast)
-        return cls(
-            resize(ink, shape) / scale,
-            colours if colours is None else resize(colours, shape, channels=True) / scale,
-            kept.labels[chosen],
-            log_weights[chosen],
-            classifier.background_,
-            contrast,
-            plain,
-            (float(faint), float(strong)),
-            (lowest, highest),
-            ink.shape[1],
-            source,
-            classifier.input_,
-            tuning,
-        )
+        self.contrast = typical if 2 * light > energy else -typical
+        self.peaks = (np.quantile(peaks, tuning.peaks) / typical).tolist()
+        self.extent = sorted([float(ink.min() / self.contrast), float(ink.max() / self.contrast)])
+        self.detail, scale = ink.shape[1], np.float32(self.contrast)
+        self.images = resize(ink, shape) / scale
+        self.colours = None if colours is None else resize(colours, shape, channels=True) / scale
 
-    @property
-    def shape(self) -> Shape:
-        """The height and width of the window."""
-        return self.images.shape[1], self.images.shape[2]
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker builds its own searches, which are larger than the images."""
+        return {name: value for name, value in vars(self).items() if not isinstance(value, Search)}
 
     @functools.cached_property
     def contrast_matters(self) -> bool:

@@ -58,6 +58,8 @@ class BackgroundTuning(Value):
     probes: int = 5000
     probe: int = 64
     most_drop: int = 10
+    #: It has bare paper on both sides at one of these distances. The next line may lie at one.
+    beside: tuple[int, ...] = 7, 12
     #: The least and the greatest share by which its strength wavers.
     wavering: Pair = 0.1, 0.5
 
@@ -75,6 +77,8 @@ class TemplateTuning(Value):
     #: On a plain background, this share of the energy lies on one side of it. See `is_plain` too.
     one_sided: float = 0.9
     plain_border: float = PLAIN_BORDER
+    #: These quantiles of their peaks stand for faint and for strong references.
+    peaks: Pair = 0.02, 0.98
     #: Contrast may tell classes apart if weak peaks and energies have these shares of strong ones.
     varied: Pair = 0.5, 0.8
     #: Ink above this share of the peak is an object's body. A bolder pen, or two strokes side by
@@ -149,8 +153,10 @@ class StrokeTuning(Value):
     #: Smoothing over this width leaves this share of the peak of a stroke of about one pixel.
     smoothing: Pair = 0.7, 0.7
     #: Ink that is weaker than this share of the page's writing shows through from the back.
+    #: The writing's strength and pen are this quantile among the strokes that match well.
     show_through: float = 0.45
-    #: So does all of a page whose misfits fall to this share if it is mirrored.
+    writing: float = 0.9
+    #: All of a page shows through if its misfits fall to this share when it is mirrored.
     mirrored: float = 0.8
     #: The side of a speck in pixels, and a number of specks that no short word has.
     speck: int = 3
@@ -192,6 +198,11 @@ class StrokeTuning(Value):
     directions: int = 8
     #: More references part the ink no better. The classifier names it by all of its own.
     most_shapes: int = 3000
+    #: The quantiles that stand for their thin, usual and thickest pen, their most strokes and their
+    #: loosest. The very last are flawed images.
+    pens: tuple[float, float, float] = 0.05, 0.5, 0.998
+    most_strokes: float = 0.998
+    loosest: float = 0.995
     #: How many references are kept for each group: enough for "o", "O" and "0" to compete by size.
     matches: int = 5
     #: So many references are left out in turn. From the first of these quantiles of their misfits,

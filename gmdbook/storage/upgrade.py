@@ -66,7 +66,7 @@ def _has_plain_background(classifier: Any) -> bool:
     from gmdbook.detection.templates import Templates
     from gmdbook.detection.tuning import TemplateTuning
 
-    return Templates.of(classifier, classifier.image_shape_[:2], TemplateTuning()).plain
+    return Templates(classifier, classifier.image_shape_[:2], TemplateTuning()).plain
 
 
 def _input_record(state: dict[str, Any]) -> InputRecord:
