@@ -120,33 +120,27 @@ def em_panel() -> Panel:
     left.set(xlim=(-5, 4), ylim=(-4.5, 3.5), xlabel="feature 1", ylabel="feature 2")
     (curve,), (now,) = right.plot([], [], color=BLUE), right.plot([], [], "o", color=RED)
     right.set(xlim=(0, _MOST_STEPS), xticks=range(0, _MOST_STEPS + 1, 5))
-    right.set(xlabel="EM step", ylabel="mean log-likelihood")
-
-    @functools.cache
-    def run(densities: int, covariance: str, hard: bool) -> list[tuple[Any, ...]]:
-        model = gb.GaussianMixture(densities, covariance, False, "random", 0, warm_start=True)
-        model.set_params(maximum_approximation=hard, variance_floor=1e-3).fit(X)
-        states = []
-        for _ in range(_MOST_STEPS + 1):
-            matrices = model.covariances_
-            if covariance != "full":
-                matrices = matrices.reshape(len(matrices), 1, -1) * np.eye(2)
-            states.append((model.means_, matrices, model.score(X)))
-            model.set_params(max_iter=1).fit(X)
-        return states
+    # The range holds every setting, so that the axes are never painted again.
+    right.set(ylim=(-5.4, -2.1), xlabel="EM step", ylabel="mean log-likelihood")
 
     def compute(step: int, densities: int, covariance: str, hard: bool) -> Any:
-        states = run(densities, covariance, hard)
-        return step, *states[step][:2], [state[2] for state in states]
+        settings = {"maximum_approximation": hard, "variance_floor": 1e-3, "warm_start": True}
+        model = gb.GaussianMixture(densities, covariance, False, "random", step, 0, **settings)
+        means, matrices, earlier = model.fit(X).means_, model.covariances_, model.history_
+        if covariance != "full":
+            matrices = matrices.reshape(len(matrices), 1, -1) * np.eye(2)
+        later = model.set_params(max_iter=_MOST_STEPS + 1 - step).fit(X).history_
+        # A single density is fitted after one step, and EM stops there.
+        rest = [model.score(X)] * (_MOST_STEPS + 1)
+        return step, means, matrices, [*earlier, *later, *rest][: _MOST_STEPS + 1]
 
-    def draw(result: Any) -> list[Artist] | None:
+    def draw(result: Any) -> list[Artist]:
         step, means, matrices, likelihoods = result
         rings.set_data(*ellipses(means, matrices))
         centres.set_data(*means.T)
         curve.set_data(range(len(likelihoods)), likelihoods)
         now.set_data([step], [likelihoods[step]])
-        moved = rescaled(right, min(likelihoods) - 0.1, max(*likelihoods, -2.3) + 0.1)
-        return None if moved else [rings, centres, curve, now]
+        return [rings, centres, curve, now]
 
     controls = {
         "step": slider(12, 0, _MOST_STEPS, label="EM step"),
