@@ -22,7 +22,7 @@ from gmdbook.plots.anomalies import anomaly_report
 
 CASES = ("one image, or the fewest", "usual", "10× the images")
 #: The training images in each case.
-CROPS, SCENES, PARTS = (8, 200, 2000), (1, 3, 30), (3, 30, 300)
+CROPS, SCENES, PARTS = (12, 200, 2000), (1, 3, 30), (3, 30, 300)
 COMMAND = (
     "import sys; from gmdbook.cli import main; status = main();"
     "from benchmarks.harness import peak_megabytes; print(peak_megabytes()); sys.exit(status)"
@@ -76,7 +76,7 @@ def _classifying(folder, home, is_least):
     yield "… `gmdbook predict`", ["predict", model, new]
     yield (
         "200 colour crops: open the workbench",
-        lambda: workbench_panel(gb.book.load_corpus(train)),
+        lambda: workbench_panel(gb.book.load_corpus(train, 16)),
     )
 
 
