@@ -18,6 +18,8 @@ from gmdbook.features.patterns import MOST_PATTERNS
 
 #: A square has four quarter turns, and each can be mirrored.
 SYMMETRIES = 8
+#: Half of those keep rows as rows: as it is, left to right, upside down, and both.
+_FLIPS = 4
 #: More channels are reduced to their principal components, since the work grows with them.
 _MOST_CHANNELS = 6
 # Twice as many patches or rounds changed no validation error.
@@ -41,7 +43,7 @@ class PatchPatterns(FeatureMap):
     size, stride : the side of a patch, and the step from one to the next, in pixels.
     cell : the side of a cell, in steps.
     invariant : add up each pattern's turns and mirror images. Turning an image by a quarter, or
-        mirroring it, then only moves the cells. It takes eight times as long.
+        mirroring it, then only moves the cells. It takes about five times as long.
     contrast : the power of a patch's contrast that its responses keep, from 0 to 1.
     floor : the share of the patches' variance below which whitening takes a component for noise.
     threshold : how far a response must stand out, in root mean squares of all at its place.
@@ -98,17 +100,23 @@ class PatchPatterns(FeatureMap):
         grid = [max(1, round(side / span)) for side in pixels.shape[1:3]]
         # The cells are centred on the image, whose edge is repeated as far as they need.
         needed = [cells * span - self.stride + self.size for cells in grid]
-        framed = np.zeros((needed[0] + 1, needed[1] + LANES, self.mixing_.shape[1]), np.float32)
+        channels = self.mixing_.shape[1]
+        framed = np.zeros((2, needed[0], needed[1] + LANES, channels), np.float32)
         margins = (needed[0] - pixels.shape[1]) // 2, (needed[1] - pixels.shape[2]) // 2
-        depth = self.filters_.shape[1]
-        patches = simd.aligned_zeros(_RUN, simd.padded(depth + LANES))
-        responses = simd.aligned_empty((_RUN, len(self.filters_)))
-        maps = simd.aligned_empty((len(pixels), *grid, self.n_patterns))
-        steps = int(self.size), int(self.stride), int(self.cell)
+        unflipped = self.filters_[: len(self.filters_) // _FLIPS]
+        panels = _parity_panels(unflipped.reshape(-1, self.size, self.size, channels))
+        width = panels.shape[1] * LANES
+        parts = simd.aligned_zeros(_FLIPS, _RUN, simd.padded(panels.shape[2] + LANES))
+        work = framed, parts, simd.aligned_empty((_FLIPS, _RUN, width))
+        features = self.n_patterns if self.invariant else _FLIPS * width
+        maps = simd.aligned_empty((len(pixels), *grid, features))
+        steps = int(self.size), int(self.stride), int(self.cell), len(self.filters_)
         response = float(self.threshold), float(self.contrast) - 1, self.faint_
         colours = as_float32(self.mean_), as_float32(self.mixing_)
-        work = framed, patches, responses
-        _respond(pixels, colours, margins, steps, pack(self.filters_), response, work, maps)
+        _respond(pixels, *colours, margins, steps, panels, response, *work, maps)
+        if features > self.n_patterns:
+            by_flip = maps.reshape(-1, _FLIPS, width)[..., : len(unflipped)]
+            return by_flip.reshape(len(pixels), *grid, self.n_patterns)
         return maps
 
 
@@ -136,7 +144,8 @@ def _learn_filters(
 ) -> np.ndarray:
     """Cluster whitened `patches` by direction, up to turning and mirroring: (8 × count, values)."""
     places = np.arange(patches[0].size).reshape(patches.shape[1:])
-    turns = [np.rot90(side, k).ravel() for side in (places, places[:, ::-1]) for k in range(4)]
+    sides = places, places.swapaxes(0, 1)
+    turns = [np.flip(side, axes).ravel() for axes in ((), 1, 0, (0, 1)) for side in sides]
     rows, orders = patches.reshape(len(patches), -1), np.array(turns)
     products = dots(rows.T, rows.T).astype(np.float64) / len(rows)
     # The covariance of all symmetric copies, so that whitening commutes with turning.
@@ -155,41 +164,131 @@ def _learn_filters(
     return np.ascontiguousarray(dots(copies(centres), whitening))
 
 
+def _parity_panels(filters: np.ndarray) -> np.ndarray:
+    """The four parts of `filters` (n, size, size, channels) that flips keep or negate, packed.
+
+    A patch has such parts too, and only like parts have a product. Each is known from one quarter,
+    so the responses to a filter and its three flips together cost as much as one.
+    """
+    size, half = filters.shape[1], (filters.shape[1] + 1) // 2
+    flips = [np.flip(filters, axes)[:, :half, :half] for axes in ((), 2, 1, (1, 2))]
+    # With an odd size, the middle row and column belong to two quarters.
+    once = np.where(2 * np.arange(half) + 1 == size, 0.5, 1)
+    weights = np.outer(once, once)[..., None] / _FLIPS
+    parts = _signed_sums.py_func(*flips)
+    return np.stack([pack((part * weights).reshape(len(filters), -1)) for part in parts])
+
+
 @inner
-def _frame(image: np.ndarray, colours: tuple, margins: tuple, framed: np.ndarray) -> None:
-    """Write `image`, centred and with its channels mixed, to `framed`, repeating its edge."""
-    (height, width, channels), (mean, mixing) = image.shape, colours
-    for row in range(len(framed) - 1):
-        source = image[min(max(row - margins[0], 0), height - 1)]
-        for col in range(framed.shape[1] - LANES):
-            at = min(max(col - margins[1], 0), width - 1)
-            for kept in range(mixing.shape[1]):
-                value = np.float32(0)
+def _signed_sums(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any, Any]:
+    """The Hadamard transform. It turns four flips into four parts, and back."""
+    upper_sum, upper_difference, lower_sum, lower_difference = a + b, a - b, c + d, c - d
+    return (
+        upper_sum + lower_sum,
+        upper_difference + lower_difference,
+        upper_sum - lower_sum,
+        upper_difference - lower_difference,
+    )
+
+
+@inner
+def _frame(
+    image: np.ndarray, mean: np.ndarray, mixing: np.ndarray, margins: tuple, framed: np.ndarray
+) -> None:
+    """Write `image`, centred and mixed, and its mirror image to `framed`, repeating its edge."""
+    (height, width, channels), last = image.shape, framed.shape[2] - LANES - 1
+    for row in range(framed.shape[1]):
+        source = np.uint64(min(max(row - margins[0], 0), height - 1))
+        for kept in range(mixing.shape[1]):
+            for col in range(last + 1):
+                at, value = np.uint64(min(max(col - margins[1], 0), width - 1)), np.float32(0)
                 for channel in range(channels):
-                    value += (source[at, channel] - mean[channel]) * mixing[channel, kept]
-                framed[row, col, kept] = value
+                    value += (image[source, at, channel] - mean[channel]) * mixing[channel, kept]
+                framed[0, row, col, kept] = framed[1, row, np.uint64(last - col), kept] = value
+
+
+@inner
+def _split(framed: np.ndarray, top: int, left: int, size: int, parts: np.ndarray, i: int) -> None:
+    """Write the four parts of the patch at `top` and `left` to row `i` of `parts`."""
+    _, height, width, channels = framed.shape
+    line, length, step = width * channels, (size + 1) // 2 * channels, parts.size // _FLIPS
+    plain, mirrored = left * channels, height * line + (width - LANES - left - size) * channels
+    for down in range((size + 1) // 2):
+        upper, lower = (top + down) * line, (top + size - 1 - down) * line
+        # Whole vectors overshoot each line of a part, and the next one overwrites that.
+        for at in range(0, length, LANES):
+            a, b, c, d = _signed_sums(
+                simd.load(framed, upper + plain + at),
+                simd.load(framed, upper + mirrored + at),
+                simd.load(framed, lower + plain + at),
+                simd.load(framed, lower + mirrored + at),
+            )
+            target = i * parts.shape[2] + down * length + at
+            simd.store(parts, target, a)
+            simd.store(parts, target + step, b)
+            simd.store(parts, target + 2 * step, c)
+            simd.store(parts, target + 3 * step, d)
+
+
+@inner
+def _add(maps: np.ndarray, at: int, values: Any) -> None:
+    simd.store(maps, at, simd.load(maps, at) + values)
+
+
+@inner
+def _add_excess(
+    products: np.ndarray, i: int, steps: tuple, response: tuple, maps: np.ndarray, target: int
+) -> None:
+    """Add to one cell of `maps` how far the responses of patch `i` stand out."""
+    (threshold, power, faint), (_, _, cell, n_filters) = response, steps
+    width, step, features = products.shape[2], products.size // _FLIPS, maps.shape[3]
+    energy, invariant = simd.splat(0.0), features < n_filters
+    for at in range(i * width, (i + 1) * width, LANES):
+        a, b = simd.load(products, at), simd.load(products, at + step)
+        c, d = simd.load(products, at + 2 * step), simd.load(products, at + 3 * step)
+        energy += (a * a + b * b) + (c * c + d * d)
+    level = np.sqrt(simd.lane_sum(energy) * np.float32(_FLIPS / n_filters))
+    gain = np.float32(1 / (cell * cell * (SYMMETRIES if invariant else 1)))
+    if power:
+        gain *= np.float32(level + faint) ** np.float32(power)
+    least = np.float32(threshold) * level
+    for at in range(0, width, LANES):
+        own = i * width + at
+        a, b, c, d = _signed_sums(
+            simd.load(products, own) - least,
+            simd.load(products, own + step),
+            simd.load(products, own + 2 * step),
+            simd.load(products, own + 3 * step),
+        )
+        a, b = simd.maximum(a, 0.0), simd.maximum(b, 0.0)
+        c, d = simd.maximum(c, 0.0), simd.maximum(d, 0.0)
+        if invariant:
+            _add(maps, target + (at if at < features else at - features), (a + b + c + d) * gain)
+        else:
+            _add(maps, target + at, a * gain)
+            _add(maps, target + at + width, b * gain)
+            _add(maps, target + at + 2 * width, c * gain)
+            _add(maps, target + at + 3 * width, d * gain)
 
 
 @compiled
 def _respond(
     images: np.ndarray,
-    colours: tuple,
+    mean: np.ndarray,
+    mixing: np.ndarray,
     margins: tuple,
     steps: tuple,
     panels: np.ndarray,
     response: tuple,
-    work: tuple,
+    framed: np.ndarray,
+    parts: np.ndarray,
+    products: np.ndarray,
     maps: np.ndarray,
 ) -> None:
-    (size, stride, cell), (threshold, power, faint) = steps, response
-    framed, patches, responses = work
-    _, rows, cols, features = maps.shape
-    channels, n_filters = framed.shape[2], responses.shape[1]
-    line, length = framed.shape[1] * channels, size * channels
+    (size, stride, cell, _), (_, rows, cols, features) = steps, maps.shape
     across, total = cols * cell, rows * cols * cell * cell
-    share = np.float32(features / (n_filters * cell * cell))
     for n in range(len(images)):
-        _frame(images[n], colours, margins, framed)
+        _frame(images[n], mean, mixing, margins, framed)
         start = n * rows * cols * features
         for at in range(start, start + rows * cols * features, LANES):
             simd.store(maps, at, simd.splat(0.0))
@@ -197,26 +296,12 @@ def _respond(
             count = min(_RUN, total - first)
             for i in range(count):
                 row, col = divmod(first + i, across)
-                # Whole vectors overshoot each line of the patch, and the next one overwrites that.
-                for down in range(size):
-                    source = (row * stride + down) * line + col * stride * channels
-                    target = i * patches.shape[1] + down * length
-                    for at in range(0, length, LANES):
-                        simd.store(patches, target + at, simd.load(framed, source + at))
-            multiply(patches[:count], panels, responses)
+                _split(framed, row * stride, col * stride, size, parts, i)
+            for part in range(_FLIPS):
+                multiply(parts[part], panels[part], products[part])
             for i in range(count):
                 row, col = divmod(first + i, across)
-                own, energy = i * n_filters, simd.splat(0.0)
-                for at in range(own, own + n_filters, LANES):
-                    energy += simd.load(responses, at) * simd.load(responses, at)
-                level = np.sqrt(simd.lane_sum(energy) / np.float32(n_filters))
-                gain = share * np.float32((level + faint) ** power) if power else share
-                least = np.float32(threshold) * level
                 target = start + (row // cell * cols + col // cell) * features
-                for at in range(0, features, LANES):
-                    excess = simd.splat(0.0)
-                    for copy in range(own + at, own + n_filters, features):
-                        excess += simd.maximum(simd.load(responses, copy) - least, 0.0)
-                    simd.store(maps, target + at, simd.load(maps, target + at) + excess * gain)
+                _add_excess(products, i, steps, response, maps, target)
         for at in range(start, start + rows * cols * features, LANES):
             simd.store(maps, at, simd.sqrt(simd.load(maps, at)))

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gmdbook.compute import simd
-from gmdbook.compute.jit import as_float32, compiled
+from gmdbook.compute.jit import compiled, inner
 from gmdbook.compute.matrices import dots
-from gmdbook.compute.products import COLUMNS, multiply
+from gmdbook.compute.products import COLUMNS, ROWS, multiply
 from gmdbook.compute.simd import LANES
 from gmdbook.errors import check_choice, check_count
 from gmdbook.estimator import with_parameters
@@ -20,13 +20,16 @@ from gmdbook.images.warping import polar_images
 from gmdbook.inputs.arrays import even_sample
 
 MOST_PATTERNS = 1024
+#: An edge's direction is known to 45°, and a pattern spans 3×3 cells of them.
 _DIRECTIONS = 8
 _PATCH = 3 * 3 * _DIRECTIONS
+# Clustering need only spread the patterns over what occurs, so it is kept short.
 _LEARNING_IMAGES = 64
 _LEARNING_PATCHES = 2048
 _LEARNING_ROUNDS = 4
 # Whitening lifts weak components to no more than about seven times the strongest one's gain.
 _WHITENING_FLOOR = 0.02
+#: A cell then holds one whole Sobel template.
 _POLAR_PIXELS_PER_CELL = 3
 
 
@@ -74,38 +77,37 @@ class OrientationPatterns(ImageTransformer):
         self.polar_shape_ = tuple(_POLAR_PIXELS_PER_CELL * cells for cells in self.fine_grid_)
         self.faint_ = FAINT
         sample = images[even_sample(len(images), _LEARNING_IMAGES)]
-        framed = self._framed_maps(sample)
+        framed = np.pad(self._maps(sample), ((0, 0), (1, 1), (1, 1), (0, 0), (0, 0)))
+        if self.polar:
+            framed[:, :, 0], framed[:, :, -1] = framed[:, :, -2], framed[:, :, 1]
         planes = len(sample) * n_channels(images.shape[1:])
         maps = from_lanes(framed, planes).reshape(-1, *framed.shape[1:-1])
         self.filters_ = _learn_filters(_draw_patches(maps, rng), count, rng)
 
     def apply(self, images: np.ndarray) -> np.ndarray:
-        maps = self._framed_maps(images)
+        maps, polar = self._maps(images), bool(self.polar)
         (height, width), count = self.fine_grid_, len(self.filters_)
-        windows = pooling(height, self.grid_[0]), pooling(width, self.grid_[1], bool(self.polar))
+        windows = pooling(height, self.grid_[0]), pooling(width, self.grid_[1], polar)
+        filters = np.zeros((simd.padded(count, ROWS), _PATCH + 1), np.float32)
+        filters[:count] = self.filters_
         patches = simd.aligned_zeros(COLUMNS // LANES, _PATCH + 1, LANES)
-        responses = simd.aligned_empty((count, COLUMNS))
+        responses = simd.aligned_empty((len(filters), COLUMNS))
         line = simd.aligned_empty((width, count, LANES))
         strips = simd.aligned_empty((height, self.grid_[1], count, LANES))
         pooled = simd.aligned_empty((len(maps), *self.grid_, count, LANES))
-        filters = as_float32(self.filters_)
-        _respond(maps, filters, windows, patches, responses, line, strips, pooled)
+        _respond(maps, polar, filters, *windows, patches, responses, line, strips, pooled)
         planes = len(images) * n_channels(images.shape[1:])
-        return unit_rows(from_lanes(pooled, planes).reshape(len(images), -1))
+        return unit_rows(from_lanes(np.sqrt(pooled, out=pooled), planes).reshape(len(images), -1))
 
-    def _framed_maps(self, images: np.ndarray) -> np.ndarray:
-        """Orientations on the fine grid with a border of one cell, with planes in lanes."""
+    def _maps(self, images: np.ndarray) -> np.ndarray:
+        """Orientations on the fine grid, with planes in lanes."""
         ink, polar = self.coding_.ink_planes(images), bool(self.polar)
         if polar:
             ink = polar_images(ink, *self.polar_shape_)
         plain = self.coding_.plain and not polar
-        maps = orientation_maps(
+        return orientation_maps(
             ink, self.fine_grid_, _DIRECTIONS, self.magnitude, plain, polar, self.faint_
         )
-        framed = np.pad(maps, ((0, 0), (1, 1), (1, 1), (0, 0), (0, 0)))
-        if polar:
-            framed[:, :, 0], framed[:, :, -1] = framed[:, :, -2], framed[:, :, 1]
-        return framed
 
 
 def _draw_patches(maps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -135,36 +137,52 @@ def _learn_filters(patches: np.ndarray, count: int, rng: np.random.Generator) ->
     return np.column_stack([filters, -(filters * mean).sum(axis=1)])
 
 
+@inner
+def _gather(
+    maps: np.ndarray, place: tuple[int, int, int], circular: bool, patches: np.ndarray, n: int
+) -> None:
+    """Copy the 3×3 cells about `place`, and their length, to patch `n`. Outside lies zero."""
+    (group, row, col), (height, width), cell = place, maps.shape[1:3], _DIRECTIONS * LANES
+    target, energy = n * (_PATCH + 1) * LANES, simd.splat(0.0)
+    for down in range(row - 1, row + 2):
+        for beside in range(col - 1, col + 2):
+            across = beside % width if circular else beside
+            inside, source = 0 <= down < height and 0 <= across < width, group * height + down
+            squares = simd.splat(0.0)
+            for at in range(0, cell, LANES):
+                value = simd.splat(0.0)
+                if inside:
+                    value = simd.load(maps, (source * width + across) * cell + at)
+                simd.store(patches, target + at, value)
+                squares += value * value
+            target, energy = target + cell, energy + squares
+    simd.store(patches, target, simd.sqrt(energy))
+
+
 @compiled
 def _respond(
     maps: np.ndarray,
+    circular: bool,
     filters: np.ndarray,
-    windows: Any,
+    row_windows: Any,
+    col_windows: Any,
     patches: np.ndarray,
     responses: np.ndarray,
     line: np.ndarray,
     strips: np.ndarray,
     pooled: np.ndarray,
 ) -> None:
-    height, width, count = len(strips), len(line), len(filters)
-    cell, third = _DIRECTIONS * LANES, _PATCH // 3 * LANES
+    height, width, count = len(strips), len(line), line.shape[1]
     for group in range(len(maps)):
         for row in range(height):
             for first in range(0, width, len(patches)):
                 filled = min(len(patches), width - first)
                 for col in range(filled):
-                    target, energy = col * (_PATCH + 1) * LANES, simd.splat(0.0)
-                    for down in range(3):
-                        top = (group * (height + 2) + row + down) * (width + 2)
-                        for at in range(0, third, LANES):
-                            value = simd.load(maps, (top + first + col) * cell + at)
-                            simd.store(patches, target + down * third + at, value)
-                            energy += value * value
-                    simd.store(patches, target + 3 * third, simd.sqrt(energy))
-                multiply(filters, patches, responses)
+                    _gather(maps, (group, row, first + col), circular, patches, col)
+                multiply(filters, patches[:filled], responses)
                 for col in range(filled):
                     for k in range(count):
                         value = simd.maximum(simd.load(responses, k * COLUMNS + col * LANES), 0.0)
                         simd.store(line, ((first + col) * count + k) * LANES, value * value)
-            pool(line, windows[1], strips, row * (strips.size // height), False)
-        pool(strips, windows[0], pooled, group * (pooled.size // len(pooled)), True)
+            pool(line, col_windows, strips, row * (strips.size // height))
+        pool(strips, row_windows, pooled, group * (pooled.size // len(pooled)))

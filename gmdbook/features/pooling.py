@@ -7,15 +7,17 @@ from typing import Self
 import numpy as np
 
 from gmdbook.compute import simd
-from gmdbook.compute.jit import as_float32, compiled
+from gmdbook.compute.jit import as_float32, compiled, inner
 from gmdbook.compute.matrices import dots, times
-from gmdbook.compute.products import multiply, pack, product
+from gmdbook.compute.products import multiply, pack
 from gmdbook.compute.simd import LANES
 from gmdbook.inputs.arrays import Shape, even_sample
 from gmdbook.values import Record
 
 #: Cells from which the principal components are found.
 _LEARNING_CELLS = 4096
+#: Cells that are reduced at once stay in the first-level cache.
+_RUN = 96
 
 
 def window(shape: Shape, spread: float | None) -> np.ndarray:
@@ -94,15 +96,16 @@ class CovariancePooling(Record):
 
     def apply(self, maps: np.ndarray) -> np.ndarray:
         """The upper triangle of each image's root, to the power 3/4: (n, size (size + 1) / 2)."""
-        reduced = product(maps.reshape(-1, maps.shape[3]), self._panels)
-        reduced += self.offsets
-        cells = reduced.reshape(len(maps), -1, self.size)
-        cells *= np.sqrt(window(maps.shape[1:3], self.spread)).reshape(-1, 1)
+        cells = as_float32(maps).reshape(len(maps), -1, maps.shape[3])
+        weights = np.sqrt(window(maps.shape[1:3], self.spread)).ravel()
         roots = np.empty((len(maps), self.size * (self.size + 1) // 2), np.float32)
-        panels = simd.aligned_empty((self.size // LANES, cells.shape[1], LANES))
+        reduced = simd.aligned_zeros(simd.padded(len(weights)), self.size)
+        by_feature = simd.aligned_empty(reduced.shape[::-1])
+        panels = simd.aligned_empty((self.size // LANES, len(reduced), LANES))
         square_panels = simd.aligned_empty((self.size // LANES, self.size, LANES))
         squares = simd.aligned_empty((4, self.size, self.size))
-        _moment_roots(cells, int(self.steps), panels, square_panels, squares, roots)
+        work = reduced, by_feature, panels, square_panels, squares
+        _moment_roots(cells, self._panels, self.offsets, weights, int(self.steps), *work, roots)
         return roots
 
     @functools.cached_property
@@ -111,7 +114,7 @@ class CovariancePooling(Record):
         return pack(self.components)
 
 
-@compiled
+@inner
 def _times(left: np.ndarray, right: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     """``out = left @ right``. The panels are strips of `right`, which need no transposing."""
     depth, width = right.shape
@@ -121,51 +124,68 @@ def _times(left: np.ndarray, right: np.ndarray, panels: np.ndarray, out: np.ndar
     multiply(left, panels, out)
 
 
+@inner
+def _rescale(matrix: np.ndarray, factor: float, diagonal: float, out: np.ndarray) -> None:
+    """``out = factor · matrix + diagonal · I``."""
+    for at in range(0, matrix.size, LANES):
+        simd.store(out, at, simd.load(matrix, at) * factor)
+    for i in range(len(out)):
+        out[i, i] += diagonal
+
+
 @compiled
 def _moment_roots(
     cells: np.ndarray,
+    components: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
     steps: int,
+    reduced: np.ndarray,
+    by_feature: np.ndarray,
     panels: np.ndarray,
     square_panels: np.ndarray,
     squares: np.ndarray,
     roots: np.ndarray,
 ) -> None:
-    _, count, size = cells.shape
-    by_feature = np.empty((size, count), np.float32)
+    count, size = reduced.shape
     for n in range(len(cells)):
         root, inverse, step, spare = squares[0], squares[1], squares[2], squares[3]
-        for i in range(size):
-            for j in range(count):
-                by_feature[i, j] = cells[n, j, i]
-        _times(by_feature, cells[n], panels, root)
+        for first in range(0, len(weights), _RUN):
+            multiply(cells[n][first : first + _RUN], components, reduced[first:])
+        for cell in range(len(weights)):
+            for at in range(0, size, LANES):
+                moved = simd.load(reduced, cell * size + at) + simd.load(offsets, at)
+                simd.store(reduced, cell * size + at, moved * weights[cell])
+        for cell in range(0, count, LANES):
+            for at in range(0, size, LANES):
+                target = by_feature, at * count + cell, count
+                simd.transpose((reduced, cell * size + at, size), target)
+        _times(by_feature, reduced, panels, root)
         # The iteration converges if no eigenvalue exceeds 1, and none exceeds this norm.
-        norm = np.float32(1e-30)
-        for i in range(size):
-            for j in range(size):
-                norm += root[i, j] * root[i, j]
-        norm = np.sqrt(norm)
-        for i in range(size):
-            for j in range(size):
-                root[i, j] /= norm
-                inverse[i, j] = i == j
-        for _ in range(steps):
-            _times(inverse, root, square_panels, step)
-            for i in range(size):
-                for j in range(size):
-                    step[i, j] *= np.float32(-0.5)
-                step[i, i] += np.float32(1.5)
+        total = simd.splat(0.0)
+        for at in range(0, size * size, LANES):
+            total += simd.load(root, at) * simd.load(root, at)
+        norm = np.sqrt(simd.lane_sum(total) + np.float32(1e-30))
+        _rescale(root, 1.0 / norm, 0.0, root)
+        _rescale(root, -0.5, 1.5, step)
+        _rescale(step, 1.0, 0.0, inverse)
+        for later in range(steps - 1, -1, -1):
             _times(root, step, square_panels, spare)
             root, spare = spare, root
-            _times(step, inverse, square_panels, spare)
-            inverse, spare = spare, inverse
-        at, scale = 0, np.sqrt(norm)
-        for i in range(size):
-            # Each entry off the diagonal stands for two.
-            for j in range(i, size):
-                roots[n, at + j - i] = root[i, j] * scale
-            roots[n, at] *= np.float32(0.5**0.5)
-            at += size - i
+            if later:
+                _times(inverse, root, square_panels, step)
+                _rescale(step, -0.5, 1.5, step)
+            if later > 1:
+                _times(step, inverse, square_panels, spare)
+                inverse, spare = spare, inverse
         # The power 3/4 evens out the entries, which lowered the validation loss by 3%.
-        for at in range(roots.shape[1]):
-            magnitude = np.sqrt(abs(roots[n, at]))
-            roots[n, at] = np.copysign(magnitude * np.sqrt(magnitude), roots[n, at])
+        for i in range(size):
+            root[i, i] *= np.float32(0.5**0.5)  # Each entry off the diagonal stands for two.
+        for at in range(0, size * size, LANES):
+            value = simd.load(root, at) * np.sqrt(norm)
+            simd.store(root, at, value / simd.sqrt(simd.sqrt(simd.absolute(value) + 1e-30)))
+        at = 0
+        for i in range(size):
+            for j in range(i, size):
+                roots[n, at + j - i] = root[i, j]
+            at += size - i

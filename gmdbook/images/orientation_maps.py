@@ -62,17 +62,32 @@ def orientation_maps(
     _orient(
         ink, directions, root, float(faint), plain, circular, windows, framed, line, strips, maps
     )
-    return maps
+    return np.sqrt(maps, out=maps)
 
 
 def from_lanes(maps: np.ndarray, count: int) -> np.ndarray:
     """Turn (groups, ..., 16) into one row for each of the first `count` images."""
     columns = maps.reshape(len(maps), -1, LANES)
-    return np.ascontiguousarray(columns.transpose(0, 2, 1)).reshape(-1, columns.shape[1])[:count]
+    rows = np.empty((len(maps) * LANES, columns.shape[1]), np.float32)
+    _transpose(columns, rows)
+    return rows[:count]
+
+
+@compiled
+def _transpose(columns: np.ndarray, rows: np.ndarray) -> None:
+    length = rows.shape[1]
+    whole = length - length % LANES
+    for group in range(len(columns)):
+        start = group * LANES * length
+        for at in range(0, whole, LANES):
+            simd.transpose((columns, start + at * LANES, LANES), (rows, start + at, length))
+        for at in range(whole, length):
+            for lane in range(LANES):
+                rows[group * LANES + lane, at] = columns[group, at, lane]
 
 
 @inner
-def pool(source: np.ndarray, windows: Any, target: np.ndarray, start: int, root: bool) -> None:
+def pool(source: np.ndarray, windows: Any, target: np.ndarray, start: int) -> None:
     """Write weighted sums along the first axis of `source` to `target`, from offset `start`."""
     pixels, weights = windows
     step = source.size // len(source)
@@ -85,8 +100,6 @@ def pool(source: np.ndarray, windows: Any, target: np.ndarray, start: int, root:
                 offset, weight = pixels[cell, tap] * step, weights[cell, tap]
                 first += simd.load(source, offset + at) * weight
                 second += simd.load(source, offset + other) * weight
-            if root:
-                first, second = simd.sqrt(first), simd.sqrt(second)
             simd.store(target, start + cell * step + at, first)
             simd.store(target, start + cell * step + other, second)
 
@@ -146,8 +159,8 @@ def _orient(
                 for k in range(n_directions):
                     share = across * directions[k, 0] + (down * directions[k, 1] - length * cutoff)
                     simd.store(line, (col * n_directions + k) * LANES, simd.maximum(share, 0.0))
-            pool(line, windows[1], strips, row * (strips.size // height), False)
-        pool(strips, windows[0], maps, group * (maps.size // len(maps)), True)
+            pool(line, windows[1], strips, row * (strips.size // height))
+        pool(strips, windows[0], maps, group * (maps.size // len(maps)))
 
 
 @inner
