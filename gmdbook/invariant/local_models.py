@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from gmdbook.compute import simd
-from gmdbook.compute.jit import compiled
-from gmdbook.compute.products import COLUMNS, multiply
+from gmdbook.compute.jit import compiled, inner
+from gmdbook.compute.products import COLUMNS, ROWS, multiply
 from gmdbook.compute.simd import LANES
 from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.distances.euclidean import Euclidean
@@ -65,16 +65,20 @@ class LocalModels(Record):
         distance (n, classes) to the subspace of each class's nearest (estimated tangents, §7.1.3),
         or infinity. `labels` may replace the references' own.
         """
-        size, depth = simd.padded(neighbours.shape[1] + 1, COLUMNS), points.shape[1] - 1
-        offsets = simd.aligned_empty((neighbours.shape[1], depth))
-        panels = simd.aligned_zeros(size // LANES, depth, LANES)
+        count, depth = neighbours.shape[1], points.shape[1] - 1
+        # Rows whose distance is a power of two would compete for the same few cache lines.
+        size = simd.padded(count + 1) | LANES
+        offsets = simd.aligned_zeros(size, simd.padded(depth))
+        panels = simd.aligned_zeros(size // LANES, simd.padded(depth), LANES)
         gram, system = simd.aligned_zeros(size, size), simd.aligned_zeros(size, size)
+        work = offsets, panels, simd.aligned_zeros(size, COLUMNS), gram, system
+        vectors = np.zeros((2, size), np.float32), np.empty(self.subspace_size, np.int64)
         votes = np.zeros(neighbours.shape)
         residuals = np.full((len(points), self.targets.n_classes), np.inf)
         references = self.points, self.targets.labels if labels is None else labels, self._ridges
-        settings = float(self.kernel.sharpness), int(self.subspace_size), float(self.subspace_ridge)
-        arguments = points, np.ascontiguousarray(neighbours), references, settings
-        _fit_locally(*arguments, offsets, panels, gram, system, votes, residuals)
+        settings = float(self.kernel.sharpness), float(self.subspace_ridge)
+        arguments = points, np.ascontiguousarray(neighbours), *references, settings
+        _fit_locally(*arguments, *work, *vectors, votes, residuals)
         return votes, residuals
 
     def strangeness(self, points: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
@@ -105,32 +109,44 @@ def _on_axes(points: np.ndarray) -> np.ndarray:
 def _fit_locally(
     points: np.ndarray,
     neighbours: np.ndarray,
-    references: tuple[np.ndarray, np.ndarray, np.ndarray],
-    settings: tuple[float, int, float],
+    places: np.ndarray,
+    labels: np.ndarray,
+    ridges: np.ndarray,
+    settings: tuple[float, float],
     offsets: np.ndarray,
     panels: np.ndarray,
+    strip: np.ndarray,
     gram: np.ndarray,
     system: np.ndarray,
+    vectors: np.ndarray,
+    members: np.ndarray,
     votes: np.ndarray,
     residuals: np.ndarray,
 ) -> None:
-    (places, labels, ridges), (sharpness, subspace_size, subspace_ridge) = references, settings
-    (count, depth), size = offsets.shape, len(gram)
-    lengths, solution = np.zeros(size, np.float32), np.zeros(size, np.float32)
-    members = np.empty(subspace_size, np.int64)
+    (sharpness, subspace_ridge), count, size = settings, neighbours.shape[1], len(gram)
+    lengths, solution, depth = vectors[0], vectors[1], offsets.shape[1]
     for n in range(len(points)):
         near = neighbours[n]
         for i in range(count):
-            for d in range(depth):
-                offsets[i, d] = places[near[i], d] - points[n, d]
-            for d in range(depth):
-                panels[i // LANES, d, i % LANES] = offsets[i, d]
-        multiply(offsets, panels, gram)
+            number = np.uint64(near[i])
+            for d in range(points.shape[1] - 1):
+                offsets[i, d] = places[number, d] - points[n, d]
+        for first in range(0, count * depth, LANES * depth):
+            for d in range(0, depth, LANES):
+                simd.transpose((offsets, first + d, depth), (panels, first + d * LANES, LANES))
+        # Only the upper triangle of the offsets' products is needed.
+        for first in range(0, count, COLUMNS):
+            stop = min(first + COLUMNS, count)
+            rows, own = -(-stop // ROWS) * ROWS, panels[first // LANES : -(-stop // LANES)]
+            multiply(offsets[:rows], own, strip)
+            for i in range(stop):
+                for at in range(0, stop - first, LANES):
+                    simd.store(gram, i * size + first + at, simd.load(strip, i * COLUMNS + at))
 
         for i in range(count):
             lengths[i] = gram[i, i]
         for i in range(count):
-            for at in range(i // LANES * LANES, size, LANES):
+            for at in range(i // LANES * LANES, count, LANES):
                 apart = simd.load(lengths, at) + lengths[i] - 2.0 * simd.load(gram, i * size + at)
                 simd.store(system, i * size + at, simd.exp(simd.maximum(apart, 0.0) * -sharpness))
             system[i, i] += ridges[near[i]]
@@ -149,37 +165,58 @@ def _fit_locally(
                     found += 1
             # The least |Σ aᵢ offsetᵢ|² + ridge |a|² with Σ aᵢ = 1 is 1 / Σ (gram + ridge)⁻¹.
             for i in range(found):
-                for j in range(found):
+                for j in range(i, found):
                     system[i, j] = gram[members[i], members[j]]
                 system[i, i] += subspace_ridge + 1e-4 * system[i, i]
                 system[i, found] = 1
-            _solve(system, found, solution)
-            residuals[n, label] = 1 / solution[:found].sum()
+            residuals[n, label] = 1 / _solve(system, found, solution)
 
 
 @compiled
-def _solve(system: np.ndarray, count: int, solution: np.ndarray) -> None:
-    """Solve by Cholesky, in place: the upper triangle is the matrix, column `count` the target."""
+def _solve(system: np.ndarray, count: int, solution: np.ndarray) -> float:
+    """Solve by Cholesky, in place: the upper triangle is the matrix, column `count` the target.
+
+    Returns the sum of the solution.
+    """
     size = len(system)
-    for i in range(count):
-        for at in range(i // COLUMNS * COLUMNS, count + 1, COLUMNS):
-            own = i * size + at
-            a, b = simd.load(system, own), simd.load(system, own + LANES)
-            c, d = simd.load(system, own + 2 * LANES), simd.load(system, own + 3 * LANES)
-            for k in range(i):
-                weight, other = system[k, i], k * size + at
-                a -= simd.load(system, other) * weight
-                b -= simd.load(system, other + LANES) * weight
-                c -= simd.load(system, other + 2 * LANES) * weight
-                d -= simd.load(system, other + 3 * LANES) * weight
-            for step, values in enumerate((a, b, c, d)):
-                simd.store(system, own + step * LANES, values)
-        factor = np.float32(1) / np.sqrt(max(system[i, i], np.float32(1e-6)))
-        for j in range(i // COLUMNS * COLUMNS, (count // COLUMNS + 1) * COLUMNS):
-            system[i, j] = system[i, j] * factor if i < j <= count else np.float32(0)
-        system[i, i] = 1 / factor
+    for first in range(0, count, 4):
+        _eliminate_above(system, first, count)
+        for i in range(first, min(first + 4, count)):
+            for k in range(first, i):
+                weight = system[k, i]
+                for at in range(i // LANES * LANES, count + 1, LANES):
+                    above = simd.load(system, k * size + at) * weight
+                    simd.store(system, i * size + at, simd.load(system, i * size + at) - above)
+            root = np.sqrt(max(system[i, i], np.float32(1e-6)))
+            factor, row = np.float32(1) / root, system[i]
+            for j in range(i // LANES * LANES, (count // LANES + 1) * LANES):
+                row[np.uint64(j)] = row[np.uint64(j)] * factor if i < j <= count else np.float32(0)
+            system[i, i] = root
+    total = 0.0
     for i in range(count - 1, -1, -1):
-        rest = system[i, count]
+        rest, row = system[i, count], system[i]
         for j in range(i + 1, count):
-            rest -= system[i, j] * solution[j]
+            rest -= row[np.uint64(j)] * solution[np.uint64(j)]
         solution[i] = rest / system[i, i]
+        total += solution[i]
+    return total
+
+
+@inner
+def _eliminate_above(system: np.ndarray, first: int, count: int) -> None:
+    """Take the finished rows out of the four from `first` on, which share each load."""
+    size, own = len(system), np.uint64(first)
+    for at in range(first // LANES * LANES, count + 1, LANES):
+        target = first * size + at
+        a, b = simd.load(system, target), simd.load(system, target + size)
+        c, d = simd.load(system, target + 2 * size), simd.load(system, target + 3 * size)
+        for k in range(first):
+            above = simd.load(system, k * size + at)
+            a -= above * system[k, own]
+            b -= above * system[k, own + np.uint64(1)]
+            c -= above * system[k, own + np.uint64(2)]
+            d -= above * system[k, own + np.uint64(3)]
+        simd.store(system, target, a)
+        simd.store(system, target + size, b)
+        simd.store(system, target + 2 * size, c)
+        simd.store(system, target + 3 * size, d)
