@@ -87,9 +87,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def unfamiliar_rows(self, rows: np.ndarray) -> np.ndarray:
         """`unfamiliar` for checked float32 rows, as wrappers pass them."""
-        # A classifier that has a typicality has `rejects`, and the others override this.
-        rejects = getattr(self, "rejects", None)
-        return rejects(rows) if rejects else np.zeros(len(rows), bool)
+        return np.zeros(len(rows), bool)
 
     def log_posteriors(self, rows: np.ndarray) -> np.ndarray:
         """`predict_log_proba` for checked float32 rows, as wrappers pass them."""

@@ -23,13 +23,6 @@ def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return product(left, panels)[:, :count]
 
 
-def with_short_digits(values: np.ndarray) -> np.ndarray:
-    """Float32 `values` rounded to eight binary digits, so that a model file holds them in half."""
-    bits = np.ascontiguousarray(values, np.float32).view(np.uint32) + np.uint32(0x8000)
-    bits &= np.uint32(0xFFFF0000)
-    return bits.view(np.float32)
-
-
 def squared_lengths(rows: np.ndarray) -> np.ndarray:
     """The squared length of each of `rows` (n, d)."""
     return np.einsum("ij,ij->i", rows, rows)

@@ -10,7 +10,7 @@ from gmdbook.compute.threads import blocks, map_threads
 from gmdbook.features.base import ImageCoding
 from gmdbook.inputs.arrays import even_sample
 from gmdbook.inputs.sampling import stratified_sample
-from gmdbook.invariant.candidates import grey_views, patch_views
+from gmdbook.invariant.candidates import grey_views, patch_views, worth_patches
 from gmdbook.invariant.embedding import Embedding
 from gmdbook.invariant.kernel_ridge import MOST_ROWS, KernelRidge, RidgeSettings
 from gmdbook.invariant.sizing import USUAL_SIDE, at_most, at_size
@@ -36,8 +36,9 @@ class Descriptions:
         """Describe `images` (n, height, width[, channels]). `rough` takes a third of the time."""
         images = at_size(images, at_most(images.shape[1:3], _ROUGH_SIDE if rough else USUAL_SIDE))
         shape, chosen = images.shape[1:3], even_sample(len(images), _LEARNED_FROM)
-        textured = images.ndim == 4 or not ImageCoding.of(images).plain
-        fresh = grey_views(shape, len(images)) + (patch_views(shape) if textured else [])
+        plain = ImageCoding.of(images).plain
+        fresh = grey_views(shape, plain)
+        fresh += patch_views(shape) if worth_patches(images, plain) else []
         fresh = [view for view in fresh if not rough or view.share >= _ROUGH_SHARE]
         views, features = learn_views(fresh, images[chosen])
         embeddings = map_threads(lambda rows: Embedding.fit(np.ones(1), [rows]), features)

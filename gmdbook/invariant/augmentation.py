@@ -19,6 +19,7 @@ CHANGES = ("mirroring", "quarter turns", "rotation", "exposure", "stain")
 
 #: Copies fill the kernel ridge up to this many rows, where it still takes only milliseconds.
 _ROWS_WITH_COPIES = 960
+#: The eight symmetries of a square, and four random copies.
 _MOST_COPIES = 12
 
 
@@ -52,13 +53,19 @@ class Augmentation(Record):
     def describe(
         self, views: Sequence[View], images: np.ndarray, features: Sequence[np.ndarray]
     ) -> list[np.ndarray]:
-        """The rows in each view of `images` whose own `features` are known: (n × rows, d)."""
+        """The rows in each view of `images` whose own `features` are known: (n × rows, d).
+
+        A view in which no copy differs from its image keeps one row per image.
+        """
         if self.rows == 1:
             return list(features)
-        result = [np.repeat(own[:, None], self.rows, axis=1) for own in features]
         n_exact = min(len(self._symmetries()), self.rows)
         # An exact turn or mirror image changes nothing in a symmetric view.
         changed = [n for n, view in enumerate(views) if not view.source.symmetric]
+        result = [
+            own[:, None].repeat(self.rows if n in changed or n_exact < self.rows else 1, axis=1)
+            for n, own in enumerate(features)
+        ]
         jobs = [
             (np.arange(start, stop), part, numbers)
             for start, stop, numbers in (

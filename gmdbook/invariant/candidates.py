@@ -21,20 +21,19 @@ from gmdbook.values import Record
 
 #: Smaller images are enlarged to this side, since a pattern spans a fifth of it.
 _SMALLEST_SIDE = 24
-#: So many images are enough to make use of twice the patterns.
-_MANY_IMAGES = 16384
+#: Grey images on a plain background need this side to have any texture.
+_TEXTURED_SIDE = 32
 #: The window on the centre, where a cropped object lies, in halves of the image's side.
 _CENTRE = 0.3
 
 
-def grey_views(shape: Shape, count: int, plain: bool = False) -> list[View]:
-    """Fresh views of the gradients and values of `count` images of `shape`, made grey.
+def grey_views(shape: Shape, plain: bool) -> list[View]:
+    """Fresh views of the gradients and values of images of `shape`, made grey.
 
     Only on a `plain` background do moments find the object, and then they do best.
     """
     side = float(np.sqrt(shape[0] * shape[1]))
     read = with_area(shape, _SMALLEST_SIDE) if side < _SMALLEST_SIDE else at_most(shape, USUAL_SIDE)
-    n_patterns = 128 if count > _MANY_IMAGES else 64
     large = side > USUAL_SIDE * 3 / 4
 
     def view(name: str, share: float, *steps: Any, size: Shape = read) -> View:
@@ -49,9 +48,10 @@ def grey_views(shape: Shape, count: int, plain: bool = False) -> list[View]:
 
     upright = MomentNormalizer("slant", 4.0, 40 if large else 28)
     centred = MomentNormalizer(None, 5.0, 40 if large else 28)
+    # Twice the patterns for the shape gained nothing in validation, even on 45,000 digits.
     views = [
-        view("shape", 0.3, patterns(n_patterns, 4, 16 if large else 14, "root")),
-        view("normalised shape", 2.0 if plain else 0.1, upright, OrientationPatterns(n_patterns)),
+        view("shape", 0.3, patterns(64, 4, 16 if large else 14, "root")),
+        view("normalised shape", 2.0 if plain else 0.1, upright, OrientationPatterns(64)),
         view("texture", 0.1, patterns(128, 1, 20 if large else 12, "linear")),
         view("rings", 0.1, rings(128, (8, 24))),
         view("normalised rings", 0.04, centred, rings(64, (6, 20))),
@@ -62,6 +62,16 @@ def grey_views(shape: Shape, count: int, plain: bool = False) -> list[View]:
         detail = patterns(64, 2, 32, "linear")
         views.append(view("fine detail", 0.05, detail, size=at_most(shape, LARGEST_SIDE)))
     return views
+
+
+def worth_patches(images: np.ndarray, plain: bool, losses: np.ndarray | None = None) -> bool:
+    """Whether patches could add to the grey views, by any held-out `losses` of those."""
+    if images.ndim == 4:
+        return True
+    if losses is None or not len(losses):
+        return not plain
+    # Below a loss of log 2, the right class has most of the probability.
+    return losses.max() > np.log(2) and not (plain and images[0].size < _TEXTURED_SIDE**2)
 
 
 def patch_views(shape: Shape) -> list[View]:

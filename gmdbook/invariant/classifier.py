@@ -11,7 +11,7 @@ from gmdbook.classifiers.base import Classifier, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
 from gmdbook.compute.blas import serial_blas
 from gmdbook.errors import check_count, check_number
-from gmdbook.estimator import all_or_nothing
+from gmdbook.estimator import all_or_nothing, with_parameters
 from gmdbook.inputs.arrays import Shape, as_samples, need_pixels, refuse_lone_colour_image
 from gmdbook.inputs.record import InputRecord, input_depth
 from gmdbook.inputs.training import TrainingSet, check_training
@@ -29,6 +29,7 @@ from gmdbook.invariant.view_selection import select_views
 _GROWTH = 1.25
 
 
+@with_parameters
 class InvariantClassifier(Classifier):
     """A combination of classifiers (§6.2.1) that sets itself up by validation on the training data.
 
@@ -69,22 +70,10 @@ class InvariantClassifier(Classifier):
     array([ True])
     """
 
-    training_: TrainingSet
-    ensemble_: Ensemble
-    size_model_: SizeModel | None
-    n_selected_on_: int
-
-    def __init__(
-        self,
-        image_shape: Shape | None = None,
-        background: Any = None,
-        views: Any = None,
-        pretrained: Any = None,
-    ) -> None:
-        self.image_shape = image_shape
-        self.background = background
-        self.views = views
-        self.pretrained = pretrained
+    image_shape: Shape | None = None
+    background: Any = None
+    views: Any = None
+    pretrained: Any = None
 
     def training_set(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
@@ -106,16 +95,16 @@ class InvariantClassifier(Classifier):
         if self.image_shape_ is None:
             self._check_like_training(X)
         added = self._kept(self._check_training(X, y, sample_weight, groups, self.input_))
-        self.training_ = joined_training(self.training_, added)
+        self.training_: TrainingSet = joined_training(self.training_, added)
         self.classes_ = self.training_.classes
         if len(self.training_.labels) > _GROWTH * self.n_selected_on_:
             return self.refit()
         with serial_blas():
             targets = Targets.of(self.training_)
-            self.ensemble_ = self.ensemble_.extended(_images(added), targets)
+            self.ensemble_: Ensemble = self.ensemble_.extended(_images(added), targets)
         self.log_priors_ = targets.log_priors()
         if self.size_model_ is not None and len(self.size_model_.means) < len(self.classes_):
-            self.size_model_ = None
+            self.size_model_: SizeModel | None = None
         return self
 
     @all_or_nothing
@@ -158,6 +147,9 @@ class InvariantClassifier(Classifier):
         """Whether each image is unlike all references, (n,). A share `level` of the usual are."""
         return self.typicality(X) < check_number("level", level, least=0, most=1)
 
+    def unfamiliar_rows(self, rows: np.ndarray) -> np.ndarray:
+        return self.rejects(rows)
+
     @serial_blas()
     def explain(self, image: Any, n_references: int = 1) -> xr.Dataset:
         """Show why one `image` (height, width[, channels]) gets its label.
@@ -180,7 +172,8 @@ class InvariantClassifier(Classifier):
         )
         images = self._working(self._to_rows(self._check_like_training(batch), "image"))
         ensemble, references = self.ensemble_, _images(self.training_)
-        members, parts = explanation.contributions(ensemble, images, references)
+        features = ensemble.describe(images)
+        members, parts = explanation.contributions(ensemble, images, features, references)
         sizes = own_sizes(batch, self.image_shape_)
         if self.size_model_ is not None and sizes is not None:
             members["file size"] = self.size_model_.scores(sizes)[0]
@@ -189,12 +182,14 @@ class InvariantClassifier(Classifier):
         logs = self.predict_log_proba(batch)[0]
         winner, second = np.argsort(-logs, stable=True)[[0, min(1, len(logs) - 1)]]
         leads = {name: scores[winner] - scores[second] for name, scores in members.items()}
-        shown = explanation.shown_references(ensemble, self.training_, images, parts, count)
+        point = ensemble.embedding.place(features)
+        distances = ensemble.reranker.local_models.distances(point)[0]
+        shown = explanation.shown_references(self.training_, images, parts, distances, count)
         shown = with_decision(shown, logs).assign(
             runner_up=self.classes_[second],
             lead=xr.DataArray(list(leads.values()), {"member": list(leads)}),
             aligned_decided=sum(leads.get(name, 0) for name in MEMBERS[3:]) > sum(leads.values()),
-            typicality=ensemble.typicality(images)[0],
+            typicality=ensemble.typicality_at(point)[0],
         )
         if self.image_shape_ is not None:
             coding = ensemble.augmentation.coding
@@ -242,7 +237,8 @@ class InvariantClassifier(Classifier):
             (*trial.selection.shape, *training.image_shape[2:]) if training.image_shape else None
         )
         self.working_shape_ = training.image_shape if self.pretrained else small
-        self.training_, self.n_selected_on_ = self._kept(training), len(targets)
+        self.training_ = self._kept(training)
+        self.n_selected_on_: int = len(targets)
         settings = self.input_, self.background, self.pretrained
         self.ensemble_, held = Ensemble.fit(trial, _images(self.training_), targets, *settings)
         if self.ensemble_.network is None and self.working_shape_ != small:

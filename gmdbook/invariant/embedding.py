@@ -7,10 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from gmdbook.compute.matrices import squared_lengths, with_short_digits
+from gmdbook.compute.matrices import squared_lengths
 from gmdbook.compute.products import pack, product
 from gmdbook.distances.principal_axes import principal_axes
 from gmdbook.inputs.arrays import even_sample
+from gmdbook.invariant.byte_rows import ByteRows
 from gmdbook.values import Record
 
 # More axes, or more rows to find them from, did not lower the validation error on digits.
@@ -23,7 +24,7 @@ class Embedding(Record):
     """The views' `shares` of a distance, and orthonormal `axes` (dimensions, all features)."""
 
     shares: np.ndarray
-    axes: np.ndarray
+    axes: ByteRows
 
     @classmethod
     def fit(cls, shares: np.ndarray, features: Sequence[np.ndarray]) -> Self:
@@ -31,9 +32,9 @@ class Embedding(Record):
         chosen = even_sample(len(features[0]), _AXES_ROWS)
         rows = joined(shares, [part[chosen] for part in features])
         if rows.shape[1] <= _DIMENSIONS:
-            return cls(shares, np.eye(rows.shape[1], dtype=np.float32))
+            return cls(shares, ByteRows.of(np.eye(rows.shape[1])))
         start = rows[even_sample(len(rows), _DIMENSIONS)]
-        return cls(shares, with_short_digits(principal_axes(rows, len(start), 1, start)))
+        return cls(shares, ByteRows.of(principal_axes(rows, len(start), 1, start)))
 
     def place(self, features: Sequence[np.ndarray]) -> np.ndarray:
         """Points (n, dimensions + 1). The last coordinate is the length that the axes miss."""
@@ -44,7 +45,7 @@ class Embedding(Record):
 
     @cached_property
     def _panels(self) -> np.ndarray:
-        return pack(self.axes)
+        return pack(self.axes.values())
 
 
 def joined(shares: np.ndarray, features: Sequence[np.ndarray]) -> np.ndarray:

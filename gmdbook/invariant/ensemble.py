@@ -163,7 +163,7 @@ class Ensemble(Record):
         scores[unsure] = self.reranker.scores(cases, references)
         if self.network is not None and len(unsure := doubtful(scores, self.network.doubt)):
             scores[unsure] = self.network.scores(images[unsure], scores[unsure])
-        return np.column_stack([scores, self._typicality(points)]) if with_typicality else scores
+        return np.column_stack([scores, self.typicality_at(points)]) if with_typicality else scores
 
     def describe(self, images: np.ndarray) -> list[np.ndarray]:
         """The features of a block of `images` in each chosen view, on the calling thread."""
@@ -173,9 +173,10 @@ class Ensemble(Record):
         """The share of training images that lie farther from their neighbours: (n,)."""
         parts = image_blocks(images)
         points = map_threads(lambda part: self.embedding.place(self.describe(images[part])), parts)
-        return self._typicality(np.concatenate(points))
+        return self.typicality_at(np.concatenate(points))
 
-    def _typicality(self, points: np.ndarray) -> np.ndarray:
+    def typicality_at(self, points: np.ndarray) -> np.ndarray:
+        """The `typicality` of images at these `points` of the embedding."""
         return self.novelty.typicality(self.reranker.local_models.strangeness(points))
 
 

@@ -21,15 +21,15 @@ _PARTS = 8
 
 
 def contributions(
-    ensemble: Ensemble, images: np.ndarray, references: np.ndarray
+    ensemble: Ensemble, images: np.ndarray, features: list[np.ndarray], references: np.ndarray
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Split the scores of one image, `images` (1, ...), by member and by reference.
+    """Split the scores of one image, `images` (1, ...) with `features`, by member and by reference.
 
     Returns each member's scores (classes,), and each reference's part (references,) of its own
     class's score. Either adds up to the ensemble's scores, but for a constant.
     """
     ridge, reranker, network = ensemble.ridge, ensemble.reranker, ensemble.network
-    features, labels = ensemble.describe(images), reranker.local_models.targets.labels
+    labels = reranker.local_models.targets.labels
     names = [view.name for view in ensemble.selection.views] + ["views together"]
     parts: dict[str, np.ndarray] = {}
 
@@ -62,7 +62,7 @@ def contributions(
 
 
 def shown_references(
-    ensemble: Ensemble, training: TrainingSet, images: np.ndarray, parts: np.ndarray, count: int
+    training: TrainingSet, images: np.ndarray, parts: np.ndarray, distances: np.ndarray, count: int
 ) -> xr.Dataset:
     """Each class's `count` references with the largest `parts`, fitted to `images` (1, ...)."""
     row, shape = images.ravel(), training.image_shape
@@ -74,8 +74,7 @@ def shown_references(
         return reference, metric.align(row, reference)
 
     shown = explain_nearest(row, shape, -parts, training, training.classes, count, fit)
-    point = ensemble.embedding.place(ensemble.describe(images))
-    distances = np.append(ensemble.reranker.local_models.distances(point)[0], np.nan)
+    distances = np.append(distances, np.nan)
     return shown.assign(
         contribution=-shown.distance, distance=(shown.number.dims, distances[shown.number.values])
     )

@@ -11,9 +11,10 @@ from typing import Self
 import numpy as np
 
 from gmdbook.compute.budgets import KEPT_BYTES
-from gmdbook.compute.matrices import squared_lengths, with_short_digits
+from gmdbook.compute.matrices import squared_lengths
 from gmdbook.compute.products import pack, product
 from gmdbook.compute.threads import map_threads
+from gmdbook.invariant.byte_rows import ByteRows
 from gmdbook.invariant.ridge import kernel_factor, lower_distances, solve_ridge
 from gmdbook.invariant.stacking import EVIDENCE, stack, weighted
 from gmdbook.invariant.targets import Targets
@@ -41,20 +42,32 @@ class RidgeSettings(Record):
         return tried[int(np.argmin(losses + EVIDENCE * (np.arange(len(tried)) > 0)))]
 
     def joint(self, distances: Sequence[np.ndarray]) -> np.ndarray:
-        """The distances of all views together, from those of each."""
-        total = np.float32(self.shares[0]) * distances[0]
-        for share, part in zip(self.shares[1:], distances[1:], strict=True):
-            total += np.float32(share) * part
+        """The distances of all views together, from those of each.
+
+        A view with one row per image lends it to that image's copies.
+        """
+        total = np.zeros(max(part.shape for part in distances), np.float32)
+        for share, part in zip(self.shares, distances, strict=True):
+            scaled = np.float32(share) * part
+            for axis in np.flatnonzero(np.not_equal(part.shape, total.shape)):
+                scaled = scaled.repeat(total.shape[axis] // part.shape[axis], axis)
+            total += scaled
         return total
 
     def ridges(self, weights: np.ndarray) -> np.ndarray:
         """The ridge of each image. A light one is fitted loosely; float32 limits how tightly."""
         return np.clip(self.ridge / weights, 1e-3, 1e6).astype(np.float32)
 
+    def factor(
+        self, distances: np.ndarray, targets: Targets, earlier: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The `kernel_factor` of rows at these `distances`, which follow any `earlier` ones."""
+        ridges = self.ridges(targets.weights).repeat(distances.shape[1] // len(targets))
+        return kernel_factor(distances, self.sharpness, ridges[-len(distances) :], earlier)
+
     def held_out(self, distances: np.ndarray, targets: Targets) -> np.ndarray:
         """Each image's scores (n, classes) from a fit without its group."""
-        ridges = self.ridges(targets.weights).repeat(len(distances) // len(targets))
-        return _solve(kernel_factor(distances, self.sharpness, ridges), targets)[1]
+        return _solve(self.factor(distances, targets), targets)[1]
 
     def loss(self, distances: np.ndarray, targets: Targets) -> float:
         """The labels' negative log likelihood under the `held_out` scores, once calibrated."""
@@ -69,15 +82,16 @@ class KernelRidge(Record):
 
     Attributes
     ----------
-    references : the features (rows, d) in each view: each image, followed by its virtual copies.
-    coefficients : (members, rows, classes). If there are several views, a last member sees all.
+    references : the features (rows, d) in each view: each image, followed by its virtual copies
+        if they differ from it in that view.
+    coefficients : (rows, classes) per member. If there are several views, a last member sees all.
     weights : (members,).
     """
 
     settings: RidgeSettings
-    references: tuple[np.ndarray, ...]
+    references: tuple[ByteRows, ...]
     targets: Targets
-    coefficients: np.ndarray
+    coefficients: tuple[np.ndarray, ...]
     weights: np.ndarray
 
     @classmethod
@@ -93,16 +107,16 @@ class KernelRidge(Record):
         The scores are (members, images, classes). With an `earlier` fit, `features` are those of
         further rows, and `targets` those of all images. That costs only the square of the rows.
         """
-        features = [with_short_digits(rows) for rows in features]
-        if earlier is not None:
-            pairs = zip(earlier.references, features, strict=True)
-            features = [np.concatenate(pair) for pair in pairs]
-        factors = _factors(settings, features, targets, earlier)
+        references = map_threads(
+            lambda n: ByteRows.of(features[n], earlier.references[n] if earlier else None),
+            range(len(features)),
+        )
+        factors = _factors(settings, references, targets, earlier)
         fits = map_threads(lambda factor: _solve(factor, targets), factors)
-        coefficients, scores = (np.stack(parts) for parts in zip(*fits, strict=True))
+        coefficients, scores = tuple(fit[0] for fit in fits), np.stack([fit[1] for fit in fits])
         known, shares = targets.testable(), np.append(settings.shares, 1.0)[: len(factors)]
         weights = stack(scores[:, known], targets.labels[known], shares)[0]
-        ridge = cls(settings, tuple(features), targets, coefficients, weights)
+        ridge = cls(settings, tuple(references), targets, coefficients, weights)
         if sum(factor.nbytes for factor in factors) <= KEPT_BYTES // 2:
             vars(ridge)["factors"] = factors
         return ridge, scores
@@ -122,8 +136,8 @@ class KernelRidge(Record):
         A class's score is the sum of its images' votes, since a ridge is linear in the labels.
         """
         members = zip(self._kernels(features), self.factors, strict=True)
-        rows = np.array([factor @ kernel[0] @ factor for kernel, factor in members])
-        return rows.reshape(len(rows), len(self.targets), -1).sum(axis=2)
+        by_row = (factor @ kernel[0] @ factor for kernel, factor in members)
+        return np.array([rows.reshape(len(self.targets), -1).sum(axis=1) for rows in by_row])
 
     @cached_property
     def factors(self) -> list[np.ndarray]:
@@ -134,7 +148,7 @@ class KernelRidge(Record):
         sharpness, exponents = np.float32(self.settings.sharpness), []
         for rows, (panels, lengths) in zip(features, self._packed_references, strict=True):
             exponent = product(rows * (2 * sharpness), panels)[:, : len(lengths)]
-            exponent = exponent - sharpness * lengths
+            exponent -= sharpness * lengths
             exponent -= sharpness * squared_lengths(rows)[:, None]
             exponents.append(exponent)
         if len(exponents) > 1:
@@ -143,7 +157,9 @@ class KernelRidge(Record):
 
     @cached_property
     def _packed_references(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [(pack(rows), squared_lengths(rows)) for rows in self.references]
+        return [
+            (pack(rows), squared_lengths(rows)) for rows in map(ByteRows.values, self.references)
+        ]
 
     @cached_property
     def _packed_coefficients(self) -> list[np.ndarray]:
@@ -152,19 +168,21 @@ class KernelRidge(Record):
 
 def _factors(
     settings: RidgeSettings,
-    features: Sequence[np.ndarray],
+    references: Sequence[ByteRows],
     targets: Targets,
     earlier: KernelRidge | None = None,
 ) -> list[np.ndarray]:
-    first = 0 if earlier is None else len(earlier.references[0])
-    distances = map_threads(lambda rows: lower_distances(rows, first), features)
+    distances = map_threads(
+        lambda n: lower_distances(
+            references[n].values(), len(earlier.references[n]) if earlier else 0
+        ),
+        range(len(references)),
+    )
     if len(distances) > 1:
         distances.append(settings.joint(distances))
-    ridges = settings.ridges(targets.weights).repeat(len(features[0]) // len(targets))[first:]
     known = [None] * len(distances) if earlier is None else earlier.factors
     return map_threads(
-        lambda n: kernel_factor(distances[n], settings.sharpness, ridges, known[n]),
-        range(len(distances)),
+        lambda n: settings.factor(distances[n], targets, known[n]), range(len(distances))
     )
 
 

@@ -19,6 +19,7 @@ from gmdbook.values import Record
 
 #: Tangents hold for about a pixel, so they reach further in small images.
 _SIDE = 24
+#: The image itself, and its shifts by one pixel along each axis.
 _STEPS = (0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)
 
 

@@ -74,8 +74,8 @@ def solve_ridge(
     Returns the rows' coefficients (rows, classes), and each image's scores (images, classes) from
     a fit without its group and their copies.
     """
-    copies, columns = len(factor) // len(targets), np.ascontiguousarray(factor.T)
-    coefficients = times(columns, times(factor, np.repeat(targets, copies, axis=0)))
+    copies = len(factor) // len(targets)
+    coefficients = factor.T @ times(factor, np.repeat(targets, copies, axis=0))
     scores, order = targets.astype(np.float64), np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)[groups[order]]
     # Leaving rows out changes their scores by their coefficients over their block of the inverse.
@@ -83,7 +83,10 @@ def solve_ridge(
         checkpoint()
         members = order[sizes == size].reshape(-1, size)
         rows = (members[..., None] * copies + np.arange(copies)).reshape(len(members), -1)
-        grouped = columns[rows]
-        inverses = (grouped @ grouped.transpose(0, 2, 1)).astype(np.float64)
-        scores[members] -= np.linalg.solve(inverses, coefficients[rows])[:, ::copies]
-    return np.ascontiguousarray(coefficients), scores
+        if rows.shape[1] == 1:
+            inverses = squared_lengths(factor.T)[rows, None]
+        else:
+            grouped = factor.T[rows]
+            inverses = grouped @ grouped.transpose(0, 2, 1)
+        scores[members] -= np.linalg.solve(inverses.astype(float), coefficients[rows])[:, ::copies]
+    return coefficients, scores

@@ -21,6 +21,7 @@ LARGEST_SIDE = 128
 NETWORK_SIDE = 224
 #: Training sets with more values than this, half a gigabyte of them, are kept at a smaller size.
 _MOST_VALUES = 1 << 27
+#: No set is shrunk below this side: the finest grid of a view has twenty cells.
 _SMALLEST_SIDE = 48
 
 

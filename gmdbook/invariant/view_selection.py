@@ -12,7 +12,7 @@ from gmdbook.features.base import ImageCoding
 from gmdbook.inputs.arrays import Shape
 from gmdbook.inputs.sampling import deal_groups, stratified_sample
 from gmdbook.invariant.augmentation import CHANGES, Augmentation
-from gmdbook.invariant.candidates import grey_views, patch_views, users_views
+from gmdbook.invariant.candidates import grey_views, patch_views, users_views, worth_patches
 from gmdbook.invariant.embedding import joined
 from gmdbook.invariant.kernel_ridge import MOST_ROWS, KernelRidge, RidgeSettings
 from gmdbook.invariant.ridge import lower_distances
@@ -24,10 +24,9 @@ from gmdbook.values import Record
 
 #: Views are tried on an eighth of the images, within these limits.
 _TRIAL_IMAGES = 768, 2048
-#: A view with less of the weight costs more time than it gains.
-_LEAST_SHARE = 0.05
-#: Grey images on a plain background need this side to have any texture.
-_TEXTURED_SIDE = 32
+#: A view with less of the weight costs more time than it gains: in a small set, and in a large
+#: one, where describing the images is most of the work.
+_LEAST_SHARES = 0.05, 0.1
 #: Each change is tried on this many held-out images.
 _CHANGED_IMAGES = 48
 #: It keeps the class if it costs less than this share of the lead over guessing.
@@ -71,7 +70,7 @@ def select_views(
 
     Without `pixels`, the images are single rows of features. `transformers` are the user's.
     """
-    count, shape = len(images), images.shape[1:3]
+    count, shape, large = len(images), images.shape[1:3], len(images) > MOST_ROWS
     numbers = stratified_sample(targets.labels, np.clip(count // 8, *_TRIAL_IMAGES), least=3)
     images, targets = images[numbers], targets[numbers]
     classes, labels = np.unique(targets.labels, return_inverse=True)
@@ -87,7 +86,7 @@ def select_views(
     def weigh(views: list[View]) -> tuple[np.ndarray, np.ndarray]:
         for size, own in sized.items():
             if fresh := [view for view in views if _kept_shape(shape, [view], pixels) == size]:
-                learned = zip(*learn_views(fresh, own, background, count > MOST_ROWS), strict=True)
+                learned = zip(*learn_views(fresh, own, background, large), strict=True)
                 tried.extend(map_threads(validate, list(learned)))
         shares, scores = np.array([t[0].share for t in tried]), np.stack([t[3] for t in tried])
         weights = stack(scores[:, known], labels[known], shares)[0]
@@ -96,12 +95,12 @@ def select_views(
     values = [View("grey values", 1.0, Source(shape, False))]
     own_views = users_views(transformers, images, pixels)
     plain = ImageCoding.of(images, background).plain
-    weights, scores = weigh((grey_views(shape, count, plain) if pixels else values) + own_views)
+    weights, scores = weigh((grey_views(shape, plain) if pixels else values) + own_views)
     losses = log_losses(scores[known], labels[known])
-    if pixels and _worth_patches(images, plain, losses):
+    if pixels and worth_patches(images, plain, losses):
         weights, scores = weigh(patch_views(shape))
 
-    kept = np.flatnonzero(weights >= min(_LEAST_SHARE * weights.sum(), weights.max()))
+    kept = np.flatnonzero(weights >= min(_LEAST_SHARES[large] * weights.sum(), weights.max()))
     views, features, distances, _ = zip(*(tried[n] for n in kept), strict=True)
     shares = weights[kept] / weights[kept].sum()
     kernel = RidgeSettings.validated(shares, RidgeSettings(shares).joint(distances), targets)
@@ -115,16 +114,6 @@ def _kept_shape(shape: Shape, views: Sequence[View], pixels: bool) -> Shape:
     # Rounding the sides may give a view a few more pixels than the usual size has.
     larger = any(math.prod(view.source.shape) > 1.1 * math.prod(usual) for view in views)
     return shape if larger else usual
-
-
-def _worth_patches(images: np.ndarray, plain: bool, losses: np.ndarray) -> bool:
-    """Whether patches could add to the grey views, whose held-out `losses` are known."""
-    if images.ndim == 4:
-        return True
-    if not len(losses):
-        return not plain
-    # Below a loss of log 2, the right class has most of the probability.
-    return losses.max() > np.log(2) and not (plain and images[0].size < _TEXTURED_SIDE**2)
 
 
 def harmless_changes(

@@ -94,6 +94,7 @@ TAGS = {
     "TrainingSet": "inputs.training:TrainingSet",
     "InvariantClassifier": "invariant.classifier:InvariantClassifier",
     "Augmentation": "invariant.augmentation:Augmentation",
+    "ByteRows": "invariant.byte_rows:ByteRows",
     "EvenExposure": "invariant.candidates:EvenExposure",
     "UsersTransformer": "invariant.candidates:UsersTransformer",
     "Embedding": "invariant.embedding:Embedding",

@@ -113,8 +113,6 @@ def _as_variable(array: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
                 break
         else:
             return codes.reshape(array.shape), {"divisor": divisor}
-    if array.dtype == np.float32 and not array.view(np.uint32).astype(np.uint16).any():
-        return (array.view(np.uint32) >> 16).astype(np.uint16), {"shift": 16}
     return array, {}
 
 
@@ -130,9 +128,8 @@ class Builder:
         self, read_variable: Callable[[str], np.ndarray], build_object: Callable[..., Any]
     ) -> None:
         @functools.cache
-        def read_flat(name: str, dtype: np.dtype, divisor: int | None, shift: int) -> np.ndarray:
+        def read_flat(name: str, dtype: np.dtype, divisor: int | None) -> np.ndarray:
             flat = read_variable(name).reshape(-1)
-            flat = np.left_shift(flat, shift, dtype=np.uint32) if shift else flat
             return flat.view(dtype) if divisor is None else np.divide(flat, divisor, dtype=dtype)
 
         self._read_flat, self._build_object = read_flat, build_object
@@ -171,9 +168,7 @@ class Builder:
         if "items" in node and 0 <= dtype.itemsize <= 1 << 20:
             flat = np.fromiter(self.build(node["items"]), dtype)
         elif dtype.kind in _RAW_KINDS:
-            flat = self._read_flat(
-                node["variable"], dtype, node.get("divisor"), node.get("shift", 0)
-            )
+            flat = self._read_flat(node["variable"], dtype, node.get("divisor"))
         else:
             raise TypeError(dtype)
         return flat.reshape(node["shape"])

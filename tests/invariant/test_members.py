@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from gmdbook.classifiers.base import normalise_logs
+from gmdbook.invariant.byte_rows import ByteRows
 from gmdbook.invariant.embedding import Embedding
 from gmdbook.invariant.kernel_ridge import KernelRidge, RidgeSettings
 from gmdbook.invariant.local_models import LocalModels
@@ -49,7 +50,10 @@ def test_the_kernel_ridge_adds_the_kernel_of_each_view_and_of_both():
     expected = sum(
         weight * naive.ridge_scores(query, view, np.eye(2)[labels], 0.5, np.full(70, 0.05))
         for weight, query, view in zip(
-            (1, 2, 3), members(queries), members(ridge.references), strict=True
+            (1, 2, 3),
+            members(queries),
+            members([rows.values() for rows in ridge.references]),
+            strict=True,
         )
     )
     np.testing.assert_allclose(ridge.scores(queries), expected, atol=5e-3)
@@ -112,3 +116,20 @@ def test_stacking_finds_the_true_temperature_and_ignores_noise():
     scores = rng.normal(0, 0.3, (2, 4000, 4))
     labels = (normalise_logs(5 * scores[0]) + rng.gumbel(size=(4000, 4))).argmax(axis=1)
     np.testing.assert_allclose(stack(scores, labels, np.ones(2))[0], [5, 0], atol=0.3)
+
+
+def test_a_view_without_copies_lends_its_rows_to_those_of_the_others():
+    views, queries = (cloud(80, 9), cloud(40, 30, 1)), (cloud(4, 9, 2), cloud(4, 30, 3))
+    settings, labels = RidgeSettings(np.array([0.5, 0.5])), targets(np.arange(40) % 2, 2)
+    short, short_scores = KernelRidge.fit(settings, views, labels)
+    whole, scores = KernelRidge.fit(settings, (views[0], views[1].repeat(2, axis=0)), labels)
+    np.testing.assert_allclose(short_scores[[0, 2]], scores[[0, 2]], atol=1e-3)
+    np.testing.assert_allclose(
+        short.member_scores(queries)[2], whole.member_scores(queries)[2], atol=1e-3
+    )
+
+
+def test_byte_rows_keep_each_row_to_its_own_scale():
+    rows = cloud(3, 500) * np.float32([[1e-6], [1e6], [0]])
+    errors = np.linalg.norm(ByteRows.of(rows).values() - rows, axis=1)
+    assert (errors <= 0.01 * np.linalg.norm(rows, axis=1)).all()

@@ -67,7 +67,7 @@ def test_colour_textures_may_be_mirrored_and_are_saved_in_few_bytes(model, tiles
     np.testing.assert_array_equal(
         gb.load(tmp_path / "model.nc").predict_proba(tiles[2]), model.predict_proba(tiles[2])
     )
-    features = sum(rows.nbytes for rows in model.ensemble_.ridge.references)
+    features = sum(rows.values().nbytes for rows in model.ensemble_.ridge.references)
     assert (tmp_path / "model.nc").stat().st_size < features
 
 
