@@ -1,19 +1,19 @@
 """Users' folders, from their files to labels"""
 
+import os
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from sklearn.linear_model import LogisticRegressionCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import gmdbook as gb
 from benchmarks.harness import Row, benchmark, best_time
+from benchmarks.peers import NETWORK, probe_features, probe_regression
 from gmdbook.datasets.sources import FOLDERS, locate
 from gmdbook.experiments import Cell, Recipe, reproduce
-
-NETWORK = "facebook/dinov2-small"
 
 
 def files_and_labels(folder):
@@ -30,30 +30,13 @@ def ours(name, pretrained=None):
 
 def probe(name):
     """The network's class token and mean patch token at 224 pixels, under a logistic regression."""
-    import torch
-    import transformers
-
-    network = transformers.AutoModel.from_pretrained(NETWORK).eval()
-    mean, spread = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
     def describe(files):
-        rows = []
-        for start in range(0, len(files), 8):
-            opened = (Image.open(file).convert("RGB") for file in files[start : start + 8])
-            images = np.float32([np.asarray(each.resize((224, 224))) for each in opened])
-            with torch.inference_mode():
-                pixels = torch.from_numpy((images / 255 - mean) / spread).permute(0, 3, 1, 2)
-                tokens = network(pixels).last_hidden_state
-            rows.append(torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1).numpy())
-        return np.concatenate(rows)
+        batches = (files[start : start + 8] for start in range(0, len(files), 8))
+        return np.concatenate([probe_features(map(Image.open, batch)) for batch in batches])
 
     (train, labels), (test, _) = map(files_and_labels, locate(name)[1])
-    regression = LogisticRegressionCV(Cs=np.logspace(-3, 1, 5), cv=3, max_iter=300)
-    return (
-        make_pipeline(StandardScaler(), regression)
-        .fit(describe(train), labels)
-        .predict(describe(test))
-    )
+    return probe_regression().fit(describe(train), labels).predict(describe(test))
 
 
 def warm_up(pretrained=None):
@@ -72,6 +55,18 @@ def defaults():
     yield Row("partial_fit, 10 images to 600", best_time(lambda: model.partial_fit(*added), 1), 0.5)
     yield Row("predict one colour image", best_time(lambda: model.predict(added[0][:1]), 5))
     yield Row("explain one colour image", best_time(lambda: model.explain(added[0][0]), 2))
+
+
+@benchmark
+def first_fit():
+    """The first command after installation, which compiles every loop that it needs."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "model.nc")
+        command = [sys.executable, "-m", "gmdbook", "fit", locate("white-cells")[1][0], "-o", model]
+        cold = {"env": os.environ | {"NUMBA_CACHE_DIR": folder}, "capture_output": True}
+        seconds = best_time(lambda: subprocess.run(command, check=True, **cold), 1)
+        size = {"megabytes": model.stat().st_size / 1e6, "target_megabytes": 15}
+    yield Row("the first `gmdbook fit` ever, on white-cells, and its file", seconds, 40, **size)
 
 
 @benchmark

@@ -1,17 +1,16 @@
 """InvariantClassifier: fitting and predicting together"""
 
-import time
-
 import numpy as np
 
 import gmdbook as gb
-from benchmarks.harness import Row, benchmark, best_time, peak_megabytes
-from benchmarks.peers import PixelSVC, SmallCNN
+from benchmarks.harness import Row, benchmark, best_time, peak_megabytes, time_unit
+from benchmarks.peers import PEERS
 from gmdbook.experiments.recipes.invariant import splits
+from gmdbook.experiments.results import result_table
 
 TARGETS = {
-    "USPS": 15,
-    "USPS, 10 a class": 3,
+    "USPS": 7,
+    "USPS, 10 per class": 3,
     "radiographs": 10,
     "ORL": 2,
     "blood cells": 20,
@@ -20,7 +19,7 @@ TARGETS = {
 
 
 def fit_and_predict(model, split, repeats):
-    X, y, X_test, _ = split
+    X, y, X_test, *_ = split
     return best_time(lambda: model.fit(X, y).predict(X_test), repeats)
 
 
@@ -29,36 +28,27 @@ def warm_up():
     gb.InvariantClassifier().fit(X[:50], y[:50]).predict(X_test[:200])
 
 
-def estimated_cnn_time(split):
-    """The CNN's time, from 20 of its steps and 500 of its predictions: whole runs take minutes."""
-    X, y, X_test, _ = split
-    short = SmallCNN(fewest_steps=20, most_steps=20)
-    training = best_time(lambda: short.fit(X[:500], y[:500]), 2) / 20 * SmallCNN().steps(len(X))
-    some = X_test[:500]
-    return training + best_time(lambda: short.predict(some), 1) * len(X_test) / len(some)
+def peer_times(task):
+    """The times that `benchmarks.peers` measured on the first split, in this run's seconds."""
+    tables = {peer: result_table(f"invariant-peers-{peer.lower()}") for peer in PEERS}
+    found = {peer: t.value[(t.task == task) & (t.measure == "time")] for peer, t in tables.items()}
+    return {peer: value.item() * time_unit() for peer, value in found.items() if len(value)}
 
 
 @benchmark
 def tasks():
     warm_up()
     for task, target in TARGETS.items():
-        split = next(splits(task))
-        seconds = fit_and_predict(gb.InvariantClassifier(), split, 3)
-        # The SVC is no peer in accuracy, so it has a row of its own and sets no target.
-        peers = {"small CNN, extrapolated": estimated_cnn_time(split)}
-        yield Row(f"InvariantClassifier, {task}", seconds, target, peers, lead=2)
-        yield Row(f"for comparison: SVC on pixels, {task}", fit_and_predict(PixelSVC(), split, 1))
-        time.sleep(0.3)
+        seconds = fit_and_predict(gb.InvariantClassifier(), next(splits(task)), 3)
+        yield Row(f"InvariantClassifier, {task}", seconds, target, peer_times(task))
 
 
 @benchmark
 def mnist():
     warm_up()
-    split = next(splits("MNIST"))
-    seconds = fit_and_predict(gb.InvariantClassifier(), split, 1)
+    seconds = fit_and_predict(gb.InvariantClassifier(), next(splits("MNIST")), 1)
     memory = {"megabytes": peak_megabytes(), "target_megabytes": 2000}
-    peers = {"small CNN, extrapolated": estimated_cnn_time(split)}
-    yield Row("InvariantClassifier, MNIST", seconds, 85, peers, lead=2, **memory)
+    yield Row("InvariantClassifier, MNIST", seconds, 35, peer_times("MNIST"), **memory)
 
 
 @benchmark

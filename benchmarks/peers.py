@@ -1,48 +1,43 @@
-"""The peers of InvariantClassifier: scikit-learn's SVC, and a small augmented CNN.
+"""The peers of InvariantClassifier: an SVC on gradient orientations, a small CNN, a linear probe.
 
-``python -m benchmarks.peers`` measures their errors on the same splits, and stores them beside the
-other results. That takes a quarter of an hour; ``python -m benchmarks.peers mnist`` takes as long.
+``python -m benchmarks.peers SVC``, ``CNN`` or ``probe`` measures one peer's errors and times, on
+the splits and images that InvariantClassifier gets, and stores them beside the other results. Each
+runs on one thread, and the last two take half an hour each.
 """
 
+import functools
+import math
+import os
 import sys
+import time
 
 import numpy as np
+from PIL import Image
 from sklearn.base import ClassifierMixin
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
+import gmdbook as gb
+from benchmarks.timing import time_unit
 from gmdbook.estimator import Estimator
-from gmdbook.experiments import Recipe, reproduce
-from gmdbook.experiments.recipes.invariant import SPLITS, TASKS, measure
-from gmdbook.images.resizing import resize, shrunk_shape
+from gmdbook.experiments import Cell, Recipe, reproduce
+from gmdbook.experiments.recipes.invariant import TASKS, cells_for, splits
 
-_CNN_SPLITS = {"USPS, 10 a class": 5, "ORL": 2, "blood cells": 1}
-
-
-def small(images):
-    """Images of at most 32 pixels a side."""
-    return resize(images, shrunk_shape(images.shape[1:], 32))
+PEERS = "SVC", "CNN", "probe"
+NETWORK = "facebook/dinov2-small"
 
 
-def small_rows(images):
-    return small(images).reshape(len(images), -1)
-
-
-class PixelSVC(ClassifierMixin, Estimator):
-    """scikit-learn's SVC with a Gaussian kernel, on the pixels."""
-
-    def __init__(self, C=10):
-        self.C = C
-
-    def fit(self, X, y):
-        svc = SVC(C=self.C, cache_size=1000)
-        self.pipeline_ = make_pipeline(FunctionTransformer(small_rows), svc).fit(X, y)
-        self.classes_ = svc.classes_
-        return self
-
-    def predict(self, X):
-        return self.pipeline_.predict(X)
+def tuned_svc(X, y):
+    """An SVC on the gradient orientations that do best in validation on up to 1,500 images."""
+    steps = [("edges", gb.features.GradientOrientations()), ("svc", SVC(C=10, cache_size=1000))]
+    choices = {"edges__grid": [4, 6, 9], "edges__magnitude": ["linear", "root"]}
+    some = np.random.default_rng(0).permutation(len(X))[:1500]
+    search = GridSearchCV(Pipeline(steps), choices, cv=3, refit=False).fit(X[some], y[some])
+    return Pipeline(steps).set_params(**search.best_params_)
 
 
 class SmallCNN(ClassifierMixin, Estimator):
@@ -63,7 +58,7 @@ class SmallCNN(ClassifierMixin, Estimator):
 
         torch.manual_seed(0)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        images, labels = torch.from_numpy(small(X))[:, None], torch.from_numpy(labels)
+        images, labels = torch.from_numpy(X)[:, None], torch.from_numpy(labels)
         self.network_ = _network(images.shape[2:], len(self.classes_))
         steps = self.steps(len(images))
         optimiser = torch.optim.AdamW(self.network_.parameters(), weight_decay=0.05)
@@ -72,7 +67,7 @@ class SmallCNN(ClassifierMixin, Estimator):
             chosen = torch.randint(len(images), (self.batch,))
             maps = torch.eye(2, 3) + 0.08 * torch.randn(self.batch, 2, 3)
             grid = functional.affine_grid(maps, (self.batch, *images.shape[1:]), False)
-            copies = functional.grid_sample(images[chosen], grid, align_corners=False)
+            copies = functional.grid_sample(images[chosen], grid, "bilinear", "border", False)
             optimiser.zero_grad()
             functional.cross_entropy(self.network_(copies), labels[chosen]).backward()
             optimiser.step()
@@ -84,7 +79,7 @@ class SmallCNN(ClassifierMixin, Estimator):
         import torch
 
         with torch.no_grad():
-            batches = torch.from_numpy(small(X))[:, None].split(256)
+            batches = torch.from_numpy(X)[:, None].split(256)
             return torch.cat([self.network_(batch) for batch in batches]).softmax(1).numpy()
 
     def predict(self, X):
@@ -95,45 +90,126 @@ def _network(shape, n_classes):
     import torch
     from torch import nn
 
-    def convolution(before, after):
-        return nn.Conv2d(before, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU()
+    def convolution(before, after, stride=1):
+        layer = nn.Conv2d(before, after, 2 * stride + 1, stride, padding=stride, bias=False)
+        return layer, nn.BatchNorm2d(after), nn.ReLU()
 
+    # The first layer reads every pixel of a large image, and hands on at most 32 places a side.
+    stride = math.ceil(max(shape) / 32)
+    rows, cols = (math.ceil(side / stride) // 4 for side in shape)
     return nn.Sequential(
-        *convolution(1, 32),
+        *convolution(1, 32, stride),
         *convolution(32, 32),
         nn.MaxPool2d(2),
         *convolution(32, 64),
         *convolution(64, 64),
         nn.MaxPool2d(2),
         nn.Flatten(),
-        nn.Linear(64 * (shape[0] // 4) * (shape[1] // 4), 128),
+        nn.Linear(64 * rows * cols, 128),
         nn.ReLU(),
         nn.Dropout(0.3),
         nn.Linear(128, n_classes),
     ).to(memory_format=torch.channels_last)
 
 
+@functools.cache
+def _pretrained():
+    import transformers
+
+    return transformers.AutoModel.from_pretrained(NETWORK).eval()
+
+
+def probe_features(pictures):
+    """The network's class token and mean patch token, for Pillow images at 224 pixels."""
+    import torch
+
+    mean, spread = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+    images = np.float32([np.asarray(each.convert("RGB").resize((224, 224))) for each in pictures])
+    with torch.inference_mode():
+        pixels = torch.from_numpy((images / 255 - mean) / spread).permute(0, 3, 1, 2)
+        tokens = _pretrained()(pixels).last_hidden_state
+    return torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1).numpy()
+
+
+def probe_regression():
+    """A logistic regression on standardised features, whose C is cross-validated."""
+    regression = LogisticRegressionCV(Cs=np.logspace(-3, 1, 5), cv=3, max_iter=300)
+    return make_pipeline(StandardScaler(), regression)
+
+
+#: The features of each image that the network has seen, and the processor time that they took.
+_described = {}
+
+
+def described_once(images):
+    """The probe's features of `images`, and their time, which the splits of a corpus share."""
+    _pretrained()  # Loading is not timed.
+    keys = [image.tobytes() for image in images]
+    new = [n for n, key in enumerate(keys) if key not in _described]
+    for start in range(0, len(new), 8):
+        batch, began = new[start : start + 8], time.process_time()
+        rows = probe_features(Image.fromarray(np.uint8(images[n] * 255 + 0.5)) for n in batch)
+        each = (time.process_time() - began) / len(batch)
+        _described.update({keys[n]: (row, each) for n, row in zip(batch, rows, strict=True)})
+    rows, seconds = zip(*(_described[key] for key in keys), strict=True)
+    return np.array(rows), sum(seconds)
+
+
+def run(peer, split):
+    """A peer's result on one split, its processor time to fit and predict, and its model."""
+    X, y, X_test, y_test, _ = split
+    seconds = 0
+    if peer == "probe":
+        (X, first), (X_test, second) = described_once(X), described_once(X_test)
+        model, seconds = probe_regression(), first + second
+    else:
+        model = tuned_svc(X, y) if peer == "SVC" else SmallCNN()
+    began = time.process_time()
+    result = gb.evaluation.assess(model.fit(X, y), X_test, y_test)
+    return result, seconds + time.process_time() - began, model
+
+
 def measure_peer(peer, task):
-    if peer == "SVC":
-        return measure(task, PixelSVC())
-    return measure(task, SmallCNN(), _CNN_SPLITS.get(task))
+    results, seconds, models = zip(*(run(peer, split) for split in splits(task)), strict=True)
+    yield from cells_for(results, models[0])
+    yield Cell(seconds[0] / time_unit(time.process_time), "P").at(measure="time")
 
 
-def peer_recipe(name, title, tasks):
+def recipe(peer):
+    title, method = {
+        "SVC": (
+            "scikit-learn's SVC on gradient orientations",
+            "Their grid and magnitude are chosen by validation, whose time is not counted.",
+        ),
+        "CNN": (
+            "A small CNN",
+            "It has four convolutions, learns from random affine copies, and is not tuned.",
+        ),
+        "probe": (
+            "A linear probe on DINOv2-small",
+            "A logistic regression with a cross-validated C reads the class token and the mean "
+            "patch token at 224 pixels. The whole of USPS and of MNIST is left out: at 0.15 s of "
+            "processor time per image, they would take 25 minutes and three hours.",
+        ),
+    }[peer]
     note = (
-        "scikit-learn's SVC on pixels, and a CNN of four convolutions trained on random affine "
-        "copies, both untuned and on images of at most 32 pixels a side. `python -m "
-        f"benchmarks.peers` measures them. {SPLITS}"
+        f"{method} The splits and images are those of invariant-classifier. The time is that of "
+        "fitting and predicting the first split, in processor time on one thread, over that of the "
+        "product P on one thread: it grants the peer a perfect use of more cores. "
+        f"`python -m benchmarks.peers {peer}` measures it."
     )
-    recipe = Recipe(name, title, tuple(dict.fromkeys(TASKS[task][0] for task in tasks)), note=note)
-    recipe.step(peer=["SVC", "CNN"], task=tasks)(measure_peer)
-    return recipe
+    tasks = [task for task in TASKS if peer != "probe" or task not in ("USPS", "MNIST")]
+    corpora = tuple(dict.fromkeys(TASKS[task][0] for task in tasks))
+    name = f"invariant-peers-{peer.lower()}"
+    made = Recipe(name, f"{title}, on the grey tasks", corpora, note=note)
+    made.step(peer=[peer], task=tasks)(measure_peer)
+    return made
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["mnist"]:
-        chosen = "invariant-peers-mnist", "The peers of InvariantClassifier on MNIST", ["MNIST"]
-    else:
-        others = [task for task in TASKS if task != "MNIST"]
-        chosen = "invariant-peers", "The peers of InvariantClassifier", others
-    print(reproduce(peer_recipe(*chosen)).value.to_series().dropna())
+    import torch
+
+    os.environ["GMDBOOK_THREADS"] = "1"
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        print(reproduce(recipe(sys.argv[1])).value.to_series().dropna())

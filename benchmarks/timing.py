@@ -6,14 +6,18 @@ from collections.abc import Callable
 
 import numpy as np
 
+Clock = Callable[[], float]
 
-def best_time(work: Callable[[], object], repeats: int = 3) -> float:
+
+def best_time(
+    work: Callable[[], object], repeats: int = 3, clock: Clock = time.perf_counter
+) -> float:
     """The shortest of `repeats` runs of `work`, in seconds."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
@@ -24,10 +28,10 @@ def after_blas(seconds: float) -> float:
 
 
 @functools.cache
-def time_unit() -> float:
+def time_unit(clock: Clock = time.perf_counter) -> float:
     """P in seconds: the best of five float32 products (2007×256)·(256×58328)."""
     rng = np.random.default_rng(0)
     left, right = rng.random((2007, 256), np.float32), rng.random((256, 58328), np.float32)
     out = np.empty((2007, 58328), np.float32)
-    seconds = best_time(lambda: np.matmul(left, right, out=out), 5)
+    seconds = best_time(lambda: np.matmul(left, right, out=out), 5, clock)
     return after_blas(seconds)

@@ -1,7 +1,6 @@
 """`InvariantClassifier` on users' kinds of folder: its errors, its confidence and its evidence."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,10 @@ import xarray as xr
 from gmdbook import datasets
 from gmdbook.datasets.sources import FOLDERS, locate
 from gmdbook.experiments.declaration import Cell, Recipe
-from gmdbook.experiments.recipes.invariant import draws
+from gmdbook.experiments.recipes.invariant import DRAWS, draws
 from gmdbook.invariant.classifier import InvariantClassifier
 from gmdbook.io.folders import read_folder
 
-_DRAWS = 5
 _EXPLAINED = 40
 
 
@@ -36,7 +34,7 @@ folders = Recipe(
     "InvariantClassifier with its defaults on six kinds of folder",
     corpora=tuple(FOLDERS),
     note="About 600 images to train and 600 to test, read from their files, with the same call "
-    f"everywhere. Ten images per class are drawn {_DRAWS} times. The defaults were chosen by "
+    f"everywhere. Ten images per class are drawn {DRAWS} times. The defaults were chosen by "
     "validation inside the training parts.",
 )
 
@@ -45,7 +43,7 @@ folders = Recipe(
 def with_defaults(folder: str) -> Iterator[Cell]:
     train, test = train_and_test(folder)
     yield measure_folder(InvariantClassifier(), train, test).at(images="all")
-    few = (train.isel(sample=chosen) for chosen in islice(draws(train.label.values, 10), _DRAWS))
+    few = (train.isel(sample=chosen) for chosen in draws(train.label.values, 10))
     errors = [measure_folder(InvariantClassifier(), part, test).value for part in few]
     yield Cell.of_repeats(errors, settings=InvariantClassifier()).at(images="10 per class")
 

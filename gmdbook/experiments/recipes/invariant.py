@@ -1,9 +1,8 @@
 """`InvariantClassifier` with its defaults on seven tasks. Peers are measured on the same splits."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -12,94 +11,87 @@ from gmdbook import datasets, evaluation
 from gmdbook.experiments.declaration import Cell, Recipe
 from gmdbook.invariant.classifier import InvariantClassifier
 
-#: Training images and labels, then test images and labels.
-Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-
-_REPEATS = 20
-# Fewer splits say little about their own spread, so their errors are pooled.
-_FEWEST_REPEATS = 5
+#: Random splits are drawn this often. A network must be trained for each, so they are few.
+DRAWS = 5
 
 
-def _given(corpus: str) -> Iterator[Split]:
-    yield datasets.arrays(corpus)
+class Split(NamedTuple):
+    """Images and labels to train and to test. Test images of one group are not independent."""
+
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+    test_groups: np.ndarray
 
 
 def draws(labels: np.ndarray, count: int) -> Iterator[np.ndarray]:
     """Masks that each choose `count` images of every class."""
-    for seed in range(_REPEATS):
+    for seed in range(DRAWS):
         random, chosen = np.random.RandomState(seed), np.zeros(len(labels), bool)
         for label in np.unique(labels):
             chosen[random.permutation(np.flatnonzero(labels == label))[:count]] = True
         yield chosen
 
 
-def _ten_per_class(corpus: str) -> Iterator[Split]:
-    X, y, X_test, y_test = datasets.arrays(corpus)
-    for chosen in draws(y, 10):
-        yield X[chosen], y[chosen], X_test, y_test
-
-
 def _split(data: xr.Dataset, train: np.ndarray) -> Split:
     images, labels = data.image.values, data.label.values
-    return images[train], labels[train], images[~train], labels[~train]
+    groups = data.group.values if "group" in data else np.arange(len(labels))
+    return Split(images[train], labels[train], images[~train], labels[~train], groups[~train])
 
 
-def _five_and_five(corpus: str) -> Iterator[Split]:
-    data = datasets.load(corpus)
-    for chosen in draws(data.label.values, 5):
-        yield _split(data, chosen)
+def _given(data: xr.Dataset) -> Iterator[Split]:
+    yield _split(data, data.split.values == "train")
 
 
-def _every_third(corpus: str) -> Iterator[Split]:
-    data = datasets.load(corpus)
-    yield _split(data, np.arange(data.sizes["sample"]) % 3 > 0)
+def _ten_per_class(data: xr.Dataset) -> Iterator[Split]:
+    (whole,) = _given(data)
+    for chosen in draws(whole.y, 10):
+        yield whole._replace(X=whole.X[chosen], y=whole.y[chosen])
 
 
-def _by_group(corpus: str) -> Iterator[Split]:
-    data = datasets.load(corpus)
-    folds = evaluation.assign_folds(data.label.values, 5, data.group.values)
-    for fold in range(5):
-        yield _split(data, folds != fold)
+def _five_and_five(data: xr.Dataset) -> Iterator[Split]:
+    return (_split(data, chosen) for chosen in draws(data.label.values, 5))
+
+
+def _by_group(data: xr.Dataset, count: int) -> Iterator[Split]:
+    folds = evaluation.assign_folds(data.label.values, count, data.group.values)
+    return (_split(data, folds != fold) for fold in range(count))
 
 
 #: Each task's corpus, and how it is split.
-TASKS: dict[str, tuple[str, Callable[[str], Iterator[Split]]]] = {
+TASKS: dict[str, tuple[str, Callable[[xr.Dataset], Iterator[Split]]]] = {
     "USPS": ("usps", _given),
     "MNIST": ("mnist", _given),
-    "USPS, 10 a class": ("usps", _ten_per_class),
-    "radiographs": ("radiographs", _every_third),
+    "USPS, 10 per class": ("usps", _ten_per_class),
+    "radiographs": ("radiographs", lambda data: _by_group(data, 3)),
     "ORL": ("orl", _five_and_five),
-    "blood cells": ("blood-cells", _by_group),
+    "blood cells": ("blood-cells", lambda data: _by_group(data, 5)),
     "ETH-80": ("eth80", _given),
 }
 SPLITS = (
-    "USPS and MNIST have their usual test sets. Ten USPS images per class are drawn 20 times. "
-    "Every third radiograph is held out. ORL is split 20 times into 5 and 5 views. The blood cells "
-    "are split into five folds by smear. Of ETH-80, the 25 objects numbered above 7 are held out."
+    f"USPS and MNIST have their usual test sets. Ten USPS images per class are drawn {DRAWS} "
+    f"times. The radiographs are split into three folds by patient. ORL is split {DRAWS} times "
+    "into 5 and 5 views. The blood cells are split into five folds by smear. Of ETH-80, the 25 "
+    "objects numbered above 7 are held out."
 )
 
 
 def splits(task: str) -> Iterator[Split]:
     """The splits of one of `TASKS`."""
     corpus, split = TASKS[task]
-    return split(corpus)
+    return split(datasets.load(corpus))
 
 
-def measure(task: str, model: Any, most_splits: int | None = None) -> Iterator[Cell]:
-    """The error of `model` on a task, and its calibration error if it gives probabilities."""
-    results = [
-        evaluation.assess(model.fit(X, y), X_test, y_test)
-        for X, y, X_test, y_test in islice(splits(task), most_splits)
-    ]
-    about = {"settings": model, "note": f"on {most_splits} of the splits" if most_splits else ""}
-    pooled = xr.concat(
-        [r[["true", "predicted", "margin", "confidence"]] for r in results], "sample"
-    )
-    if len(results) >= _FEWEST_REPEATS:
-        error = Cell.of_repeats([result.error.item() for result in results], **about)
-        error = dataclasses.replace(error, low=max(error.low or 0.0, 0.0))
-    else:
-        error = Cell.of_labels(pooled.true, pooled.predicted, **about)
+def cells_for(results: Sequence[xr.Dataset], model: object) -> Iterator[Cell]:
+    """The error over a task's splits, and the calibration error where there are probabilities."""
+    kept = ["true", "predicted", "margin", "confidence"]
+    pooled = xr.concat([result[kept] for result in results], "sample")
+    error = Cell.of_labels(pooled.true, pooled.predicted, settings=model)
+    # Fewer splits say little about their own spread.
+    if len(results) >= DRAWS:
+        spread = Cell.of_repeats(result.error.item() for result in results)
+        error = dataclasses.replace(error, low=spread.low, high=spread.high)
     yield error.at(measure="error")
     if hasattr(model, "predict_proba"):
         gap = evaluation.calibration(pooled).calibration_error.item() / 100
@@ -117,4 +109,6 @@ invariant = Recipe(
 
 @invariant.step(task=TASKS)
 def with_defaults(task: str) -> Iterator[Cell]:
-    return measure(task, InvariantClassifier())
+    model = InvariantClassifier()
+    results = [evaluation.assess(model.fit(*split[:2]), *split[2:4]) for split in splits(task)]
+    return cells_for(results, model)
