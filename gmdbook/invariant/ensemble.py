@@ -96,7 +96,9 @@ class Ensemble(Record):
         numbers, scores = np.append(in_ridge, checked), np.concatenate([scores, *scored])
 
         local_models = LocalModels(points, targets, selection.kernel)
-        reranker = Reranker.unweighted(local_models, Matcher.of(sized, coding) if pixels else None)
+        # Where objects lie in any pose, the nearest references do not match pixel by pixel.
+        upright = pixels and "quarter turns" not in augmentation.changes
+        reranker = Reranker.unweighted(local_models, Matcher.of(sized, coding) if upright else None)
         known = np.flatnonzero(targets.testable()[numbers])
         unsure = known[doubtful(scores[known], reranker.doubt)]
         if len(unsure) > _MOST_RERANKED and not pretrained:

@@ -40,7 +40,7 @@ class Reranker(Record):
 
     Attributes
     ----------
-    matcher : None if the samples are not pixels.
+    matcher : None if the samples are not pixels, or lie in any pose.
     n_neighbours, shortlist : how many references the local models see, and the matcher.
     weights : one for each of `MEMBERS`.
     first_scale : brings the kernel ridge's log probabilities to the others' range of 0 to 1.

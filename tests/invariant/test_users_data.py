@@ -272,3 +272,11 @@ def test_a_list_may_mix_types_but_not_scales():
     assert gb.InvariantClassifier().fit([*bytes_[:2], *np.float32(bytes_[2:])], [0, 1] * 2)
     with pytest.raises(gb.GmdbookError, match="float32 and uint8"):
         gb.InvariantClassifier().fit([*bytes_[:2], *noise(2)], [0, 1] * 2)
+
+
+def test_pixels_are_matched_only_where_objects_have_a_pose(digits):
+    X, y = blobs([(1, 0, 0), (0, 0, 1)])
+    round_ones, written = gb.InvariantClassifier().fit(X, y), gb.InvariantClassifier()
+    assert round_ones.summary().keeps_class.sel(change="quarter turns")
+    assert round_ones.ensemble_.reranker.matcher is None
+    assert written.fit(digits[0][:60], digits[1][:60]).ensemble_.reranker.matcher is not None
