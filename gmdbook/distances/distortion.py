@@ -136,14 +136,11 @@ class DistortionMetric(Metric):
         self.sides = self.shape[:2]
         depth = 2 if distance.gradients else 1
         self.layout = Layout.of(self.shape, depth, math.ceil(distance.r))
-        precisions = np.square(1.0 if space.weights is None else space.weights)
-        precisions = np.broadcast_to(precisions, math.prod(self.shape)).reshape(*self.sides, -1)
-        simple = space.channels in (1, 3) and (precisions == precisions[..., :1]).all()
-        self._by_pixel = simple and depth == 1 and not distance.context
+        self._by_pixel = depth == 1 and not distance.context and space.channels in (1, 3)
         self._match = match_pixels if self._by_pixel else match_patches
         #: (moves, 2): down and right, the cheapest first and then the shortest.
         self.displacements, costs = _priced_displacements(distance)
-        self.moves = self._lay_out_moves(costs, precisions)
+        self.moves = self._lay_out_moves(costs)
         each = 4 * space.channels + (0 if self._by_pixel else 4 + 6 * distance.context)
         passes = 2 if distance.direction == "sum" else 1
         self.cost = passes * each * len(costs) * self.layout.span
@@ -250,13 +247,16 @@ class DistortionMetric(Metric):
         pitch = self.layout.stride if self._by_pixel else padded(width)
         return flat[: height * pitch].reshape(height, -1)[:, :width]
 
-    def _lay_out_moves(self, costs: np.ndarray, precisions: np.ndarray) -> Moves:
+    def _lay_out_moves(self, costs: np.ndarray) -> Moves:
         layout, threshold, context = self.layout, self.distance.threshold, self.distance.context
         whole = np.floor(self.displacements)
         phases, copy = np.unique(self.displacements - whole, axis=0, return_inverse=True)
         offsets = whole @ [layout.stride, 1] + copy.ravel() * layout.size
         length = layout.span if self._by_pixel else (layout.height + context) * padded(layout.width)
-        weights = aligned_zeros(layout.channels, length)
+        precisions = np.square(1.0 if self.space.weights is None else self.space.weights)
+        precisions = np.broadcast_to(precisions, math.prod(self.shape)).reshape(*self.sides, -1)
+        shared = self._by_pixel and (precisions == precisions[..., :1]).all()
+        weights = aligned_zeros(1 if shared else layout.channels, length)
         shares = np.outer(*(1 / _patches_around(side, context) for side in self.sides))
         for channel, plane in enumerate(weights):
             self._pixels(plane)[:] = shares * precisions[..., channel]

@@ -32,8 +32,8 @@ class Moves(NamedTuple):
 
     A fractional one points into the copies of the image that are moved by `phases` (copies, 2).
     `weights` (channels, places) multiply the pixels' costs, and are zero outside the image. For
-    single pixels they lie like a plane. For patches they lie in rows of whole vectors, with
-    `context` more rows at the end.
+    single pixels they lie like a plane, and one serves all channels if those are equal. For patches
+    they lie in rows of whole vectors, with `context` more rows at the end.
     """
 
     offsets: np.ndarray
@@ -90,23 +90,32 @@ def _match_grey(images: Any, moves: Moves, start: int, stop: int, best: np.ndarr
 def _match_colours(
     images: Any, layout: Layout, moves: Moves, start: int, stop: int, best: np.ndarray
 ) -> Any:
-    """`_match_grey` for three channels of equal weights, whose costs are summed in registers."""
+    """`_match_grey` for three channels, whose costs are summed in registers."""
     seekers, x, sought, mu = images
-    plane, threshold, total = layout.plane, moves.threshold, splat(0.0)
+    plane, span, threshold, total = layout.plane, layout.span, moves.threshold, splat(0.0)
     for at in range(start, stop, LANES):
         red, green = load(seekers, x + at), load(seekers, x + at + plane)
         blue, least = load(seekers, x + at + 2 * plane), splat(np.inf)
-        for move in range(len(moves.offsets)):
-            place, cost = mu + at + moves.offsets[move], splat(moves.costs[move] * np.float32(3))
-            one, two = red - load(sought, place), green - load(sought, place + plane)
-            three = blue - load(sought, place + 2 * plane)
-            if threshold < np.inf:  # (5.19)
-                cost = cost + minimum(one * one, threshold) + minimum(two * two, threshold)
-                cost = cost + minimum(three * three, threshold)
-            else:
-                cost = three * three + (two * two + (one * one + cost))
-            least = minimum(least, cost)
-        least = least * load(moves.weights, at)
+        # The usual case has a loop of its own, with one multiplication for each channel.
+        if len(moves.weights) == 1 and threshold == np.inf:
+            for move in range(len(moves.offsets)):
+                place, cost = mu + at + moves.offsets[move], moves.costs[move] * np.float32(3)
+                one, two = red - load(sought, place), green - load(sought, place + plane)
+                three = blue - load(sought, place + 2 * plane)
+                least = minimum(least, three * three + (two * two + (one * one + cost)))
+            least = least * load(moves.weights, at)
+        else:
+            step = span if len(moves.weights) > 1 else 0
+            first, second = load(moves.weights, at), load(moves.weights, at + step)
+            third = load(moves.weights, at + 2 * step)
+            together = first + second + third
+            for move in range(len(moves.offsets)):
+                place, summed = mu + at + moves.offsets[move], together * moves.costs[move]
+                one, two = red - load(sought, place), green - load(sought, place + plane)
+                three = blue - load(sought, place + 2 * plane)
+                summed = minimum(one * one, threshold) * first + summed  # (5.19)
+                summed = minimum(two * two, threshold) * second + summed
+                least = minimum(least, minimum(three * three, threshold) * third + summed)
         store(best, at, least)
         total = total + least
     return total
@@ -127,7 +136,7 @@ def match_pixels(
 ) -> np.ndarray:
     """Let each pixel of ``seekers[i]`` find its best place in ``sought[j]``; sum the costs (5.17).
 
-    A pixel is one value, or three of equal weights. A pair stops once it passes its entry in
+    A pixel is one value or three. A pair stops once it passes its entry in
     `limits`. The moves come cheapest first. `best` gets the last pair's cost for each pixel, laid
     out like the weights. `work` is for `match_patches`, which is called alike.
     """
