@@ -16,6 +16,7 @@ from gmdbook.inputs.arrays import Shape, check_rows, need_pixels
 from gmdbook.inputs.background import Background, find_background
 from gmdbook.values import Record, Value
 
+#: This radius already makes 1,089 copies of each image.
 LARGEST_SHIFT = 16
 
 
