@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import gmdbook as gb
-from gmdbook.cli.options import Model, Overwrite, Scheduler, cluster
+from gmdbook.cli.options import Model, Overwrite, Scheduler, cluster, starting_up
 from gmdbook.cli.output import check_free, print_table
 
 
@@ -42,8 +42,9 @@ def detect(
 
     A scene that cannot be read or searched gets no rows, and gives exit status 1.
     """
-    from gmdbook.cli import searching
-    from gmdbook.io.listing import expand_folders
+    with starting_up():
+        from gmdbook.cli import searching
+        from gmdbook.io.listing import expand_folders
 
     if counts and text:
         raise gb.GmdbookError("--counts and --text each replace the table of objects: give one.")

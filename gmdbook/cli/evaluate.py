@@ -38,9 +38,10 @@ def evaluate(
     The folder REPORT gets report.html, every prediction, the suspect labels and two plots. A
     folder of train/good, test/good and test/DEFECT tests an anomaly detector instead.
     """
-    from gmdbook.cli.examples import read_examples
-    from gmdbook.cli.reporting import report_files, write_report
-    from gmdbook.io.inspection import trains_on_good_alone
+    with options.starting_up():
+        from gmdbook.cli.examples import read_examples
+        from gmdbook.cli.reporting import report_files, write_report
+        from gmdbook.io.inspection import trains_on_good_alone
 
     files = report_files(folder, output)
     if only_good or (labels is None and class_level is None and trains_on_good_alone(folder)):

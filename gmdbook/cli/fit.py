@@ -43,7 +43,8 @@ def fit(
     if only_good:
         if any(each is not None for each in (label_column, class_level, marks, size, complete)):
             raise GmdbookError("--only-good takes no labels or marks: leave out their options.")
-        from gmdbook.cli.only_good import detector, fit_only_good
+        with options.starting_up():
+            from gmdbook.cli.only_good import detector, fit_only_good
 
         check = detector(false_alarms, pretrained)
         return fit_only_good(check, folder, output, labels, group_column)
@@ -52,14 +53,17 @@ def fit(
     if marks is not None:
         if labels is not None or class_level is not None:
             raise GmdbookError("--marks gives the labels: leave out --labels and --class-level.")
-        from gmdbook.cli.marked import fit_marked
+        with options.starting_up():
+            from gmdbook.cli.marked import fit_marked
 
         settings = {"size": size, "complete": complete, "pretrained": pretrained}
         return fit_marked(folder, marks, output, label_column, group_column, **settings)
     if size is not None or complete is not None:
         raise GmdbookError("--size, --complete and --incomplete go with --marks.")
-    from gmdbook.cli.examples import read_examples
+    with options.starting_up():
+        from gmdbook.cli.examples import read_examples
 
+        model = gb.InvariantClassifier(pretrained=pretrained)
     data = read_examples(
         folder,
         labels,
@@ -72,9 +76,7 @@ def fit(
     for label, count in sorted(Counter(data.label.values.tolist()).items()):
         remark(f"{count:>7,}  {label}")
     groups = data.group.values if "group" in data else None
-    model = gb.InvariantClassifier(pretrained=pretrained).fit(
-        data.image, data.label.values, groups=groups
-    )
+    model.fit(data.image, data.label.values, groups=groups)
     output.parent.mkdir(parents=True, exist_ok=True)
     gb.save(model, output)
     grouped = "" if groups is None else f" in {len(set(groups)):,} groups"

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import gmdbook as gb
 from gmdbook.cli.output import remark
+from gmdbook.detection.marked.detector import MarkedDetector
 
 
 def fit_marked(
@@ -17,7 +18,7 @@ def fit_marked(
     """Learn a `MarkedDetector` with `settings`, save it, and say how well it validated."""
     scenes, tables = gb.read_scenes(folder, marks, label_column, group_column)
     groups = None if group_column is None else [table.group.item() for table in tables]
-    model = gb.MarkedDetector().set_params(**settings).fit(scenes, tables, groups)
+    model = MarkedDetector().set_params(**settings).fit(scenes, tables, groups)
     output.parent.mkdir(parents=True, exist_ok=True)
     gb.save(model, output)
     figures = model.validation_.to_dataframe()

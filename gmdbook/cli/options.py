@@ -1,6 +1,8 @@
-"""The arguments that several commands share."""
+"""What several commands share: their arguments, and how they start."""
 
 import contextlib
+import gc
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -49,3 +51,14 @@ def cluster(address: str | None) -> contextlib.AbstractContextManager[None]:
     except ImportError as error:
         raise GmdbookError("--scheduler needs an extra: pip install 'gmdbook[dask]'") from error
     return connected(address)
+
+
+@contextlib.contextmanager
+def starting_up() -> Iterator[None]:
+    """Pause the garbage collector, which would go through each library again as the next loads."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,7 +1,5 @@
 """``gmdbook predict``."""
 
-import contextlib
-import gc
 import itertools
 import sys
 import warnings
@@ -13,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import gmdbook as gb
-from gmdbook.cli.options import Model, Overwrite, Scheduler, cluster
+from gmdbook.cli.options import Model, Overwrite, Scheduler, cluster, starting_up
 from gmdbook.cli.output import print_table, remark
 from gmdbook.errors import GmdbookError
 
@@ -48,7 +46,7 @@ def predict(
     # Each unreadable file is named by a warning.
     warnings.filterwarnings("always", module="gmdbook")
     with cluster(scheduler):
-        with _starting_up():
+        with starting_up():
             fitted, files = gb.load(model), _files(paths, sort_into)
             if hasattr(fitted, "detect"):
                 raise GmdbookError(f"{model} finds objects in scenes: use `gmdbook detect`.")
@@ -75,7 +73,7 @@ def _classify(
     min_confidence: float | None,
 ) -> Counter[str]:
     """Print a row for each of `files`, and return how many have each status."""
-    with _starting_up():
+    with starting_up():
         predictions = gb.classify_files(
             model, files, target_error=target_error, min_confidence=min_confidence
         )
@@ -131,14 +129,3 @@ def _rows(
         if sorter is not None:
             sorter.copy(Path(each.file).expanduser(), str(each.label), each.status)
         yield each.file, each.label, f"{each.confidence:.4f}", each.status
-
-
-@contextlib.contextmanager
-def _starting_up() -> Iterator[None]:
-    """Pause the garbage collector, which would go through each library again as the next loads."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
