@@ -13,6 +13,7 @@ from sklearn.base import clone
 import gmdbook as gb
 from gmdbook.cli import main
 from gmdbook.compute import progress
+from gmdbook.compute.threads import blocks
 
 SCENES, MARKS = zip(*(blobs(seed, (64, 64), 4) for seed in range(2)), strict=True)
 CELLS = np.stack([blobs(seed, (24, 24), 1)[0] for seed in range(40)])
@@ -83,6 +84,18 @@ def test_a_cluster_gives_the_local_output_for_good_images(cluster, tmp_path, mon
     expected, before = capsys.readouterr().out, scheduler.n_tasks
     assert main([*words, "--scheduler", scheduler.address]) == 0
     assert capsys.readouterr().out == expected and scheduler.n_tasks > before
+
+
+def test_a_cluster_describes_the_images_of_a_bench_alike(cluster, tmp_path, monkeypatch):
+    for n, cell in enumerate(CELLS):
+        Image.fromarray((255 * cell).astype(np.uint8)).save(tmp_path / f"{n}.png")
+    monkeypatch.setattr("gmdbook.evaluation.quick._LEARNED_FROM", 16)
+    monkeypatch.setattr("gmdbook.evaluation.quick.image_blocks", lambda _, n: blocks(n, 8))
+
+    def points():
+        return np.hstack(gb.LabellingBench(tmp_path)._session.images.described.points)
+
+    np.testing.assert_allclose(on_cluster(cluster, points), points(), atol=1e-3)
 
 
 def test_a_fit_shows_its_steps_and_ctrl_c_leaves_the_earlier_one(job, monkeypatch):

@@ -45,19 +45,22 @@ def spread(
 
 
 def map_blocks(
-    function: Callable[[_Shared, Any], _Result],
+    function: Callable[[_Shared, Any], Any],
     shared: _Shared,
     read: Callable[[_Item], Any],
     items: Sequence[_Item],
     description: str,
-) -> list[_Result]:
+    keep: Callable[[_Item, Any], Any] = lambda _, result: result,
+) -> list[Any]:
     """Return ``function(shared, read(item))`` for each of `items`, which take one thread each.
 
-    They run on all threads, or as in `spread` on joblib's workers. `read` always runs here.
+    They run on all threads, or as in `spread` on joblib's workers. `read` always runs here, as
+    does ``keep(item, result)``, which may put a result in its place instead of in the list.
     """
     if _worker_count() == 1:
-        return map_threads(lambda item: function(shared, read(item)), items, description)
-    return list(spread(function, shared, map(read, items), len(items), description))
+        return map_threads(lambda at: keep(at, function(shared, read(at))), items, description)
+    results = spread(function, shared, map(read, items), len(items), description)
+    return [keep(item, result) for item, result in zip(items, results, strict=True)]
 
 
 def portions(count: int, most: int) -> list[slice]:

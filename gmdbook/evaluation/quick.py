@@ -7,6 +7,7 @@ import numpy as np
 
 from gmdbook.classifiers.base import normalise_logs
 from gmdbook.compute.threads import blocks, map_threads
+from gmdbook.compute.workers import map_blocks
 from gmdbook.features.base import ImageCoding
 from gmdbook.inputs.arrays import even_sample
 from gmdbook.inputs.sampling import stratified_sample
@@ -16,7 +17,7 @@ from gmdbook.invariant.kernel_ridge import MOST_ROWS, KernelRidge, RidgeSettings
 from gmdbook.invariant.sizing import USUAL_SIDE, at_most, at_size
 from gmdbook.invariant.stacking import weighted
 from gmdbook.invariant.targets import Targets
-from gmdbook.invariant.views import describe, image_blocks, learn_views
+from gmdbook.invariant.views import View, describe, image_blocks, learn_views
 
 #: The views learn their patterns and axes from this many images.
 _LEARNED_FROM = 768
@@ -44,14 +45,14 @@ class Descriptions:
         embeddings = map_threads(lambda rows: Embedding.fit(np.ones(1), [rows]), features)
         points = [np.empty((len(images), len(each.axes) + 1), np.float32) for each in embeddings]
 
-        def place(numbers: np.ndarray, features: list[np.ndarray]) -> None:
-            for own, embedding, rows in zip(points, embeddings, features, strict=True):
-                own[numbers] = embedding.place([rows])
+        def keep(numbers: np.ndarray, placed: list[np.ndarray]) -> None:
+            for own, rows in zip(points, placed, strict=True):
+                own[numbers] = rows
 
-        place(chosen, features)
+        keep(chosen, _placed(embeddings, features))
         others = np.setdiff1d(np.arange(len(images)), chosen)
         parts = [others[part] for part in image_blocks(images, len(others))]
-        map_threads(lambda part: place(part, describe(views, images[part])), parts, "Describing")
+        map_blocks(_points, (views, embeddings), images.__getitem__, parts, "Describing", keep)
         shares = np.array([view.share for view in views])
         return cls(points, RidgeSettings(shares / shares.sum()))
 
@@ -78,3 +79,12 @@ class Descriptions:
         held_out = np.empty((len(known), n_classes))
         held_out[fitted], held_out[rest] = left_out, scores[: len(rest)]
         return normalise_logs(held_out), normalise_logs(scores[len(rest) :])
+
+
+def _points(learned: tuple[list[View], list[Embedding]], images: np.ndarray) -> list[np.ndarray]:
+    views, embeddings = learned
+    return _placed(embeddings, describe(views, images))
+
+
+def _placed(embeddings: list[Embedding], features: list[np.ndarray]) -> list[np.ndarray]:
+    return [each.place([rows]) for each, rows in zip(embeddings, features, strict=True)]
