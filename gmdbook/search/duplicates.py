@@ -1,8 +1,8 @@
-"""Finding images that are copies of each other: exact, shifted, resized or compressed again.
+"""Finding images that are copies: exact, shifted, turned, mirrored, resized or compressed again.
 
-The magnitudes of an image's lowest frequencies do not change with a shift, so one search
-among them lists the likely copies. A pair counts if it stands out there from the other neighbours,
-and if its fine detail also agrees at the best shift.
+The magnitudes of an image's lowest frequencies do not change with a shift, and only swap places
+when it is mirrored or turned by a quarter. So one search among them lists the likely copies. A pair
+counts if it stands out there from the other neighbours, and if its fine detail also agrees.
 """
 
 import functools
@@ -28,8 +28,9 @@ from gmdbook.search.blocked import Search
 _SIDE = 32
 #: Smaller images have too little detail to tell a changed copy from a similar image.
 _LEAST_SIDE = 12
-#: The frequencies in a signature: two vectors' worth.
-_FREQUENCIES = 32
+#: The frequencies in a signature, two vectors' worth. Turns and mirror images swap those in a set.
+_PAIRS = [((a, 0), (0, a)) for a in range(1, 6)] + [((a, a), (-a, a)) for a in range(1, 4)]
+_FOURS = [((a, b), (-a, b), (b, a), (-b, a)) for a, b in ((1, 2), (1, 3), (2, 3), (1, 4))]
 #: The most changed copies of one image, itself included. More images that are all alike, such as
 #: plain shapes or the frames of a film, are a kind of image, and chaining them would hide a class.
 MOST_COPIES = 12
@@ -38,6 +39,8 @@ _SEARCHED_TOGETHER = 1500
 #: Detail is compared up to this many cycles per side, at shifts of up to an eighth of the side.
 _CYCLES = 8
 _SHIFTS = np.arange(-12, 13) / 96
+#: Another pose is compared in detail only if it leaves this share of the squared difference.
+_POSE_GAIN = 0.1
 #: Only pairs before such a gap are compared in detail, which spares nine tenths of the work.
 _MOST_GAP = 0.7
 #: Nearly all copies planted in twelve corpora stay below these two, and hardly any other pairs.
@@ -142,12 +145,17 @@ def _signatures(images: np.ndarray) -> np.ndarray:
 
     The first are of the whole image, and suit an object on a plain background. The second are
     seen through a window, and suit a photograph, where a shift changes what is at the borders.
+    They are also sorted within each set, which makes them the same in every pose.
     """
     waves = _waves(_thumbnails(images[:1]).shape[1:])
 
     def measure(part: slice) -> np.ndarray:
         small = _thumbnails(images[part])
-        return np.abs(product(small.reshape(len(small), -1), waves).view(np.complex64))
+        found = np.abs(product(small.reshape(len(small), -1), waves).view(np.complex64))
+        *_, pairs, fours = np.hsplit(found, 4)
+        pairs.reshape(len(small), -1, 2).sort()
+        fours.reshape(len(small), -1, 4).sort()
+        return found
 
     parts = blocks(len(images), SMALL_BLOCK // images[0].size)
     signatures = np.concatenate(map_threads(measure, parts, "Looking for copies"))
@@ -157,11 +165,11 @@ def _signatures(images: np.ndarray) -> np.ndarray:
 @functools.lru_cache(maxsize=8)
 def _waves(shape: tuple[int, int]) -> np.ndarray:
     """Packed cosines and sines in turn. Higher frequencies are weaker, so they weigh more."""
-    down, across = _half_plane(_CYCLES)[:, :_FREQUENCIES, None]
+    down, across = np.concatenate([*_PAIRS, *_FOURS]).T[:, :, None]
     rows, cols = np.indices(shape).reshape(2, -1)
     angles = 2 * np.pi * (down * rows / shape[0] + across * cols / shape[1])
     waves = np.stack([np.cos(angles), np.sin(angles)], axis=1) * np.hypot(down, across)[:, None]
-    waves, window = waves.reshape(2 * _FREQUENCIES, -1), _windows(shape, np.zeros((1, 2))).ravel()
+    waves, window = waves.reshape(-1, len(rows)), _windows(shape, np.zeros((1, 2))).ravel()
     level = (waves * window).sum(axis=1, keepdims=True) / window.sum()
     return pack(np.concatenate([waves, (waves - level) * window]))
 
@@ -228,7 +236,7 @@ def _likely_pairs(signatures: np.ndarray, members: np.ndarray) -> pd.DataFrame:
 
 
 def _mismatches(images: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    """One less the correlation of each pair's gradients at the best shift; 1 if colours differ."""
+    """One less the correlation of each pair's gradients where it fits best; 1 if colours differ."""
     shape = _thumbnails(images[:1]).shape[1:]
     cycles = min(_CYCLES, (min(shape) - 1) // 2)
     (down, across), (shifts, waves) = _half_plane(cycles), _shift_waves(cycles)
@@ -241,18 +249,35 @@ def _mismatches(images: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         lengths = np.linalg.norm(spectra, axis=1, keepdims=True)
         return spectra / np.where(lengths, lengths, 1)
 
-    def measure(part: slice) -> np.ndarray:
-        one, other = images[i[part]], images[j[part]]
-        a, b, shift = _thumbnails(one), _thumbnails(other), np.zeros((len(one), 2))
+    def best_correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        shift = np.zeros((len(a), 2))
         for _ in range(2):  # The second time, the windows cover the same part of the scene.
             crossed = (detail(a, -shift) * detail(b, shift).conj()).view(np.float32)
             correlations = product(crossed, waves)[:, : len(shifts)]
             shift = shifts[correlations.argmax(axis=1)]
-        mismatches = np.maximum(1 - correlations.max(axis=1), _LEAST_MISMATCH)
-        return np.where(_same_colours(one, other), mismatches, 1)
+        return correlations.max(axis=1)
+
+    def measure(part: slice) -> np.ndarray:
+        one, other = images[i[part]], images[j[part]]
+        a, b = _thumbnails(one), _thumbnails(other)
+        best, (numbers, posed) = best_correlations(a, b), _better_poses(a, b)
+        if len(numbers):
+            best[numbers] = np.maximum(best[numbers], best_correlations(a[numbers], posed))
+        return np.where(_same_colours(one, other), np.maximum(1 - best, _LEAST_MISMATCH), 1)
 
     parts = blocks(len(i), SMALL_BLOCK // images[0].size)
     return np.concatenate([np.zeros(0), *map_threads(measure, parts, "Comparing copies")])
+
+
+def _better_poses(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the thumbnails `b` fit `a` far better when mirrored or turned, and those, posed."""
+    a, b = (each - each.mean(axis=(1, 2), keepdims=True) for each in (a, b))
+    sides = b, resize(b.swapaxes(1, 2), b.shape[1:])
+    poses = np.stack([np.flip(side, axes) for side in sides for axes in ((), 1, 2, (1, 2))])
+    squares = np.einsum("nij,nij->n", a, a) + np.einsum("nij,nij->n", b, b)
+    distances = squares - 2 * np.einsum("pnij,nij->pn", poses, a)
+    numbers = np.flatnonzero(distances.min(axis=0) < _POSE_GAIN * distances[0])
+    return numbers, poses[distances.argmin(axis=0)[numbers], numbers]
 
 
 @functools.cache

@@ -25,6 +25,8 @@ CHANGES = {
     "shifted": lambda image: np.pad(image, [(2, 0), (0, 1), (0, 0)], "edge")[:-2, 1:],
     "resized": lambda image: np.asarray(Image.fromarray(image).resize((31, 31)).resize((48, 48))),
     "compressed": compressed,
+    "mirrored": np.fliplr,
+    "turned and compressed": lambda image: compressed(np.rot90(image).copy()),
 }
 
 
