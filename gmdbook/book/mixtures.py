@@ -124,8 +124,8 @@ def em_panel() -> Panel:
     right.set(ylim=(-5.4, -2.1), xlabel="EM step", ylabel="mean log-likelihood")
 
     def compute(step: int, densities: int, covariance: str, hard: bool) -> Any:
-        settings = {"maximum_approximation": hard, "variance_floor": 1e-3, "warm_start": True}
-        model = gb.GaussianMixture(densities, covariance, False, "random", step, 0, **settings)
+        model = gb.GaussianMixture(densities, covariance, False, "random", step, 0, warm_start=True)
+        model.set_params(maximum_approximation=hard, variance_floor=1e-3)
         means, matrices, earlier = model.fit(X).means_, model.covariances_, model.history_
         if covariance != "full":
             matrices = matrices.reshape(len(matrices), 1, -1) * np.eye(2)
