@@ -12,29 +12,27 @@ from gmdbook.search.blocked import Search
 
 #: This share of the images that are like the training images is called unfamiliar.
 UNFAMILIAR = 0.01
-#: The fewest and the most training images whose distances show what is usual.
-_FEWEST_MEASURED, _MOST_MEASURED = 10, 256
-#: So few distances place their highest hundredth only roughly, so an image must pass it by this.
-_MARGIN = 1.25
 
 
 def limit_among(references: References) -> float:
     """The distance past which an image is unfamiliar, for `references` that are the images."""
-    chosen = even_sample(len(references), _MOST_MEASURED)
-    return _limit(references.nearest(references.centres[chosen], 1, references.groups[chosen])[0])
+    chosen = even_sample(len(references), references.measured[1])
+    usual = references.nearest(references.centres[chosen], 1, references.groups[chosen])[0]
+    return _limit(usual, references.measured[0], references.margin)
 
 
 def limit_around(components: Components, training: TrainingSet) -> float:
     """The same for `nearest_means`, which keep no image, and so are measured during the fit."""
     originals = training.originals()
-    rows = training.rows[originals[even_sample(len(originals), _MOST_MEASURED)]]
+    rows = training.rows[originals[even_sample(len(originals), References.measured[1])]]
     distances, numbers = nearest_means(components, rows, 2)
     sizes = np.bincount(training.labels[originals])[components.labels] * components.weights
     # Each image drew its nearest mean towards itself. Without it, a mean of n images would lie
     # n / (n - 1) times as far, unless the second mean is nearer than that.
     count = sizes[numbers[:, 0]]
     left_out = distances[:, 0] * (count / np.maximum(count - 1, 1e-6)) ** 2
-    return _limit(np.minimum(np.where(count > 1.5, left_out, np.inf), distances[:, 1]))
+    usual = np.minimum(np.where(count > 1.5, left_out, np.inf), distances[:, 1])
+    return _limit(usual, References.measured[0], References.margin)
 
 
 def nearest_means(
@@ -48,8 +46,8 @@ def nearest_means(
     return Search(Euclidean(), components.centres, space).nearest(rows, count)
 
 
-def _limit(usual: np.ndarray) -> float:
+def _limit(usual: np.ndarray, fewest: int, margin: float) -> float:
     # Copies of an image say nothing about how far a new one lies.
-    if len(usual := usual[(usual > 0) & (usual < np.inf)]) < _FEWEST_MEASURED:
+    if len(usual := usual[(usual > 0) & (usual < np.inf)]) < fewest:
         return np.inf
-    return _MARGIN * float(np.quantile(usual, 1 - UNFAMILIAR))
+    return margin * float(np.quantile(usual, 1 - UNFAMILIAR))

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gmdbook.distances.base import Distance
-from gmdbook.distances.metric import Alignment
+from gmdbook.distances.metric import Alignment, ShortlistTuning
 from gmdbook.distances.space import Space
 from gmdbook.inputs.arrays import Rows, RowSubset
 from gmdbook.search.blocked import Search
@@ -48,6 +48,11 @@ class References(Record):
     positions: np.ndarray
     groups: np.ndarray
     names: np.ndarray | None = None
+    shortlist: ShortlistTuning = ShortlistTuning()  # noqa: RUF009 (it is immutable)
+    #: The fewest and the most images whose distances show what is usual. So few place their
+    #: highest hundredth only roughly, so an unfamiliar image must pass it by the `margin`.
+    measured: tuple[int, int] = 10, 256
+    margin: float = 1.25
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -59,7 +64,7 @@ class References(Record):
         for index, (space, distance) in enumerate(zip(self.spaces, self.distances, strict=True)):
             members = np.flatnonzero(self.space_indices == index)
             rows = self.centres if len(members) == len(self) else RowSubset(self.centres, members)
-            known = self.groups[members], self.labels[members]
+            known = self.groups[members], self.labels[members], self.shortlist
             found.append((members, Search(distance, rows, space, self.candidates, *known)))
         return found
 

@@ -15,7 +15,7 @@ from gmdbook.distances.base import Distance, need_plain_pixels
 from gmdbook.distances.distortion_loops import Layout, describe
 from gmdbook.distances.distortion_matching import Moves, match_patches, match_pixels, work_size
 from gmdbook.distances.distortion_patches import MOST_CONTEXT
-from gmdbook.distances.metric import Alignment, Metric
+from gmdbook.distances.metric import Alignment, Metric, ShortlistTuning
 from gmdbook.distances.orientation_prefilter import OrientationPrefilter
 from gmdbook.distances.registration import register
 from gmdbook.distances.space import Space
@@ -169,10 +169,11 @@ class DistortionMetric(Metric):
             i, j = np.tile(np.arange(count), len(columns)), columns.repeat(count)
             out[:, part] = self.pairs(observations, packed, i, j, limits).reshape(-1, count).T
 
-    def prefilters(self, sample: np.ndarray) -> tuple[Metric, ...]:
+    def prefilters(self, sample: np.ndarray, tuning: ShortlistTuning) -> tuple[Metric, ...]:
         if not (self.distance.gradients or self.distance.normalize):
             return ()
-        return (OrientationPrefilter.fitted(self.space, sample, self.distance.normalize),)
+        pooled = OrientationPrefilter(self.space, sample, self.distance.normalize, tuning)
+        return (pooled.reduced(sample, tuning.components[1]),)
 
     def align(self, observation: np.ndarray, reference: np.ndarray) -> Alignment:
         least, chosen = np.full(math.prod(self.sides), np.inf), np.zeros((math.prod(self.sides), 2))
@@ -315,8 +316,8 @@ class DistortedTangentMetric(DistortionMetric):
                 out[part] += price * steps
         return out
 
-    def prefilters(self, sample: np.ndarray) -> tuple[Metric, ...]:
-        return super().prefilters(sample) or self._tangent.prefilters(sample)
+    def prefilters(self, sample: np.ndarray, tuning: ShortlistTuning) -> tuple[Metric, ...]:
+        return super().prefilters(sample, tuning) or self._tangent.prefilters(sample, tuning)
 
     def log_normaliser(self, rows: Any) -> Any:
         return self._tangent.log_normaliser(rows)

@@ -1,10 +1,28 @@
 """A distance bound to a space: what the search asks of it."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gmdbook.distances.space import Space
+from gmdbook.images.orientation_maps import FAINT
+from gmdbook.values import Value
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class ShortlistTuning(Value):
+    """How `candidates` are chosen. It is saved, since another shortlist may answer otherwise."""
+
+    #: Principal components of the first prefilter and the last, from a `sample` of the references.
+    components: tuple[int, int] = 32, 64
+    sample: int = 512
+    #: Each prefilter passes on this many times what the next one keeps.
+    narrowing: int = 4
+    #: Gradients are pooled in so many `cells` per side, coarse enough to forgive a distortion.
+    cells: int = 6
+    directions: int = 8
+    faint: float = FAINT
 
 
 class Alignment(NamedTuple):
@@ -76,7 +94,7 @@ class Metric:
         """A much cheaper metric that never exceeds this one, fitted to `sample` rows."""
         return None
 
-    def prefilters(self, sample: np.ndarray) -> "tuple[Metric, ...]":
+    def prefilters(self, sample: np.ndarray, tuning: ShortlistTuning) -> "tuple[Metric, ...]":
         """Cheaper metrics that narrow a shortlist in turn. With none, the Euclidean one does."""
         return ()
 

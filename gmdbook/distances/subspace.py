@@ -7,7 +7,7 @@ import numpy as np
 
 from gmdbook.compute.products import pack
 from gmdbook.compute.simd import LANES, aligned_empty, padded
-from gmdbook.distances.metric import Metric
+from gmdbook.distances.metric import Metric, ShortlistTuning
 from gmdbook.distances.principal_axes import principal_axes
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace_loops import (
@@ -88,11 +88,11 @@ class SubspaceMetric(Metric):
         dimensions = 80 if self.dimensions >= 512 else 40 if self.cost > self.dimensions else 48
         return self.reduced(sample, dimensions) if self.dimensions >= 2.5 * dimensions else None
 
-    def prefilters(self, sample: np.ndarray) -> tuple[Metric, ...]:
+    def prefilters(self, sample: np.ndarray, tuning: ShortlistTuning) -> tuple[Metric, ...]:
         # Directions on the observation's side cost no memory for the references.
         n_directions = max(self.n_observation, self.n_reference)
-        points = self.reduced(sample, 32).with_directions(0, 0)
-        return points, self.reduced(sample, 64).with_directions(n_directions, 0)
+        points = self.reduced(sample, tuning.components[0]).with_directions(0, 0)
+        return points, self.reduced(sample, tuning.components[1]).with_directions(n_directions, 0)
 
     def reduced(self, sample: np.ndarray, dimensions: int) -> Self:
         """This metric within the leading principal components of `sample` rows."""

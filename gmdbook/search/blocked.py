@@ -9,7 +9,7 @@ import numpy as np
 from gmdbook.compute.budgets import BLOCK
 from gmdbook.compute.threads import blocks
 from gmdbook.distances.base import Distance, check_distance
-from gmdbook.distances.metric import Metric
+from gmdbook.distances.metric import Metric, ShortlistTuning
 from gmdbook.distances.prepared import Store, entries_below, no_limits, prepare_all, sorting_order
 from gmdbook.distances.space import Space
 from gmdbook.distances.subspace import SubspaceMetric
@@ -22,8 +22,6 @@ from gmdbook.search.selection import Nearest, hide_own_group
 _FEWEST_FOR_BOUND = 1024
 #: A listed pair costs about as much as this many pairs of a tile.
 _PAIR_PENALTY = 12
-#: Each prefilter passes on this many times what the next one keeps.
-_NARROWING = 4
 #: A bound's pairs are measured for so many observations together, which share references.
 _SHARING = 1024
 #: The reach of a long shortlist is guessed from one in so many references.
@@ -48,11 +46,12 @@ class Search:
         candidates: int | None = None,
         groups: np.ndarray | None = None,
         labels: np.ndarray | None = None,
+        tuning: ShortlistTuning = ShortlistTuning(),  # noqa: B008 (it is immutable)
     ) -> None:
         self.metric, self.rows = check_distance(distance).bind(space), rows
         if candidates is not None and check_count("candidates", candidates) >= len(rows):
             candidates = None
-        self.candidates = candidates
+        self.candidates, self._tuning = candidates, tuning
         self.groups = np.arange(len(rows)) if groups is None else groups
         self._labels = np.zeros(len(rows), np.intp) if labels is None else labels
         self._store = Store(self.metric, rows, np.argsort(self._labels, kind="stable"))
@@ -129,9 +128,11 @@ class Search:
         if self._cheaper is None:
             metrics: list[Metric] = []
             if self.candidates is not None:
-                sample = self._sample()
+                sample, tuning = self._sample(), self._tuning
                 plain = SubspaceMetric(self.metric.space)
-                metrics += self.metric.prefilters(sample) or plain.prefilters(sample)
+                metrics += self.metric.prefilters(sample, tuning) or plain.prefilters(
+                    sample, tuning
+                )
             elif len(self.rows) >= _FEWEST_FOR_BOUND:
                 metrics += filter(None, [self.metric.bound(self._sample())])
             cheaper = [Store(metric, self.rows) for metric in metrics]
@@ -144,7 +145,7 @@ class Search:
         return self._cheaper
 
     def _sample(self) -> np.ndarray:
-        return self.rows[even_sample(len(self.rows), 512)]
+        return self.rows[even_sample(len(self.rows), self._tuning.sample)]
 
     def _tiles(
         self, store: Store, observations: np.ndarray, limits: np.ndarray, exclude: np.ndarray | None
@@ -217,11 +218,11 @@ class Search:
         lists = np.empty((len(rows), length), np.intp)
 
         def fill(part: slice) -> None:
-            size = length * _NARROWING ** len(later)
+            size = length * self._tuning.narrowing ** len(later)
             lower, hidden = first.metric.observations(rows[part]), _part_of(exclude, part)
             found = self._first_lists(lower, min(size, len(self.rows)), hidden)
             for prefilter in later:
-                size //= _NARROWING
+                size //= self._tuning.narrowing
                 found = _rank(prefilter, rows[part], found, size).result()[1]
             lists[part] = found
 

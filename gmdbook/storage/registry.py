@@ -60,6 +60,7 @@ TAGS = {
     "Distortion": "distances.distortion:Distortion",
     "Cosine": "distances.euclidean:Cosine",
     "Euclidean": "distances.euclidean:Euclidean",
+    "ShortlistTuning": "distances.metric:ShortlistTuning",
     "ShiftManifold": "distances.shift_manifold:ShiftManifold",
     "Space": "distances.space:Space",
     "Tangent": "distances.tangent:Tangent",

@@ -24,6 +24,7 @@ def estimators():
         "cosine": nearest(gb.Cosine()),
         "shift-manifold": nearest(gb.ShiftManifold()),
         "distortion": nearest(gb.Distortion(r=1.5, context=1, gradients=True)),
+        "shortlist": nearest(gb.Distortion(context=1, gradients=True), 2, candidates=2),
         "kernel-density": gb.KernelDensityClassifier(gb.Tangent(), projection=gb.PCA(8)),
         "virtual-data": gb.VirtualData(
             gb.KernelDensityClassifier(),

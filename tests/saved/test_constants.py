@@ -47,9 +47,9 @@ def test_every_constant_that_a_loaded_model_reads_has_a_reason_to_stay_in_the_co
     read = constants_read(answers)
     model, images = fitted["neighbors"]
     recoded = (255 * images).astype(np.uint16), np.rint(255 * images), 2 * images - 1
-    read |= constants_read(lambda: [model.predict(each) for each in recoded])
-    unlisted = read.keys() - FREE - FIXED.keys()
-    assert not unlisted, "store a tuned value in the model, and list any other in constants.toml"
+    read |= constants_read(lambda: [gb.classify_images(model, each) for each in recoded])
+    unlisted = {name: read[name] for name in sorted(read.keys() - FREE - FIXED.keys())}
+    assert not unlisted, f"store in the model, or if not tuned, list in constants.toml: {unlisted}"
 
 
 def test_the_listed_constants_exist_and_the_fixed_ones_are_as_they_were():
@@ -96,13 +96,18 @@ def test_other_defaults_leave_a_loaded_models_answers_as_they_were(answers, fitt
         assert not np.array_equal(changed, before[name]), name
 
 
+def defaulted(record):
+    """The values of those fields of `record` that have a number or a tuning as their default."""
+    fields = (f for f in dataclasses.fields(record) if f.default not in (None, dataclasses.MISSING))
+    return {field.name: getattr(record, field.name) for field in fields}
+
+
 def test_format_1_gets_the_values_with_which_format_2_began():
     """If this fails, a default has changed: let `storage.upgrade` give format 1 the earlier one."""
     for old, new in {"detector": "detector-windows", "joint-search": "joint-search"}.items():
         first, second = gb.load(HERE / f"format-1/{old}.nc"), gb.load(HERE / f"format-2/{new}.nc")
         assert first.tuning == second.tuning
         assert first.background.tuning == second.background.tuning
-        for field in dataclasses.fields(first.classifier.input_):
-            if field.default is not dataclasses.MISSING:
-                values = {getattr(each.classifier.input_, field.name) for each in (first, second)}
-                assert len(values) == 1, field.name
+        for part in "input_", "references_":
+            earlier, later = (getattr(each.classifier, part) for each in (first, second))
+            assert defaulted(earlier) == defaulted(later) != {}
