@@ -76,7 +76,8 @@ class SubspaceMetric(Metric):
         self, observations: np.ndarray, packed: Any, limits: np.ndarray, out: np.ndarray
     ) -> None:
         if isinstance(packed, tuple):
-            subspace_tile(observations, *packed, out)
+            panels, own = packed
+            subspace_tile(observations, panels, own, out)
         else:
             super().tile(observations, packed, limits, out)
 

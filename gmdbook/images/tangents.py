@@ -90,8 +90,8 @@ def _write_tangents(
     for n in range(count):
         for row in range(height):
             for col in range(width):
-                at = np.uint64((row + 2) * step + 2 * channels + col)
-                frame[at] = images[n, row, col] - background[col]
+                place = np.uint64((row + 2) * step + 2 * channels + col)
+                frame[place] = images[n, row, col] - background[col]
         for row in range(height):
             for col in range(0, width, LANES):
                 at = (row + 2) * step + col + 2 * channels
