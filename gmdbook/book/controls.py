@@ -79,7 +79,11 @@ def choice(options: Iterable[Any], value: Any = None, label: str = "", slide: bo
     """A menu, or with `slide` a slider, over values or a mapping from captions to values."""
     listed = list(options.items() if isinstance(options, Mapping) else options)
     kind = ipywidgets.SelectionSlider if slide else ipywidgets.Dropdown
-    return kind(options=listed, **({} if value is None else {"value": value}), **_look(label))
+    control = kind(options=listed, **_look(label))
+    # A slider that is given its first option as an argument is left without a label.
+    if value is not None:
+        control.value = value
+    return control
 
 
 def toggle(value: bool = False, label: str = "") -> Any:

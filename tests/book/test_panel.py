@@ -75,6 +75,12 @@ def test_a_slider_over_a_list_has_a_readout_that_cannot_be_typed_in():
     assert (slider.readout, readout.value) == (False, "8")
 
 
+@pytest.mark.parametrize(("value", "shown"), [(None, "low"), (0.1, "low"), (0.9, "high")])
+def test_a_slider_over_a_list_shows_the_value_that_it_starts_at(value, shown):
+    control = book.choice({"low": 0.1, "high": 0.9}, value, slide=True)
+    assert with_readout(control).children[1].value == shown
+
+
 def test_an_error_from_python_is_raised_and_shown_as_text():
     panel = line_panel(refuse_five)
     with pytest.raises(GmdbookError, match="five"):
