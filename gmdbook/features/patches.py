@@ -1,5 +1,6 @@
 """Patch patterns: small motifs of colour and texture, learned from the images' own pixels."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -175,7 +176,7 @@ def _parity_panels(filters: np.ndarray) -> np.ndarray:
     # With an odd size, the middle row and column belong to two quarters.
     once = np.where(2 * np.arange(half) + 1 == size, 0.5, 1)
     weights = np.outer(once, once)[..., None] / _FLIPS
-    parts = _signed_sums.py_func(*flips)
+    parts = inspect.unwrap(_signed_sums)(*flips)  # Its Python form, which takes arrays.
     return np.stack([pack((part * weights).reshape(len(filters), -1)) for part in parts])
 
 

@@ -23,7 +23,7 @@ class ByteRows(Record):
     @classmethod
     def of(cls, rows: np.ndarray, earlier: Self | None = None) -> Self:
         """`rows` (n, d) rounded, after any `earlier` ones."""
-        steps = np.float32(np.abs(rows).max(axis=1, keepdims=True) / _LARGEST_CODE)
+        steps = np.abs(rows).max(axis=1, keepdims=True).astype(np.float32) / _LARGEST_CODE
         codes = np.rint(rows / np.where(steps > 0, steps, 1)).astype(np.int8)
         if earlier is None:
             return cls(codes, steps)
