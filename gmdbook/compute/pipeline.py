@@ -6,6 +6,7 @@ it renames one, its own runs instead, and only compile time is lost.
 """
 
 import gc
+import inspect
 from typing import Any
 
 from llvmlite import binding
@@ -17,6 +18,10 @@ class _LoopCode(JITCodeLibrary):
     """The code of a loop that Python calls."""
 
     def _optimize_functions(self, module: Any) -> None:
+        manager = getattr(self._codegen, "_function_pass_manager", None)
+        if manager is None or list(inspect.signature(manager).parameters) != ["kwargs"]:
+            super()._optimize_functions(module)  # Before 0.62, it ran passes in another way.
+            return
         # Just enough for numba to pair up and remove reference counts. The full pass comes later.
         module.data_layout = self._final_module.data_layout
         for function in module.functions:
@@ -26,7 +31,7 @@ class _LoopCode(JITCodeLibrary):
                 function.add_function_attribute("noinline")
                 function.add_function_attribute("optnone")
             else:
-                passes, builder = self._codegen._function_pass_manager(opt=1)
+                passes, builder = manager(opt=1)
                 passes.run(function, builder)
 
 

@@ -94,3 +94,13 @@ def test_compiling_leaves_the_garbage_collector_as_it_was(enabled):
         assert gc.isenabled() == enabled
     finally:
         gc.enable()
+
+
+def test_a_numba_with_other_private_passes_still_compiles(monkeypatch):
+    from numba.core.codegen import CPUCodegen
+
+    own = CPUCodegen._function_pass_manager
+    monkeypatch.setattr(
+        CPUCodegen, "_function_pass_manager", lambda self, *module: own(self, *module)
+    )
+    assert compiled(lambda x: 2 * x)(21) == 42
