@@ -61,8 +61,6 @@ def plot_picks(picks: Mapping[str, tuple[str, Mapping[str, Any]]], title: str = 
 def plot_agreement() -> Figure:
     """Each error rate against the one published for the same corpus."""
     cells = error_cells().query("published >= 1 and not stand_in")
-    # Every variant on MNIST is stored beside the one published figure, which counts once.
-    cells = cells.query("result != 'mnist' or name == 'as they are'")
     fig, ax = figure(size=(5.2, 4.2))
     for missed, colour, marker, label in (
         (False, BLUE, "o", "close, or better"),

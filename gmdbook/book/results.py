@@ -20,6 +20,11 @@ from gmdbook.plots.style import BLUE, COLOURS, MARKERS, PURPLE, RED, axes_or_new
 _LEAST_CURVE_POINTS = 5
 #: Longer names of cells are wrapped.
 _NAME_INCHES = 5.2
+#: The flags of a cell, each with its sign and what that means.
+FLAGS = {
+    "reconstruction": ("†", "a reconstruction", "the source leaves the method open"),
+    "extension": ("‡", "our extension", "the method departs from the source's"),
+}
 
 
 def select(source: Any, folder: PathLike | None = None, **where: Any) -> pd.DataFrame:
@@ -60,6 +65,12 @@ def misses(table: pd.DataFrame) -> pd.Series:
     return (table["unit"] == ERROR) & (table["published"] + 0.05 < bar) & ~table["stand_in"]
 
 
+def signs(table: pd.DataFrame) -> list[str]:
+    """For each cell, the signs of its `FLAGS`, each after a space."""
+    rows = table.to_dict("records")
+    return ["".join(f" {sign}" for flag, (sign, *_) in FLAGS.items() if row[flag]) for row in rows]
+
+
 def cell_names(table: pd.DataFrame, dims: list[str]) -> list[str]:
     """A short name for each cell, from those of `dims` that tell the cells apart."""
     telling = [dim for dim in dims if table[dim].nunique() > 1 or len(table) == 1]
@@ -75,7 +86,7 @@ def cell_names(table: pd.DataFrame, dims: list[str]) -> list[str]:
 
 
 def draw_cells(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
-    """One line a cell: ours with its 95% interval, and the published figure."""
+    """One line per cell: ours with its 95% interval, and the published figure."""
     places, missed = np.arange(len(table)), misses(table).to_numpy()
     elsewhere = table["stand_in"].to_numpy()
     ours = "ours, with 95% interval" if table["low"].notna().any() else "ours"
@@ -91,10 +102,7 @@ def draw_cells(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
             ax.plot(cells["value"], places[chosen], marker, color=colour, ms=5, label=label)
     if table["published"].notna().any():
         ax.plot(table["published"], places, "|", color="black", ms=11, mew=2, label="published")
-    marked = [
-        f"{name} †" if guess else name
-        for name, guess in zip(names, table["reconstruction"], strict=True)
-    ]
+    marked = [name + sign for name, sign in zip(names, signs(table), strict=True)]
     ax.set_yticks(places, [plain(wrapped(name, _NAME_INCHES)) for name in marked])
     ax.set(ylim=(len(table) - 0.4, -0.6), xlabel=_axis_name(table))
     ax.set_xlim(0, 1.05 * table[["value", "high", "published"]].max(axis=None) or 1)
@@ -118,11 +126,13 @@ def _figures(row: Any) -> str:
 
 def _axis_name(table: pd.DataFrame) -> str:
     units = ", ".join("error (%)" if unit == ERROR else unit for unit in table["unit"].unique())
-    return units + "      † a reconstruction" * bool(table["reconstruction"].any())
+    key = (f"{sign} {name}" for flag, (sign, name, _) in FLAGS.items() if table[flag].any())
+    return "      ".join([units, *key])
 
 
 def _draw_curves(ax: Axes, table: pd.DataFrame, x: str) -> None:
-    names = np.array([*map(plain, cell_names(table, [d for d in table.attrs["dims"] if d != x]))])
+    curves = cell_names(table, [dim for dim in table.attrs["dims"] if dim != x])
+    names = np.array([plain(name + sign) for name, sign in zip(curves, signs(table), strict=True)])
     for index, name in enumerate(dict.fromkeys(names)):
         cells, colour = table[names == name], COLOURS[index % len(COLOURS)]
         for level in cells[cells[x] == ""]["value"]:

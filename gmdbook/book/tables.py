@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gmdbook.book.results import cell_names, misses, select
+from gmdbook.book.results import FLAGS, cell_names, misses, select, signs
 from gmdbook.errors import check_choice
 from gmdbook.experiments.declaration import ERROR
 
@@ -39,7 +39,7 @@ def show_results(
     """A stored result, or cells from `book.results.select`, beside the published figures.
 
     `where` picks cells by their coordinates. Each cell gets a row, with its 95% interval, unless
-    the coordinates `across` are to make the columns. Misses, stand-ins and guesses are marked.
+    the coordinates `across` are to make the columns. Misses, stand-ins and `FLAGS` are marked.
 
     >>> list(show_results("table-9-3", across="copies").frame.columns)
     ['approach', '1-1', '1-9', '9-1', '9-9']
@@ -71,9 +71,12 @@ def show_results(
         intervals = ["" if np.isnan(low) else f"{low:.1f}–{high:.1f}" for low, high in spans]
         parts = {"ours": ours, "95% interval": intervals, "published": published, "": marks}
         frame = frame.assign(**{name: part for name, part in parts.items() if any(part)})
-    notes = [f"[{number}] {note}" for note, number in numbers.items()]
-    if cells["reconstruction"].any():
-        notes.insert(0, "† A reconstruction: the source leaves the method open.")
+    notes = [
+        f"{sign} {name.capitalize()}: {meaning}."
+        for flag, (sign, name, meaning) in FLAGS.items()
+        if cells[flag].any()
+    ]
+    notes += [f"[{number}] {note}" for note, number in numbers.items()]
     if about.get("stand_in_for"):
         corpora = ", ".join(about["corpora"])
         notes.insert(0, f"Stand-in: ours are on {corpora}, and not on {about['stand_in_for']}.")
@@ -97,7 +100,7 @@ def _marks(cells: pd.DataFrame, numbers: dict[str, int]) -> list[str]:
     return [
         " miss" * missed
         + " stand-in" * cell.stand_in
-        + " †" * cell.reconstruction
+        + sign
         + (f" [{numbers[cell.note]}]" if cell.note else "")
-        for cell, missed in zip(cells.itertuples(), misses(cells), strict=True)
+        for cell, missed, sign in zip(cells.itertuples(), misses(cells), signs(cells), strict=True)
     ]

@@ -28,6 +28,7 @@ class Cell:
     deviation : the standard deviation over repeats.
     published : the source's figure, in the same unit.
     reconstruction : whether the source leaves the method open, so that this one is a guess at it.
+    extension : whether the method is ours, in a table of the source's. It has no `published`.
     note : a known cause of a gap to the published figure, or another remark.
     settings : the estimator, or a dict or text. It is stored as text.
     answers : the ``true`` and the ``predicted`` labels behind an error rate.
@@ -44,10 +45,17 @@ class Cell:
     deviation: float | None = None
     published: float | None = None
     reconstruction: bool = False
+    extension: bool = False
     note: str = ""
     settings: Any = ""
     answers: dict[str, list[Any]] | None = dataclasses.field(default=None, repr=False)
     coords: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.extension and self.published is not None:
+            raise GmdbookError(
+                "An extension has no published figure: that belongs to another cell."
+            )
 
     @classmethod
     def of_counts(cls, errors: int, total: int, unit: str = ERROR, **fields: Any) -> Self:

@@ -15,9 +15,10 @@ _OPENING = """\
 `gmdbook reproduce` measures these figures and writes this page. The files in `data/results/` also
 hold each cell's settings, and `gb.experiments.load_result(NAME)` returns them as xarray.
 
-The 95% interval is Wilson's for a count of errors, and Student's for a mean over repeats. A
-*reconstruction* is a guess at a method that the source leaves open. Seconds are wall time since the
-previous cell of the same step, so a step's first cell includes loading and shared work.
+Beside a published figure stands the published method. *Our extension* marks a row that departs from
+it, and a *reconstruction* is a guess at a method that the source leaves open. The 95% interval is
+Wilson's for a count of errors, and Student's for a mean over repeats. Seconds are wall time since
+the previous cell of the same step, so a step's first cell includes loading and shared work.
 """
 _FOLDED_ABOVE = 24
 
@@ -72,7 +73,7 @@ def _row(cell: dict[Any, Any], units: set[str], notes: list[str]) -> dict[str, s
         return "" if pd.isna(cell[names[0]]) else pattern.format(*(cell[name] for name in names))
 
     number = "{:.2f}" if cell["unit"].startswith("%") else "{:.4g}"
-    remarks = ["reconstruction"] if cell["reconstruction"] else []
+    remarks = ["reconstruction"] * cell["reconstruction"] + ["our extension"] * cell["extension"]
     remarks += [f"note {notes.index(cell['note']) + 1}"] if cell["note"] else []
     return {
         "ours" if len(units) > 1 else f"ours ({_escaped(cell['unit'])})": (

@@ -22,7 +22,7 @@ _NUMBERS = ("value", "low", "high", "errors", "total", "deviation", "published",
 VARIABLES: dict[str, Any] = {
     **dict.fromkeys(_NUMBERS, np.nan),
     **dict.fromkeys(("unit", "note", "settings"), ""),
-    "reconstruction": False,
+    **dict.fromkeys(("reconstruction", "extension"), False),
 }
 
 
@@ -83,7 +83,7 @@ def load_result(name: str, folder: PathLike | None = None) -> xr.Dataset:
     """A stored result as a Dataset whose dimensions are the coordinates of its cells.
 
     The variables are value, unit, low, high, errors, total, deviation, published, reconstruction,
-    note, settings and seconds, as `Cell` describes them. The value is NaN where there is no cell.
+    extension, note, settings and seconds, as in `Cell`. The value is NaN where there is no cell.
     By default a result that ``gmdbook reproduce`` measured here goes before the package's own.
     """
     table = result_table(name, folder)

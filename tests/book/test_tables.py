@@ -11,6 +11,8 @@ def test_a_table_holds_every_cell_and_marks_each_miss_and_stand_in(name):
     assert list(table.frame["ours"]) == [f"{value:.2f}" for value in cells["value"]]
     page = table._repr_html_()
     assert page.count(">miss</b>") == misses(cells).sum()
+    assert table.frame.to_string().count("‡") == cells["extension"].sum()
+    assert ("Our extension" in page) == cells["extension"].any()
     assert ("Stand-in" in page) == cells["stand_in"].any()
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 import gmdbook as gb
 from gmdbook.cli import main
 from gmdbook.experiments import Recipe, load_predictions, reproduce, result_names
-from gmdbook.experiments.recipes.tangent_digits import measure
+from gmdbook.experiments.recipes.usps_systems import measure
 from gmdbook.experiments.variants import parse_distance
 
 

@@ -31,6 +31,10 @@ _PAPERS: dict[str, dict[str, Any]] = {
     "all three": {"paper": 0.3, "noise": 0.05, "shading": 0.4},
 }
 _DIGIT_SIZES = (16, 32)
+_COIL_PUBLISHED: dict[str, Any] = {
+    "published": 0.0,
+    "note": "The thesis's scales run from the references' size to the scene's, which is wider.",
+}
 
 coil = Recipe(
     "section-9-2-1",
@@ -48,9 +52,9 @@ single = Recipe(
     corpora=("usps",),
     note="Each test digit is enlarged to between 16 and 32 pixels and put into a 96×96 scene, "
     "which is searched at 10 scales. A scene is wrong if its first object is wrong, or if it has "
-    "none. The thesis used the first 100 digits. Its rule is (8.2) with the handicap (8.6) and all "
-    "rejectors; rescaled, each distance is multiplied by the area of its scale's pixels. Ours is "
-    "the detector's default, which groups strokes.",
+    "none. The thesis used the first 100 digits, and does not name its classifier. Its rule is "
+    "(8.2) with the handicap (8.6) and all rejectors; rescaled, each distance is multiplied by the "
+    "area of its scale's pixels. Ours is the detector's default, which groups strokes.",
 )
 ablation = Recipe(
     "section-9-2-2-ablation",
@@ -110,9 +114,9 @@ def _coil() -> Iterator[Cell]:
     classifier = gb.NeighborsClassifier(gb.Cosine()).fit(X, y)
     for name, options in {"thesis's rule": _THESIS, **_ABLATIONS}.items():
         detector = gb.Detector(classifier, (64, 320), 40, **options)
-        published = 0.0 if options is _THESIS else None
+        fields = _COIL_PUBLISHED if options is _THESIS else {"extension": True}
         found = _first_labels(detector, scenes)
-        yield Cell.of_labels(labels, found, published=published, settings=detector).at(search=name)
+        yield Cell.of_labels(labels, found, settings=detector, **fields).at(search=name)
 
 
 @single.step(classifier=["nearest neighbour", "kernel densities, tangent distance"])
@@ -131,10 +135,11 @@ def _single(classifier: str) -> Iterator[Cell]:
         answers[f"in scenes, {name}"] = ruled, _first_labels(ruled, scenes[:100])
     for place, (finder, found) in answers.items():
         for name, count in {"all 2,007": len(y_test), "first 100": 100}.items():
-            as_printed = baseline and count == 100 and not place.endswith(("ours", "rescaled"))
-            fields = {"published": 6.0 if as_printed else None, "settings": finder}
+            extension = place.endswith(("ours", "rescaled"))
+            as_printed = baseline and count == 100 and not extension
+            fields = {"published": 6.0 if as_printed else None, "extension": extension}
             if count <= len(found):
-                cell = Cell.of_labels(y_test[:count], found[:count], **fields)
+                cell = Cell.of_labels(y_test[:count], found[:count], settings=finder, **fields)
                 yield cell.at(digits=name, place=place)
 
 
@@ -145,7 +150,9 @@ def _ablation(search: str) -> Cell:
     detector = gb.Detector(gb.NeighborsClassifier().fit(X, y), _DIGIT_SIZES, 10, **options)
     found = _first_labels(detector, _digit_scenes(X_test, y_test, 100)[0])
     published = {"thesis's rule": 6.0, "thesis's rule, local decisions": 73.0}.get(search)
-    return Cell.of_labels(y_test[:100], found, published=published, settings=detector)
+    extension = search in _ABLATIONS or search.endswith("rescaled")
+    fields = {"published": published, "extension": extension, "settings": detector}
+    return Cell.of_labels(y_test[:100], found, **fields)
 
 
 @several.step()

@@ -8,7 +8,7 @@ from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.distances.distortion import Distortion
 from gmdbook.evaluation import leave_one_out, sweep
 from gmdbook.experiments.declaration import Cell, Recipe
-from gmdbook.experiments.recipes.tangent_digits import measure
+from gmdbook.experiments.recipes.usps_systems import measure
 from gmdbook.search.learned_costs import learn_distortion_costs
 
 _METHOD = (

@@ -22,7 +22,8 @@ from gmdbook.features import (
 )
 
 _CELL_FEATURES = {
-    "Fourier-Mellin": FourierMellin(),
+    "Fourier-Mellin": FourierMellin(exponent=2, window=False),
+    "Fourier-Mellin, amplitudes in a window": FourierMellin(),
     "angular spectrum": AngularSpectrum(),
     "polar patterns": OrientationPatterns(128, (4, 1), (8, 24), "linear", polar=True),
 }
@@ -44,8 +45,8 @@ blood_cells = Recipe(
     note="Mixtures of up to 8 densities per class, on the features themselves and on 47 LDA "
     "components from 16 pseudoclasses per class. A cell is rejected unless its best class is 1.2 "
     "times as probable as the second. Both splits have ten folds; the second keeps each smear in "
-    "one fold. The corpus has no fixed test part, so its images also served while the features' "
-    "defaults were chosen.",
+    "one fold. The thesis's features are the first: power spectra of the whole image. The corpus "
+    "has no fixed test part, so its images also served while the other features were designed.",
 )
 
 
@@ -53,12 +54,13 @@ blood_cells = Recipe(
 def cell_chain(features: str, split: str) -> Iterator[Cell]:
     data = datasets.load("blood-cells")
     groups = data.group.values if split == "by smear" else None
-    published = _PUBLISHED if (features, split) == ("Fourier-Mellin", "ten-fold") else {}
+    extension = features != "Fourier-Mellin"
+    published = _PUBLISHED if split == "ten-fold" and not extension else {}
 
     def cell(result: xr.Dataset, chain: str, model: Pipeline) -> Cell:
         tested = result.get("accepted", ...)
         true, predicted = (result[name][tested] for name in ("true", "predicted"))
-        known = {"published": published.get(chain), "settings": model}
+        known = {"published": published.get(chain), "extension": extension, "settings": model}
         return Cell.of_labels(true, predicted, **known).at(chain=chain)
 
     for chain, projection in {"mixtures": None, "LDA-47": LDA(47, pseudoclasses=16)}.items():
@@ -70,7 +72,8 @@ def cell_chain(features: str, split: str) -> Iterator[Cell]:
     careful = evaluation.reject(result, 1.2)
     yield cell(result.assign(accepted=careful.accepted), "LDA-47, reject", model)
     refused = int((~careful.accepted).sum()), data.sizes["sample"]
-    rejected = Cell.of_counts(*refused, "% rejected", published=published.get("rejected"))
+    figure = published.get("rejected")
+    rejected = Cell.of_counts(*refused, "% rejected", published=figure, extension=extension)
     yield rejected.at(chain="rejected")
 
 

@@ -1,34 +1,33 @@
 """Gaussian mixtures and LDA on USPS (§9.1.2.1, Appendix C.1)."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from sklearn.ensemble import AdaBoostClassifier
 
+from gmdbook import datasets
 from gmdbook.classifiers.kernel_density import KernelDensityClassifier
-from gmdbook.classifiers.neighbors import NeighborsClassifier
 from gmdbook.experiments.declaration import Cell
-from gmdbook.experiments.recipes.tangent_digits import table_9_2
+from gmdbook.experiments.recipes.settings import CHOSEN, FEW
+from gmdbook.experiments.recipes.tangent_digits import table_9_2, with_copies
 from gmdbook.experiments.recipes.usps_systems import (
+    COPIES,
     DENSITIES,
-    FEW,
-    SINGLE,
     along_stages,
-    best_lda_system,
     both_tests,
     fit_virtual,
     lda_39,
     lda_features,
     lda_mixture,
+    measure,
     mixture,
+    size_of,
     tested,
     usps_recipe,
+    with_mmi,
+    with_votes,
 )
 
-_SINGLE_NOTES = {
-    "9-9": "Virtual test samples gain less than in the thesis, probably because all nine copies "
-    "meet the same linear borders, which were fitted to such copies, and so mostly agree. The "
-    '"likelihood-rule" recipe joins them in another way, and gains no more.'
-}
 #: The densities in all, and the thesis's errors: ML on training and test data, then MMI on both.
 _TABLE_9_5 = {
     10: (17.0, 13.1, 11.4, 10.2),
@@ -48,8 +47,10 @@ _TABLE_9_5 = {
 table_9_3 = usps_recipe(
     "table-9-3",
     "Table 9.3: 39 LDA features of USPS, with and without virtual data",
-    "Four pseudoclasses per digit. The mixtures have up to 128 densities per class, or 1,024 with "
-    "nine copies, and one variance. Kernel densities take α from leave-one-out.",
+    f"As Table 9.2, with four pseudoclasses per digit. The mixtures have up to {DENSITIES['1']} "
+    "densities per class, or 1,024 with nine copies. The kernel densities and the nearest "
+    "neighbour take these mixtures' variances (4.25). Softened votes give the test copies a "
+    "temperature, and perhaps a p(α) that favours the unshifted image.",
 )
 table_9_4 = usps_recipe(
     "table-9-4",
@@ -60,14 +61,14 @@ table_9_5 = usps_recipe(
     "table-9-5",
     "Table 9.5: maximum likelihood against MMI, USPS, LDA-39, 9-1",
     "Fifty MMI steps with h = 5. Each class may have a tenth of the densities. Training errors "
-    "count all nine copies. From 20 to 320 densities no variance may fall below the mean within "
-    "the classes, which validated clearly better for MMI. With more, that floor starves some "
-    "densities, and (4.21) then makes every step tiny, so it is 0.3 of the mean there.",
+    "count all nine copies. Our extension gives each density a step constant of its own, where "
+    "(4.21) takes the largest for all.",
 )
 figure_9_2 = usps_recipe(
     "figure-9-2",
     "Figure 9.2: error against densities, with and without virtual test samples",
-    "The stages of one splitting run on 39 LDA features; densities are the most allowed in all.",
+    "Mixtures on 39 LDA features, whose shrinkage suits their size. Densities are the most allowed "
+    "in all.",
 )
 figure_9_4 = usps_recipe(
     "figure-9-4",
@@ -99,27 +100,33 @@ def mixtures_on_pixels(approach: str) -> Iterator[Cell]:
         yield from both_tests(fit_virtual(mixture(1 if single else size), train), train, published)
 
 
-@table_9_3.step(approach=["single densities", "mixture densities"])
-def mixtures_on_lda(approach: str) -> Iterator[Cell]:
-    single = approach == "single densities"
-    published = (12.8, 12.4, 13.1, 11.7) if single else (6.7, 5.9, 4.5, 3.4)
+@table_9_3.step(approach=["single densities"])
+def singles_on_lda(approach: str) -> Iterator[Cell]:
     for train in DENSITIES:
-        if single:
-            model = fit_virtual(lda_mixture(1, SINGLE), train, pad=train == "9", temperature=4)
-        else:
-            model = best_lda_system(train)
-        yield from both_tests(model, train, published, _SINGLE_NOTES if single else None)
+        yield from both_tests(fit_virtual(lda_mixture(1), train), train, (12.8, 12.4, 13.1, 11.7))
 
 
-@table_9_3.step(approach=["kernel densities", "nearest neighbour"])
-def references_on_lda(approach: str) -> Iterator[Cell]:
-    kernels = KernelDensityClassifier(priors="uniform", projection=lda_39())
-    model, published = {
-        "kernel densities": (kernels, (6.3, 5.3, 4.2, 3.4)),
-        "nearest neighbour": (NeighborsClassifier(projection=lda_39()), (7.0, 5.9, 4.9, 3.6)),
+@table_9_3.step()
+def mixtures_on_lda() -> Iterator[Cell]:
+    models = {train: fit_virtual(lda_mixture(size), train) for train, size in DENSITIES.items()}
+    for train, model in models.items():
+        for cell in both_tests(model, train, (6.7, 5.9, 4.5, 3.4)):
+            yield cell.at(approach="mixture densities")
+    for train, model in models.items():
+        cell = tested(with_votes(model, CHOSEN[f"votes, LDA, {train}-9"]), extension=True)
+        yield cell.at(approach="mixture densities, softened votes", copies=f"{train}-9")
+
+
+@table_9_3.step(approach=["kernel densities", "nearest neighbour"], copies=COPIES)
+def references_on_lda(approach: str, copies: str) -> Cell:
+    # The nearest neighbour is the limit of narrow kernels (§4.3), so it has their variances.
+    alpha, published = {
+        "kernel densities": ("auto", (6.3, 5.3, 4.2, 3.4)),
+        "nearest neighbour": (1e-4, (7.0, 5.9, 4.9, 3.6)),
     }[approach]
-    for train in DENSITIES:
-        yield from both_tests(fit_virtual(model, train), train, published)
+    variances = lda_mixture(DENSITIES[copies[0]])
+    model = KernelDensityClassifier(alpha=alpha, priors="uniform", variance_from=variances)
+    return measure(with_copies(model, copies), published=published[COPIES.index(copies)])
 
 
 @table_9_4.step(size=["16×16", "18×18"], virtual=["neither", "mixtures", "LDA", "both"])
@@ -131,41 +138,48 @@ def where_copies_help(size: str, virtual: str) -> Cell:
         "both": ("9", "9", (5.0, 4.5)),
     }[virtual]
     pad = size == "18×18"
-    X, y, X_test, y_test = lda_features(lda_train, train, pad)
-    model = lda_mixture(DENSITIES[train], None).fit(X, y)
+    X, y, X_test, y_test = lda_features(lda_39(), datasets.arrays("usps"), lda_train, train, pad)
+    model = lda_mixture(DENSITIES[train], projection=None).fit(X, y)
     return Cell.of_labels(y_test, model.predict(X_test), published=published[pad], settings=model)
 
 
 @table_9_5.step()
 def likelihood_and_mmi() -> Iterator[Cell]:
-    features_for = {shrinkage: lda_features(shrinkage=shrinkage) for shrinkage in (SINGLE, FEW)}
+    sizes = "single", "few", "many"
+    features_for = {size: lda_features(lda_39(size), datasets.arrays("usps")) for size in sizes}
+    own = {"step_constant": "density", "h": CHOSEN["h, a step constant per density"]}
     for total, figures in _TABLE_9_5.items():
-        X, y, X_test, y_test = features_for[SINGLE if total == 10 else FEW]
-        floor = 1.0 if 10 < total <= 320 else 0.3
-        model = lda_mixture(round(total / 10), None, variance_floor=floor, warm_start=True)
+        count = round(total / 10)
+        X, y, X_test, y_test = features_for[size_of(count)]
+        floor = CHOSEN["floor, LDA" if count == 1 else f"floor, MMI, {size_of(count)} densities"]
+        start = lda_mixture(count, projection=None, variance_floor=floor).fit(X, y)
         published = iter(figures)
-        for criterion, settings in (("ML", {}), ("MMI", {"training": "mmi", "max_iter": 0})):
-            model.set_params(**settings).fit(X, y)
+        criteria: dict[str, Any] = {"ML": None, "MMI": {}}
+        # Larger models have next to no training errors left, and take most of the time.
+        criteria |= {"MMI per density": own} if total <= 1280 else {}
+        for criterion, settings in criteria.items():
+            model = start if settings is None else with_mmi(start, X, y, **settings)
             for part, features, labels in (("training", X, y), ("test", X_test, y_test)):
-                fields = {"published": next(published), "settings": model}
-                cell = Cell.of_labels(labels, model.predict(features), **fields)
+                fields = {"published": next(published, None), "extension": settings is own}
+                cell = Cell.of_labels(labels, model.predict(features), settings=model, **fields)
                 yield cell.at(criterion=criterion, part=part, densities=total)
 
 
 @figure_9_2.step()
 def density_count() -> Iterator[Cell]:
-    model = fit_virtual(lda_mixture(2048, FEW), "9", pad=True)
     published = {1: (None, None, 13.1, 11.7), 1024: (None, None, 4.5, 3.4)}
-    for size in model.classifier_.stage_sizes_:
-        for cell in both_tests(
-            model.with_settings(classifier__n_densities=size), "9", published.get(size)
-        ):
-            yield cell.at(densities=10 * size)
+    for most in (1, FEW, 2048):
+        model = fit_virtual(lda_mixture(most), "9")
+        for count in model.classifier_.stage_sizes_:
+            if size_of(count) == size_of(most):
+                stage = model.with_settings(classifier__n_densities=count)
+                for cell in both_tests(stage, "9", published.get(count)):
+                    yield cell.at(densities=10 * count)
 
 
 @figure_9_4.step()
 def kernel_width() -> Iterator[Cell]:
-    X, y, X_test, y_test = lda_features()
+    X, y, X_test, y_test = lda_features(lda_39(), datasets.arrays("usps"))
     variances = mixture(DENSITIES["9"], variance_floor=1e-6)
     model = KernelDensityClassifier(alpha=1, priors="uniform", variance_from=variances).fit(X, y)
     references = model.references_
@@ -182,15 +196,15 @@ def kernel_width() -> Iterator[Cell]:
 def diagonal_or_full(covariance: str) -> Iterator[Cell]:
     # The floor is added to a whole matrix, so it is kept small for both.
     model = lda_mixture(DENSITIES["9"], covariance=covariance, variance_floor=0.1)
-    return along_stages(fit_virtual(model, "9", pad=True))
+    return along_stages(fit_virtual(model, "9"))
 
 
 @boosting.step()
 def boosted() -> Iterator[Cell]:
-    plain = best_lda_system()
+    plain = fit_virtual(lda_mixture(DENSITIES["9"]), "9")
     yield tested(plain.with_settings(test=None), published=4.5).at(approach="mixtures, 9-1")
-    X, y, X_test, y_test = lda_features(pad=False)
-    member = lda_mixture(DENSITIES["9"], None, covariance="spherical")
+    X, y, X_test, y_test = lda_features(lda_39(), datasets.arrays("usps"))
+    member = lda_mixture(DENSITIES["9"], projection=None)
     model = AdaBoostClassifier(member, n_estimators=10, random_state=0)
     fields = {"published": 4.2, "settings": model, "reconstruction": True}
     yield Cell.of_labels(y_test, model.fit(X, y).predict(X_test), **fields).at(
@@ -201,5 +215,5 @@ def boosted() -> Iterator[Cell]:
 
 @splitting.step(splitting=["likelihood", "discriminative"])
 def which_to_split(splitting: str) -> Iterator[Cell]:
-    model = lda_mixture(128, FEW, splitting=splitting)
-    return along_stages(fit_virtual(model, "9", pad=True))
+    model = lda_mixture(128, projection=lda_39("few"), splitting=splitting)
+    return along_stages(fit_virtual(model, "9"))

@@ -59,7 +59,9 @@ def systems() -> Iterator[Cell]:
     X, X_test = lda.transform(X), lda.transform(X_test)
     yield cell(MixtureClassifier(1), 3.3).at(approach="single densities, LDA-24")
     yield cell(MixtureClassifier("auto"), 0.4).at(approach="mixtures, LDA-24")
-    yield cell(KernelDensityClassifier(), 0.4).at(approach="kernel densities, LDA-24")
+    yield cell(KernelDensityClassifier(covariance="diag"), 0.4).at(
+        approach="kernel densities, LDA-24"
+    )
 
 
 @figure_9_1.step()

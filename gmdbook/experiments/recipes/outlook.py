@@ -7,7 +7,8 @@ from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.shift_manifold import ShiftManifold
 from gmdbook.distances.tangent import Tangent
 from gmdbook.experiments.declaration import Cell, Recipe
-from gmdbook.experiments.recipes.tangent_digits import SIDES, measure
+from gmdbook.experiments.recipes.tangent_digits import SIDES
+from gmdbook.experiments.recipes.usps_systems import measure
 
 _DISTANCES = {
     "Euclidean": Euclidean(),

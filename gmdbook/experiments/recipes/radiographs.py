@@ -16,7 +16,7 @@ from gmdbook.distances.euclidean import Euclidean
 from gmdbook.distances.tangent import Tangent
 from gmdbook.evaluation import assess, distance_against_shift, leave_one_out
 from gmdbook.experiments.declaration import Cell, Recipe
-from gmdbook.images.tangents import STANDARD
+from gmdbook.images.tangents import AFFINE, STANDARD
 from gmdbook.inputs.arrays import even_sample
 
 #: The thesis's d_max of 5000, for grey from 0 to 1.
@@ -43,9 +43,10 @@ table_9_8 = Recipe(
     stand_in_for="IRMA",
     note="Kernel densities with one standard deviation per class, at the best horizontal offset on "
     "a black background. Each image's grey values are stretched over the full range, and the "
-    "threshold is the thesis's 5000. Tangents are the reference's, unless two-sided; the "
-    "distortion model has r = 1. Distances with tangents or distortion see a shortlist of 100. "
-    "The size penalty, delta, the brightness tangent and the two-sided row were chosen by "
+    "threshold is the thesis's 5000. The tangents are the reference's, with brightness in the "
+    "place of line thickness; our two-sided row has both. The distortion model has r = 1. "
+    "Distances with tangents or distortion see a shortlist of 100. "
+    "The size penalty, delta and the two-sided row were chosen by "
     "leave-one-out on the training patients, who are four fifths of these images; the held-out "
     'fifth in "radiographs" is free of that choice. '
     "Other images of the same patient remain as references.",
@@ -56,9 +57,9 @@ protocols = Recipe(
     corpora=("radiographs",),
     stand_in_for="IRMA",
     note="The nearest neighbour and the gradient-context distance see the images at 32×32; the "
-    "other two methods are cells of Table 9.8. All settings were chosen by leave-one-out on the "
+    "other methods are cells of Table 9.8. All settings were chosen by leave-one-out on the "
     "training patients, and the held-out fifth are other patients. The thesis held out 332 further "
-    "images and used one-sided tangents.",
+    "images.",
 )
 shift_curves = Recipe(
     "figure-9-6",
@@ -73,8 +74,9 @@ shift_curves = Recipe(
 
 def thesis_classifier(name: str, threshold: float | None) -> VariableWidthClassifier:
     """One cell of Table 9.8."""
-    side = "both" if "two-sided" in name else "reference"
-    tangent = Tangent(side, (*STANDARD, "brightness")) if "tangent" in name else None
+    tangent = Tangent("reference", (*AFFINE, "brightness")) if "tangent" in name else None  # §5.1.2
+    if "two-sided" in name:
+        tangent = Tangent("both", (*STANDARD, "brightness"))
     distance: Distance = Euclidean(threshold)
     if name != "Mahalanobis":
         r, delta = (1, 0.001) if "distort" in name else (0, 0.0)
@@ -100,15 +102,18 @@ def leave_one_out_cell(distance: str, threshold: str) -> Cell:
     images, labels, *_ = _load(model)
     result = leave_one_out(model, images, labels, duplicates=False)
     published = PUBLISHED[distance][threshold == "yes"]
-    return Cell.of_labels(result.true, result.predicted, published=published, settings=model)
+    known = {"published": published, "extension": published is None, "settings": model}
+    return Cell.of_labels(result.true, result.predicted, **known)
 
 
 _MODERN = Distortion(4, threshold=0.05, context=1, gradients=True, normalize=True)
-_BEST = "distorted tangent, two-sided, threshold"
+_BEST = "distorted tangent, threshold"
+_TWO_SIDED = "distorted tangent, two-sided, threshold"
 _METHODS = {
     "Euclidean nearest neighbour": NeighborsClassifier(),
     "Mahalanobis": thesis_classifier("Mahalanobis", None),
     _BEST: thesis_classifier(_BEST, THRESHOLD),
+    _TWO_SIDED: thesis_classifier(_TWO_SIDED, THRESHOLD),
     "gradient context": KernelDensityClassifier(_MODERN, candidates=100),
 }
 _QUOTED = {("Euclidean nearest neighbour", "leave-one-out"): 18.1, (_BEST, "held-out fifth"): 9.0}
@@ -118,14 +123,15 @@ _QUOTED = {("Euclidean nearest neighbour", "leave-one-out"): 18.1, (_BEST, "held
 def by_protocol(approach: str) -> Iterator[Cell]:
     model = clone(_METHODS[approach])
     X, y, patients, held = _load(model)
-    results = {}
+    results, extension = {}, approach in (_TWO_SIDED, "gradient context")
     if not isinstance(model, VariableWidthClassifier):
         results["leave-one-out"] = leave_one_out(model, X, y, duplicates=False)
     results["leave-patient-out"] = leave_one_out(model, X, y, patients, duplicates=False)
     results["held-out fifth"] = assess(model.fit(X[~held], y[~held]), X[held], y[held])
     for protocol, result in results.items():
         known = {"published": _QUOTED.get((approach, protocol)), "settings": model}
-        yield Cell.of_labels(result.true, result.predicted, **known).at(protocol=protocol)
+        cell = Cell.of_labels(result.true, result.predicted, extension=extension, **known)
+        yield cell.at(protocol=protocol)
 
 
 @shift_curves.step(distance=list(SHIFT_FIGURES))

@@ -23,18 +23,16 @@ NEIGHBOUR, SUPPORT, STATIC, MEMORY = SETUPS = (
     "memory",
 )
 SHARE = "share of support vectors"
-LOG_GREY = "Euclidean, log grey"
 DIGIT_DISTANCES = {"Euclidean": Euclidean(), "tangent": Tangent()}
 #: Each distance with its number of principal components.
 FACE_DISTANCES = {
     "Euclidean": (Euclidean(), 60),
-    LOG_GREY: (Euclidean(), 60),
-    "tangent": (Tangent(tangents=FiniteTangents()), 120),
-    "tangent, shifts before shrinking": (
+    "finite tangents": (Tangent(tangents=FiniteTangents()), 120),
+    "finite tangents, shifts before shrinking": (
         Tangent(tangents=FiniteTangents(4 * 32 / 92, 2 * 32 / 112)),
         120,
     ),
-    "tangent from derivatives": (Tangent(), 120),
+    "tangents from derivatives": (Tangent(), 120),
 }
 _SPLITS = 20
 _FACES = (
@@ -42,9 +40,7 @@ _FACES = (
     "training and five test images per person. q comes from leave-one-out in each training half. "
     "The paper gives no number of components, and does not say at which size its shifts of 4 and 2 "
     "pixels apply. Both (60 components, or 120 with tangents; shifts at 32×32) were chosen by "
-    "leave-one-out within the training halves of six splits, which between them hold most faces. "
-    "The logarithm of grey (plus 2% of white) is not in the paper. It was added because the plain "
-    "Euclidean memory misses the published rate, and chosen by leave-one-out within all 20 halves."
+    "leave-one-out within the training halves of six splits, which between them hold most faces."
 )
 
 table_1 = Recipe(
@@ -92,23 +88,27 @@ def all_digits(distance: str) -> Iterator[Cell]:
     memory = AssociativeMemoryClassifier(DIGIT_DISTANCES[distance])
     for setup, labels in _answers(memory, X, y, X_test).items():
         fields = {"published": published[distance].get(setup), "settings": memory}
-        yield Cell.of_labels(y_test, labels, **fields).at(setup=setup)
+        yield Cell.of_labels(y_test, labels, extension=setup == STATIC, **fields).at(setup=setup)
     yield Cell(100 * len(memory.support_) / len(y), "% of images").at(setup=SHARE)
     variants: dict[str, dict[str, Any]] = {
-        "a sphere a class": {"spheres": "class"},
-        "a sphere a class, no dynamics": {"spheres": "class", "dynamics": False},
+        "one sphere per class": {"spheres": "class"},
+        "one sphere per class, no dynamics": {"spheres": "class", "dynamics": False},
         "Gaussian pulses": {"spheres": None},
     }
     for setup, options in variants.items():
         model = AssociativeMemoryClassifier(DIGIT_DISTANCES[distance], **options).fit(X, y)
-        yield Cell.of_labels(y_test, model.predict(X_test), settings=model).at(setup=setup)
+        extension = model.spheres == "class"
+        cell = Cell.of_labels(y_test, model.predict(X_test), extension=extension, settings=model)
+        yield cell.at(setup=setup)
 
 
-@figure_4.step(distance=DIGIT_DISTANCES, images_a_digit=[500], components=[20, 30, 40, 50])
-@figure_4.step(distance=DIGIT_DISTANCES, images_a_digit=[60, 200], components=[40])
-def some_digits(distance: str, images_a_digit: int, components: int) -> Iterator[Cell]:
+@figure_4.step(distance=DIGIT_DISTANCES, images_per_digit=[500], components=[20, 30, 40, 50])
+@figure_4.step(distance=DIGIT_DISTANCES, images_per_digit=[60, 200], components=[40])
+def some_digits(distance: str, images_per_digit: int, components: int) -> Iterator[Cell]:
     X, y, X_test, y_test = datasets.arrays("usps")
-    chosen = np.concatenate([np.flatnonzero(y == digit)[:images_a_digit] for digit in np.unique(y)])
+    chosen = np.concatenate(
+        [np.flatnonzero(y == digit)[:images_per_digit] for digit in np.unique(y)]
+    )
     memory = AssociativeMemoryClassifier(DIGIT_DISTANCES[distance], components)
     answers = _answers(memory, X[chosen], y[chosen], X_test)
     for setup in (NEIGHBOUR, SUPPORT, MEMORY):
@@ -120,8 +120,6 @@ def _face_cells(distance: str, source: object) -> dict[str, dict[str, Any]]:
     """For each set-up, the arguments of `Cell.of_repeats`. `source` only keys the cache."""
     faces = datasets.load("orl")
     X, y = wavelet_reduce(faces.image.values), faces.label.values
-    if distance == LOG_GREY:
-        X = np.log(X + 0.02)
     memory = AssociativeMemoryClassifier(*FACE_DISTANCES[distance])
     values: dict[str, list[float]] = {setup: [] for setup in (*SETUPS, SHARE)}
     for rng in map(np.random.default_rng, range(_SPLITS)):
@@ -133,9 +131,9 @@ def _face_cells(distance: str, source: object) -> dict[str, dict[str, Any]]:
     return {setup: {"values": each, "settings": repr(memory)} for setup, each in values.items()}
 
 
-@table_2.step(distance=["Euclidean", LOG_GREY, "tangent"])
+@table_2.step(distance=["Euclidean", "finite tangents"])
 def published_faces(distance: str) -> Iterator[Cell]:
-    published = (4.7, 2.77) if distance == "tangent" else (6.0, 5.09)
+    published = (6.0, 5.09) if distance == "Euclidean" else (4.7, 2.77)
     cells = _face_cells(distance, loaded_for("orl"))
     for setup, figure in zip((SUPPORT, MEMORY), published, strict=True):
         yield Cell.of_repeats(**cells[setup], published=figure, reconstruction=True).at(setup=setup)
@@ -145,4 +143,6 @@ def published_faces(distance: str) -> Iterator[Cell]:
 @figure_7.step(distance=FACE_DISTANCES)
 def all_faces(distance: str) -> Iterator[Cell]:
     for setup in SETUPS:
-        yield Cell.of_repeats(**_face_cells(distance, loaded_for("orl"))[setup]).at(setup=setup)
+        extension = setup == STATIC or "derivatives" in distance
+        cells = _face_cells(distance, loaded_for("orl"))
+        yield Cell.of_repeats(**cells[setup], extension=extension).at(setup=setup)

@@ -1,124 +1,137 @@
-"""The mixture systems that several USPS recipes share, and how they are tested."""
+"""The thesis's systems that several USPS recipes share, and how they are tested.
 
-import itertools
+Unless a caller says otherwise they are as published: uniform priors, one diagonal covariance for
+all densities, 18×18 images where there are training copies, and the plain sum (6.5).
+"""
+
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from gmdbook import datasets
+from gmdbook.classifiers.kernel_density import KernelDensityClassifier
 from gmdbook.classifiers.mixture import MixtureClassifier
 from gmdbook.classifiers.virtual import VirtualData
+from gmdbook.distances.tangent import Tangent
 from gmdbook.experiments.declaration import Cell, Recipe
-from gmdbook.experiments.recipes.tangent_digits import COPIES
+from gmdbook.experiments.recipes.settings import CHOSEN, FEW
 from gmdbook.experiments.variants import adapted
 from gmdbook.features.lda import LDA
 from gmdbook.images.transformations import Shifts
 
-#: The densities per class, for one and for nine copies of each image: one for about seven images.
-DENSITIES = {"1": 128, "9": 1024}
-CHOSEN = (
-    "Floors, shrinkage and tangents were chosen by training on a third to two thirds of the "
-    "training images and validating on the others. For 1-9, the temperature and p(α) of (6.4) are "
-    "chosen on the last third as the recipe runs."
-)
-#: LDA's shrinkage for one density per class, for a few, and for many.
-SINGLE, FEW, MANY = 0.01, 1.0, 3.0
+#: How many copies of each training image, and of each test image.
+COPIES = ("1-1", "1-9", "9-1", "9-9")
+#: The most densities per class, for one and for nine copies. The thesis has about 1,000 for nine.
+DENSITIES = {"1": CHOSEN["densities without copies"], "9": 1024}
 #: p(α) over the nine shifts: uniform, or binomial along each axis. The unshifted image is first.
-_SHIFT_PRIORS = (np.ones(9), np.array([4.0, 1, 2, 1, 2, 2, 1, 2, 1]))
+SHIFT_PRIORS = {"uniform": None, "peaked": (4, 1, 2, 1, 2, 2, 1, 2, 1)}
+VALIDATED = (
+    "The settings that the thesis leaves open come from the recipes named validation-*, which see "
+    "only training images."
+)
 
 
-def usps_recipe(name: str, title: str, note: str) -> Recipe:
-    """A recipe for mixtures on USPS."""
-    return Recipe(name, title, corpora=("usps",), note=f"{note} {CHOSEN}")
+def usps_recipe(name: str, title: str, note: str, any_distance: bool = False) -> Recipe:
+    """A recipe for these systems."""
+    return Recipe(name, title, ("usps",), note=f"{note} {VALIDATED}", any_distance=any_distance)
 
 
 def mixture(n_densities: int, **settings: Any) -> MixtureClassifier:
-    """The baseline system: uniform priors, and variances pooled over everything."""
-    return MixtureClassifier(n_densities, priors="uniform", **{"variance_floor": 0.5, **settings})
+    """The baseline system."""
+    floor = CHOSEN["floor, single densities" if n_densities == 1 else "floor, mixtures"]
+    return MixtureClassifier(n_densities, priors="uniform", **{"variance_floor": floor, **settings})
 
 
-def lda_39(shrinkage: float = MANY) -> LDA:
-    """The thesis's feature reduction."""
-    return LDA(39, pseudoclasses=4, shrinkage=shrinkage)
+def kernels(**settings: Any) -> KernelDensityClassifier:
+    """Kernel densities on the pooled variances of single densities, times α (4.25)."""
+    usual = {"covariance": "diag", "variance_floor": CHOSEN["floor, kernel densities"]}
+    return KernelDensityClassifier(priors="uniform", **usual | settings)
 
 
-def lda_mixture(
-    n_densities: int, shrinkage: float | None = MANY, **settings: Any
-) -> MixtureClassifier:
-    """The baseline system behind LDA, or with no `shrinkage` on finished features."""
-    projection = None if shrinkage is None else lda_39(shrinkage)
-    return mixture(n_densities, projection=projection, **{"variance_floor": 0.3, **settings})
+def tangent_kernels(side: str = "both", **settings: Any) -> KernelDensityClassifier:
+    """Kernel densities with tangent distance, by default on a shortlist."""
+    usual = {"candidates": 200, "variance_floor": CHOSEN["floor, tangent kernels"]}
+    return kernels(distance=Tangent(side), **usual | settings)
+
+
+def size_of(n_densities: int) -> str:
+    """Whether so many densities per class are "single", "few" or "many"."""
+    return "single" if n_densities == 1 else "few" if n_densities <= FEW else "many"
+
+
+def lda_39(size: str = "many", shrinkage: float | None = None) -> LDA:
+    """The thesis's feature reduction, by default with the shrinkage for models of that `size`."""
+    return LDA(39, pseudoclasses=4, shrinkage=shrinkage or CHOSEN[f"shrinkage, {size} densities"])
+
+
+def lda_mixture(n_densities: int, **settings: Any) -> MixtureClassifier:
+    """The baseline system behind LDA, or with ``projection=None`` on finished features."""
+    usual = {"projection": lda_39(size_of(n_densities)), "variance_floor": CHOSEN["floor, LDA"]}
+    return mixture(n_densities, **usual | settings)
+
+
+def virtual(classifier: Any, train: str, **options: Any) -> VirtualData:
+    """`classifier` for `train` ("1" or "9") copies, and nine of each test image."""
+    usual: dict[str, Any] = {"train": Shifts(1), "pad": True} if train == "9" else {"train": None}
+    return VirtualData(classifier, **usual | options)
 
 
 def fit_virtual(classifier: Any, train: str, **options: Any) -> VirtualData:
-    """`classifier` on `train` ("1" or "9") copies of USPS, ready for nine of each test image."""
+    """`virtual`, fitted on USPS."""
     X, y, _, _ = datasets.arrays("usps")
-    return VirtualData(adapted(classifier), Shifts(1) if train == "9" else None, **options).fit(
-        X, y
-    )
+    return virtual(adapted(classifier), train, **options).fit(X, y)
 
 
-def best_lda_system(train: str = "9") -> VirtualData:
-    """Many densities on LDA-39, fitted. LDA has evened the variances, so one serves for all."""
-    return fit_virtual(lda_mixture(DENSITIES[train], covariance="spherical"), train, temperature=5)
+def with_votes(model: VirtualData, votes: tuple[float, str]) -> VirtualData:
+    """A fitted `model` whose test copies have this temperature and p(α). The thesis has neither."""
+    return model.with_settings(temperature=votes[0], weights=SHIFT_PRIORS[votes[1]])
 
 
-def with_validated_votes(model: VirtualData) -> VirtualData:
-    """`model` on USPS, with the p(α) and temperature that suit the last third of the training set.
-
-    A classifier that has seen no shifts is still sure of every copy, so the plain sum (6.5) is a
-    vote in which eight poor copies outweigh the good one. Softer posteriors, or a peaked p(α),
-    prevent that.
-    """
-    X, y, _, _ = datasets.arrays("usps")
-    kept = 2 * len(y) // 3
-    trial = clone(model).fit(X[:kept], y[:kept])
-
-    def accuracy(choice: tuple[np.ndarray, int]) -> float:
-        return trial.with_settings(weights=choice[0], temperature=choice[1]).score(
-            X[kept:], y[kept:]
-        )
-
-    weights, temperature = max(itertools.product(_SHIFT_PRIORS, (1, 4, 16, 64)), key=accuracy)
-    return clone(model).set_params(weights=weights, temperature=temperature).fit(X, y)
-
-
-def tested(model: Any, **fields: Any) -> Cell:
-    """The errors of a fitted `model` on the USPS test images."""
-    _, _, X_test, y_test = datasets.arrays("usps")
+def tested(model: Any, corpus: str = "usps", **fields: Any) -> Cell:
+    """The errors of a fitted `model` on a corpus's test images."""
+    _, _, X_test, y_test = datasets.arrays(corpus)
     return Cell.of_labels(y_test, model.predict(X_test), settings=model, **fields)
 
 
+def measure(model: Any, corpus: str = "usps", **fields: Any) -> Cell:
+    """Fit `model` on a corpus's training part, and count its errors on the test part."""
+    X, y, _, _ = datasets.arrays(corpus)
+    return tested(adapted(model).fit(X, y), corpus, **fields)
+
+
 def both_tests(
-    model: VirtualData, train: str, published: Any, notes: dict[str, str] | None = None
+    model: VirtualData, train: str, published: Any = None, **fields: Any
 ) -> Iterator[Cell]:
     """A cell without virtual test samples and one with. `published` follows `COPIES`."""
-    voting = with_validated_votes(VirtualData(model.classifier, None)) if train == "1" else model
-    for test, system in (("1", model.with_settings(test=None)), ("9", voting)):
+    for test, system in (("1", model.with_settings(test=None)), ("9", model)):
         copies = f"{train}-{test}"
         figure = published and published[COPIES.index(copies)]
-        yield tested(system, published=figure, note=(notes or {}).get(copies, "")).at(copies=copies)
+        yield tested(system, published=figure, **fields).at(copies=copies)
 
 
 def along_stages(model: VirtualData) -> Iterator[Cell]:
     """A cell for each stage of a fitted mixture, without virtual test samples."""
     for size in model.classifier_.stage_sizes_:
-        yield tested(model.with_settings(test=None, classifier__n_densities=size)).at(
-            densities=10 * size
-        )
+        stage = model.with_settings(test=None, classifier__n_densities=size)
+        yield tested(stage).at(densities=10 * size)
 
 
 def lda_features(
-    lda_train: str = "9", train: str = "9", pad: bool = True, shrinkage: float = MANY
+    lda: LDA, arrays: tuple[Any, ...], lda_train: str = "9", train: str = "9", pad: bool = True
 ) -> tuple[Any, ...]:
-    """The training and test features and labels, with that many copies for LDA and for training."""
-    X, y, X_test, y_test = datasets.arrays("usps")
-    fitted = fit_virtual(lda_mixture(1, shrinkage), lda_train, pad=pad)
+    """Training and test `arrays` as features, with that many copies for LDA and for training."""
+    X, y, X_test, y_test = arrays
+    fitted = virtual(lda_mixture(1, projection=lda), lda_train, pad=pad).fit(X, y)
     margin = [(0, 0), (int(pad), int(pad)), (int(pad), int(pad))]
     X, X_test = (np.pad(part, margin, constant_values=fitted.background_) for part in (X, X_test))
     if train == "9":
         X, y = np.concatenate(Shifts(1)(X)), np.tile(y, 9)
     lda = fitted.classifier_.projection_
     return lda.transform(X), y, lda.transform(X_test), y_test
+
+
+def with_mmi(model: MixtureClassifier, X: Any, y: Any, **settings: Any) -> MixtureClassifier:
+    """A copy of the fitted `model`, trained on by MMI."""
+    other = model.with_settings()
+    return other.set_params(training="mmi", warm_start=True, max_iter=0, **settings).fit(X, y)
