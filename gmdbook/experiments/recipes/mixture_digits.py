@@ -120,10 +120,9 @@ def mixtures_on_lda() -> Iterator[Cell]:
 @table_9_3.step(approach=["kernel densities", "nearest neighbour"], copies=COPIES)
 def references_on_lda(approach: str, copies: str) -> Cell:
     # The nearest neighbour is the limit of narrow kernels (§4.3), so it has their variances.
-    alpha, published = {
-        "kernel densities": ("auto", (6.3, 5.3, 4.2, 3.4)),
-        "nearest neighbour": (1e-4, (7.0, 5.9, 4.9, 3.6)),
-    }[approach]
+    nearest = approach == "nearest neighbour"
+    alpha: float | str = 1e-4 if nearest else "auto"
+    published = (7.0, 5.9, 4.9, 3.6) if nearest else (6.3, 5.3, 4.2, 3.4)
     variances = lda_mixture(DENSITIES[copies[0]])
     model = KernelDensityClassifier(alpha=alpha, priors="uniform", variance_from=variances)
     return measure(with_copies(model, copies), published=published[COPIES.index(copies)])
