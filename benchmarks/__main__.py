@@ -35,8 +35,9 @@ def main() -> int:
     names, failed = declared(arguments.names), False
     if not names:
         parser.error(f"no benchmark matches {arguments.names}")
+    report.match_vector_width()
     unit = time_unit()
-    print(f"P = {unit:.3f} s on {report.machine()}", flush=True)
+    print(f"P = {unit:.3f} s", flush=True)
     for name in names:
         try:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

@@ -10,6 +10,7 @@ from pathlib import Path
 import threadpoolctl
 
 from benchmarks.harness import Row
+from gmdbook.compute import simd
 
 STORED = Path(__file__).with_name("measured.json")
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -17,11 +18,22 @@ MARK = "<!-- python -m benchmarks --store writes everything below this line. -->
 HEADER = ["work", "time", "peers", "memory", "target"]
 
 
+def _blas() -> dict:
+    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+    return next((pool for pool in pools if "numpy" in pool["filepath"]), pools[0])
+
+
+def match_vector_width() -> None:
+    """Where BLAS is held to AVX2, hold the compiled loops of later processes to it as well."""
+    if simd.REGISTER_LANES > 8 and _blas().get("architecture") in ("Haswell", "Zen"):
+        os.environ.update(NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+avx,+avx2,+fma")
+
+
 def machine() -> str:
-    """The processor and the BLAS kernel that P comes from."""
+    """The processor, the BLAS kernel that P comes from, and the width of our own vectors."""
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    blas = next(pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas")
-    kernel = f"{blas['internal_api']} {blas['version']}, {blas.get('architecture')} kernel"
+    blas, bits = _blas(), 32 * simd.REGISTER_LANES
+    kernel = f"{blas['internal_api']}, {blas.get('architecture')} kernel; numba, {bits}-bit vectors"
     return f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else 'a CPU'} ({kernel})"
 
 
@@ -56,7 +68,7 @@ def measure(name: str, unit: float) -> dict:
     for row in getattr(importlib.import_module(f"benchmarks.{module}"), function)():
         rows.append(cells(row, unit))
         print(" | ".join(filter(None, rows[-1])), flush=True)
-    return {"P": round(unit, 3), "machine": machine(), "rows": rows}
+    return {"P": round(unit, 2), "machine": machine(), "rows": rows}
 
 
 def store(name: str, measured: dict) -> None:

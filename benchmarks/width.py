@@ -8,6 +8,7 @@ from scipy import ndimage
 from sklearn import decomposition, discriminant_analysis, metrics, mixture, neighbors, svm
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline, make_pipeline
 
 import gmdbook as gb
 from benchmarks.harness import Row, after_blas, benchmark, best_time, peak_megabytes
@@ -61,7 +62,9 @@ def rows(name, model, method, peer=None, slow_peer=False, by_class=True):
         if "classes" in case and not by_class:
             continue
         X, y, X_test = blots(*settings)
-        flat, ours = (X.reshape(len(X), -1), y, X_test.reshape(len(X_test), -1)), clone(model)
+        # A pipeline starts with features of images, and the other peers take flat rows.
+        shape = X.shape[1:] if isinstance(peer, Pipeline) else (X[0].size,)
+        flat, ours = (X.reshape(-1, *shape), y, X_test.reshape(-1, *shape)), clone(model)
         held = peak_megabytes(reset=True)
         seconds = timed(functools.partial(job, ours, X, y, X_test))
         megabytes, peers = peak_megabytes() - held, {}
@@ -124,10 +127,10 @@ def classifiers():
         (gb.MixtureClassifier(), None),
         (gb.MixtureClassifier(training="mmi"), None),
         (gb.AssociativeMemoryClassifier(), None),
-        (gb.InvariantClassifier(), svm.SVC()),
+        (gb.InvariantClassifier(), make_pipeline(gb.features.GradientOrientations(), svm.SVC())),
     ):
         name = f"`{' '.join(repr(model).split())}`"
-        yield from rows(name, model, "predict", peer, slow_peer=isinstance(peer, svm.SVC))
+        yield from rows(name, model, "predict", peer)
 
 
 @benchmark
