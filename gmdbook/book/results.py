@@ -27,12 +27,12 @@ FLAGS = {
 }
 
 
-def select(source: Any, folder: PathLike | None = None, **where: Any) -> pd.DataFrame:
+def select(source: Any, stored_in: PathLike | None = None, **where: Any) -> pd.DataFrame:
     """The cells of a result whose coordinates have the given value, or a list's in turn.
 
-    `source` and `folder` are as in `plot_results`.
+    `source` and `stored_in` are as in `plot_results`.
     """
-    table = result_table(source, folder) if isinstance(source, str) else cells_of(source)
+    table = result_table(source, stored_in) if isinstance(source, str) else cells_of(source)
     table["stand_in"], name = bool(table.attrs["stand_in_for"]), table.attrs["name"]
     for column, wanted in where.items():
         check_choice(f"A coordinate of {name}", column, [*table.attrs["dims"], "unit"])
@@ -166,20 +166,20 @@ def plot_results(
     name: Any,
     x: str | None = None,
     *,
-    folder: PathLike | None = None,
+    stored_in: PathLike | None = None,
     ax: Axes | None = None,
     **where: Any,
 ) -> Figure:
     """Draw a result, beside any published figures.
 
-    `name` is that of one that ``gmdbook reproduce`` stored, in `folder` if it is given. Or it is a
+    `name` is that of one that ``gmdbook reproduce`` stored, in the folder `stored_in` if given. Or a
     result of your own: from `reproduce`, `sweep` or `k_fold` and its like, or a dict of named ones.
     `where` picks cells by their coordinates, as in ``data="9-9"``. Cells are drawn as curves along
     the coordinate `x`: by default along one with many numbers, and with ``x=""`` one to a line.
 
     >>> fig = plot_results("table-9-2")
     """
-    table = select(name, folder, **where)
+    table = select(name, stored_in, **where)
     about = table.attrs
     if x is None:
         long = [dim for dim in about["dims"] if len(_numbers(table[dim])) >= _LEAST_CURVE_POINTS]

@@ -25,10 +25,11 @@ def write_predictions(result: Path, cells: list[dict[str, Any]]) -> None:
             np.savez_compressed(file, **arrays)
 
 
-def load_predictions(name: str, folder: PathLike | None = None, **where: Any) -> xr.Dataset:
+def load_predictions(name: str, folder: PathLike | None = None, /, **where: Any) -> xr.Dataset:
     """``true`` and ``predicted`` over sample, for the cell of a stored result that `where` picks.
 
-    `gmdbook.evaluation.compare` takes two of these. `folder` is as in `load_result`.
+    `gmdbook.evaluation.compare` takes two of these. `folder` is as in `load_result`, and is given
+    by position, since a coordinate may have that name.
     """
     table = result_table(name, folder)
     for dim, value in where.items():

@@ -46,7 +46,7 @@ def test_a_folder_and_a_distance_take_the_place_of_the_recipes_own(recipe, folde
     with pytest.raises(gb.GmdbookError, match="2 cells"):
         load_predictions(result.name, tmp_path)
     assert "predicted" not in (tmp_path / f"{result.name}.json").read_text("utf-8")
-    for fig in gb.book.plot_results(result), gb.book.plot_results(result.name, folder=tmp_path):
+    for fig in gb.book.plot_results(result), gb.book.plot_results(result.name, stored_in=tmp_path):
         np.testing.assert_allclose(fig.axes[0].lines[0].get_xdata(), result.value)
 
 
