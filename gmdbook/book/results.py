@@ -172,7 +172,7 @@ def plot_results(
 ) -> Figure:
     """Draw a result, beside any published figures.
 
-    `name` is that of one that ``gmdbook reproduce`` stored, in the folder `stored_in` if given. Or a
+    `name` is that of one that ``gmdbook reproduce`` stored, in any folder `stored_in`. Or it is a
     result of your own: from `reproduce`, `sweep` or `k_fold` and its like, or a dict of named ones.
     `where` picks cells by their coordinates, as in ``data="9-9"``. Cells are drawn as curves along
     the coordinate `x`: by default along one with many numbers, and with ``x=""`` one to a line.
