@@ -88,8 +88,8 @@ def cells_for(results: Sequence[xr.Dataset], model: object) -> Iterator[Cell]:
     kept = ["true", "predicted", "margin", "confidence"]
     pooled = xr.concat([result[kept] for result in results], "sample")
     error = Cell.of_labels(pooled.true, pooled.predicted, settings=model)
-    # Fewer splits say little about their own spread.
-    if len(results) >= DRAWS:
+    # Fewer splits say little about their own spread, and splits without an error say nothing.
+    if len(results) >= DRAWS and error.errors:
         spread = Cell.of_repeats(result.error.item() for result in results)
         error = dataclasses.replace(error, low=spread.low, high=spread.high)
     yield error.at(measure="error")
