@@ -1,6 +1,7 @@
 """Run the benchmarks: ``python -m benchmarks [--store] [MODULE[.FUNCTION]...]``."""
 
 import argparse
+import compileall
 import importlib
 import multiprocessing
 import pkgutil
@@ -36,6 +37,8 @@ def main() -> int:
     if not names:
         parser.error(f"no benchmark matches {arguments.names}")
     report.match_vector_width()
+    # As pip does on installing. Without bytecode, each command would first compile the sources.
+    compileall.compile_dir(Path(__file__).parents[1] / "gmdbook", quiet=1)
     unit = time_unit()
     print(f"P = {unit:.3f} s", flush=True)
     for name in names:

@@ -154,5 +154,6 @@ def features():
     yield from rows("`PCA(40)`", gb.PCA(40), "transform", decomposition.PCA(40), by_class=False)
     for ours in (gb.LDA(shrinkage=1), gb.LDA()):
         yield from rows(f"`{ours}`", ours, "transform", linear, slow_peer=True)
-    for name in sorted(set(gb.features.__all__) - {"PCA", "LDA"}):
+    # A pretrained network would take hours at these sizes. The benchmarks of folders time it.
+    for name in sorted(set(gb.features.__all__) - {"PCA", "LDA", "PretrainedFeatures"}):
         yield from rows(f"`{name}()`", getattr(gb.features, name)(), "transform", by_class=False)
