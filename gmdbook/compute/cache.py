@@ -15,9 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from gmdbook.atomic import replacing
+from gmdbook.compute.ahead import note_cache_miss
 from gmdbook.errors import GmdbookError
 
 #: The files of this package that say how code is made, and so may be part of any loop.
@@ -30,13 +32,20 @@ def cache_on_disk(dispatcher: Any) -> None:
     cache = dispatcher._cache
     del cache._cache_file
     cache._cache_file = _Files(Path(cache.cache_path), dispatcher.py_func)
-    save = cache.save_overload
+    load, save = cache._load_overload, cache.save_overload
+
+    def load_finished_code(signature: Any, context: Any) -> Any:
+        # Numba would first import all that it knows how to compile, which takes 0.2 s.
+        rtsys.initialize(context)
+        if (code := load(signature, context)) is None:
+            note_cache_miss()
+        return code
 
     def save_if_there_is_room(*arguments: Any) -> None:
         with contextlib.suppress(OSError, GmdbookError):
             save(*arguments)
 
-    cache.save_overload = save_if_there_is_room
+    cache.load_overload, cache.save_overload = load_finished_code, save_if_there_is_room
 
 
 class _Files:

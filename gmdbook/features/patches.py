@@ -1,6 +1,7 @@
 """Patch patterns: small motifs of colour and texture, learned from the images' own pixels."""
 
 import inspect
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,12 @@ class PatchPatterns(FeatureMap):
         # Contrast this far below the usual one is noise, and is not lifted.
         responses = dots((patches @ self.mixing_).reshape(len(patches), -1), self.filters_)
         self.faint_ = 0.03 * float(np.sqrt(np.square(responses).mean())) + 1e-12
+        self.__dict__.pop("_panels", None)
+
+    @cached_property
+    def _panels(self) -> np.ndarray:
+        unflipped = self.filters_[: len(self.filters_) // _FLIPS]
+        return _parity_panels(unflipped.reshape(-1, self.size, self.size, self.mixing_.shape[1]))
 
     def apply(self, images: np.ndarray) -> np.ndarray:
         pixels = as_float32(images.reshape(*images.shape[:3], -1))
@@ -104,8 +111,7 @@ class PatchPatterns(FeatureMap):
         channels = self.mixing_.shape[1]
         framed = np.zeros((2, needed[0], needed[1] + LANES, channels), np.float32)
         margins = (needed[0] - pixels.shape[1]) // 2, (needed[1] - pixels.shape[2]) // 2
-        unflipped = self.filters_[: len(self.filters_) // _FLIPS]
-        panels = _parity_panels(unflipped.reshape(-1, self.size, self.size, channels))
+        panels = self._panels
         width = panels.shape[1] * LANES
         parts = simd.aligned_zeros(_FLIPS, _RUN, simd.padded(panels.shape[2] + LANES))
         work = framed, parts, simd.aligned_empty((_FLIPS, _RUN, width))
@@ -116,7 +122,7 @@ class PatchPatterns(FeatureMap):
         colours = as_float32(self.mean_), as_float32(self.mixing_)
         _respond(pixels, *colours, margins, steps, panels, response, *work, maps)
         if features > self.n_patterns:
-            by_flip = maps.reshape(-1, _FLIPS, width)[..., : len(unflipped)]
+            by_flip = maps.reshape(-1, _FLIPS, width)[..., : len(self.filters_) // _FLIPS]
             return by_flip.reshape(len(pixels), *grid, self.n_patterns)
         return maps
 

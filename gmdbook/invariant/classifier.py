@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gmdbook.classifiers.base import Classifier, normalise_logs
 from gmdbook.classifiers.explanation import with_decision
+from gmdbook.compute.ahead import compiling_ahead
 from gmdbook.compute.blas import serial_blas
 from gmdbook.errors import check_count, check_number
 from gmdbook.estimator import all_or_nothing, with_parameters
@@ -21,6 +22,7 @@ from gmdbook.invariant.ensemble import Ensemble
 from gmdbook.invariant.file_sizes import SizeModel, own_sizes
 from gmdbook.invariant.growth import joined_training
 from gmdbook.invariant.held_out import HeldOut
+from gmdbook.invariant.last_loops import call_last_loops
 from gmdbook.invariant.reranking import MEMBERS
 from gmdbook.invariant.targets import Targets
 from gmdbook.invariant.view_selection import select_views
@@ -227,8 +229,12 @@ class InvariantClassifier(Classifier):
             {"view": [v.name for v in views], "member": list(MEMBERS), "change": list(CHANGES)},
         )
 
-    @serial_blas()
     def _fit(self, training: TrainingSet) -> None:
+        colour = len(training.image_shape or ()) == 3
+        with serial_blas(), compiling_ahead(call_last_loops, colour):
+            self._select_and_fit(training)
+
+    def _select_and_fit(self, training: TrainingSet) -> None:
         pixels, targets = training.image_shape is not None, Targets.of(training)
         if self.pretrained:
             need_pixels(training.image_shape, "A pretrained network")

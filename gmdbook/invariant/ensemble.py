@@ -173,8 +173,11 @@ class Ensemble(Record):
 
     def typicality(self, images: np.ndarray) -> np.ndarray:
         """The share of training images that lie farther from their neighbours: (n,)."""
-        parts = image_blocks(images)
-        points = map_threads(lambda part: self.embedding.place(self.describe(images[part])), parts)
+        points = map_threads(
+            lambda part: self.embedding.place(self.describe(images[part])),
+            image_blocks(images),
+            "Describing",
+        )
         return self.typicality_at(np.concatenate(points))
 
     def typicality_at(self, points: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ from gmdbook.values import Record
 MOST_ROWS = 3072
 # Sharpness and ridge: the usual ones first, then smoother, more local, and for noisy labels.
 _KERNELS = ((0.4, 0.01), (0.15, 0.002), (1.2, 0.02), (0.4, 0.1))
+_FITTING = "Fitting kernels"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,8 +39,8 @@ class RidgeSettings(Record):
     def validated(cls, shares: np.ndarray, distances: np.ndarray, targets: Targets) -> Self:
         """The settings that do best on images at these joint `distances`."""
         tried = [cls(shares, *pair) for pair in _KERNELS]
-        losses = np.array(map_threads(lambda each: each.loss(distances, targets), tried))
-        return tried[int(np.argmin(losses + EVIDENCE * (np.arange(len(tried)) > 0)))]
+        losses = map_threads(lambda each: each.loss(distances, targets), tried, "Trying kernels")
+        return tried[int(np.argmin(EVIDENCE * (np.arange(len(tried)) > 0) + losses))]
 
     def joint(self, distances: Sequence[np.ndarray]) -> np.ndarray:
         """The distances of all views together, from those of each.
@@ -110,9 +111,10 @@ class KernelRidge(Record):
         references = map_threads(
             lambda n: ByteRows.of(features[n], earlier.references[n] if earlier else None),
             range(len(features)),
+            _FITTING,
         )
         factors = _factors(settings, references, targets, earlier)
-        fits = map_threads(lambda factor: _solve(factor, targets), factors)
+        fits = map_threads(lambda factor: _solve(factor, targets), factors, _FITTING)
         coefficients, scores = tuple(fit[0] for fit in fits), np.stack([fit[1] for fit in fits])
         known, shares = targets.testable(), np.append(settings.shares, 1.0)[: len(factors)]
         weights = stack(scores[:, known], targets.labels[known], shares)[0]
@@ -177,12 +179,13 @@ def _factors(
             references[n].values(), len(earlier.references[n]) if earlier else 0
         ),
         range(len(references)),
+        _FITTING,
     )
     if len(distances) > 1:
         distances.append(settings.joint(distances))
     known = [None] * len(distances) if earlier is None else earlier.factors
     return map_threads(
-        lambda n: settings.factor(distances[n], targets, known[n]), range(len(distances))
+        lambda n: settings.factor(distances[n], targets, known[n]), range(len(distances)), _FITTING
     )
 
 

@@ -88,6 +88,7 @@ class LocalModels(Record):
         found = map_threads(
             lambda part: self.fit_to(points[part], neighbours[part], one_class)[1][:, 0],
             blocks(len(points), 4 * BLOCK),
+            "Judging typicality",
         )
         return np.concatenate(found) + points[:, -1] ** 2
 

@@ -1,6 +1,7 @@
 """Choosing views, a kernel and the changes that keep a class, on held-out groups of images."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -87,7 +88,7 @@ def select_views(
         for size, own in sized.items():
             if fresh := [view for view in views if _kept_shape(shape, [view], pixels) == size]:
                 learned = zip(*learn_views(fresh, own, background, large), strict=True)
-                tried.extend(map_threads(validate, list(learned)))
+                tried.extend(map_threads(validate, list(learned), "Trying views"))
         shares, scores = np.array([t[0].share for t in tried]), np.stack([t[3] for t in tried])
         weights = stack(scores[:, known], labels[known], shares)[0]
         return weights if weights.any() else shares, weighted(weights, scores)
@@ -138,20 +139,19 @@ def harmless_changes(
         features = describe_all(views, augmentation.changed(images[held], change))
         return log_losses(ridge.scores([joined(kernel.shares, features)]), labels).mean() < limit
 
+    def harmless_among(changes: Sequence[str]) -> tuple[str, ...]:
+        return tuple(itertools.compress(changes, map_threads(harmless, changes, "Trying copies")))
+
     # Turning stretches an oblong image.
     square = max(images.shape[1:3]) < 1.2 * min(images.shape[1:3])
-    exact = CHANGES[: 1 + square]
-    found = [
-        change for change, kept in zip(exact, map_threads(harmless, exact), strict=True) if kept
-    ]
+    found = harmless_among(CHANGES[: 1 + square])
     # The others need random copies, for which there may be no room.
     n_symmetries = 2 ** ("mirroring" in found) * 4 ** ("quarter turns" in found)
     possible = {"rotation": "quarter turns" in found, "exposure": True, "stain": images.ndim == 4}
     others = [
         change for change in possible if possible[change] and augmentation.rows > n_symmetries
     ]
-    found += [c for c, kept in zip(others, map_threads(harmless, others), strict=True) if kept]
-    return tuple(found)
+    return found + harmless_among(others)
 
 
 def _held_images(targets: Targets) -> np.ndarray:

@@ -166,8 +166,9 @@ def learn_views(
         return dataclasses.replace(pair[0], scaling=scaling), scaling.apply(pair[1])
 
     sources = list({id(view.source): view.source for view in views}.values())
-    pooled = [view for own in map_threads(learn, sources) for view in own]
-    scaled = map_threads(scale, list(zip(pooled, describe_all(pooled, images), strict=True)))
+    pooled = [view for own in map_threads(learn, sources, "Learning views") for view in own]
+    described = list(zip(pooled, describe_all(pooled, images), strict=True))
+    scaled = map_threads(scale, described, "Learning views")
     return [view for view, _ in scaled], [features for _, features in scaled]
 
 

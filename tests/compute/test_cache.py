@@ -1,4 +1,6 @@
 import importlib
+import os
+import subprocess
 import sys
 
 import numba
@@ -16,6 +18,8 @@ def step(_): return intp(), lambda context, *_: context.get_constant(intp, {})""
 def run(tmp_path, monkeypatch):
     """Import a compiled caller of a compiled callee anew. Give its result, and its cache hits."""
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    # Numba reads its settings again whenever the environment has changed.
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.syspath_prepend(tmp_path)
     caller = "from callee import step\n@compiled\ndef run(): return step()"
@@ -71,3 +75,11 @@ def test_a_change_in_numbas_private_names_costs_compile_time(run, monkeypatch):
 
     monkeypatch.setattr(caching.Cache, "__init__", renamed)
     assert [run(1), run(22)] == [(1, 0), (22, 0)]
+
+
+def test_cached_code_runs_without_the_compilers_imports(run):
+    run(7)
+    program = "import sys, caller; print(caller.run(), 'numba.np.polynomial' in sys.modules)"
+    settings = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | settings)
+    assert printed.split() == [b"7", b"False"]

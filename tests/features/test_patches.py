@@ -59,3 +59,11 @@ def test_grid_pooling_says_where_a_feature_is():
     maps = np.zeros((1, 9, 9, 2), np.float32)
     maps[0, 1, 7, 0] = maps[0, 4, 4, 1] = 1
     assert GridPooling(3).apply(maps).reshape(9, 2).argmax(axis=0).tolist() == [2, 4]
+
+
+def test_a_second_fit_replaces_the_packed_filters():
+    first, second = np.random.default_rng(0).random((2, 4, 16, 16, 3), np.float32)
+    patterns = PatchPatterns(16).fit(first)
+    patterns.apply(first)
+    fresh = PatchPatterns(16).fit(second).apply(second)
+    assert np.array_equal(patterns.fit(second).apply(second), fresh)
