@@ -5,6 +5,7 @@ machine code of that step, which nothing calls. The methods replaced here are pr
 it renames one, its own runs instead, and only compile time is lost.
 """
 
+import functools
 import gc
 import inspect
 from typing import Any
@@ -12,6 +13,15 @@ from typing import Any
 from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+
+@functools.cache
+def _can_mark_functions() -> bool:
+    """Older llvmlites put a function's new attribute on its result, which LLVM then refuses."""
+    module = binding.parse_assembly("define i32 @f() { ret i32 0 }")
+    function = module.get_function("f")
+    function.add_function_attribute("noinline")
+    return b"noinline" in list(function.attributes)
 
 
 class _LoopCode(JITCodeLibrary):
@@ -27,7 +37,8 @@ class _LoopCode(JITCodeLibrary):
         for function in module.functions:
             if function.is_declaration:
                 continue
-            if module.name == "wrapper":  # It only unpacks Python's arguments.
+            # The wrapper only unpacks Python's arguments.
+            if module.name == "wrapper" and _can_mark_functions():
                 function.add_function_attribute("noinline")
                 function.add_function_attribute("optnone")
             else:
