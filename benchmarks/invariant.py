@@ -4,8 +4,7 @@ import numpy as np
 
 import gmdbook as gb
 from benchmarks.harness import Row, benchmark, best_time, peak_megabytes, time_unit
-from benchmarks.peers import PEERS
-from gmdbook.experiments.recipes.invariant import splits
+from gmdbook.experiments.recipes.invariant import PEERS, peer_result, splits
 from gmdbook.experiments.results import result_table
 
 TARGETS = {
@@ -30,9 +29,9 @@ def warm_up():
 
 def peer_times(task):
     """The times that `benchmarks.peers` measured on the first split, in this run's seconds."""
-    tables = {peer: result_table(f"invariant-peers-{peer.lower()}") for peer in PEERS}
+    tables = {peer: result_table(peer_result(peer, task)) for peer in PEERS}
     found = {peer: t.value[(t.task == task) & (t.measure == "time")] for peer, t in tables.items()}
-    return {peer: value.item() * time_unit() for peer, value in found.items() if len(value)}
+    return {peer: value.item() * time_unit() for peer, value in found.items()}
 
 
 @benchmark

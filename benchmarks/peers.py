@@ -2,7 +2,8 @@
 
 ``python -m benchmarks.peers SVC``, ``CNN`` or ``probe`` measures one peer's errors and times, on
 the splits and images that InvariantClassifier gets, and stores them beside the other results. Each
-runs on one thread, and the last two take half an hour each.
+runs on one thread, and the last two take half an hour each. ``probe-usps`` and ``probe-mnist`` are
+the probe's long runs, of 25 and 45 minutes.
 """
 
 import functools
@@ -25,9 +26,8 @@ import gmdbook as gb
 from benchmarks.timing import time_unit
 from gmdbook.estimator import Estimator
 from gmdbook.experiments import Cell, Recipe, reproduce
-from gmdbook.experiments.recipes.invariant import TASKS, cells_for, splits
+from gmdbook.experiments.recipes.invariant import PEERS, TASKS, cells_for, peer_result, splits
 
-PEERS = "SVC", "CNN", "probe"
 NETWORK = "facebook/dinov2-small"
 
 
@@ -119,12 +119,12 @@ def _pretrained():
     return transformers.AutoModel.from_pretrained(NETWORK).eval()
 
 
-def probe_features(pictures):
-    """The network's class token and mean patch token, for Pillow images at 224 pixels."""
+def probe_features(pictures, side=224):
+    """The network's class token and mean patch token, for Pillow images at `side` pixels."""
     import torch
 
     mean, spread = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
-    images = np.float32([np.asarray(each.convert("RGB").resize((224, 224))) for each in pictures])
+    images = np.float32([np.asarray(each.convert("RGB").resize((side, side))) for each in pictures])
     with torch.inference_mode():
         pixels = torch.from_numpy((images / 255 - mean) / spread).permute(0, 3, 1, 2)
         tokens = _pretrained()(pixels).last_hidden_state
@@ -141,26 +141,27 @@ def probe_regression():
 _described = {}
 
 
-def described_once(images):
+def described_once(images, side):
     """The probe's features of `images`, and their time, which the splits of a corpus share."""
     _pretrained()  # Loading is not timed.
     keys = [image.tobytes() for image in images]
     new = [n for n, key in enumerate(keys) if key not in _described]
     for start in range(0, len(new), 8):
         batch, began = new[start : start + 8], time.process_time()
-        rows = probe_features(Image.fromarray(np.uint8(images[n] * 255 + 0.5)) for n in batch)
+        pictures = (Image.fromarray(np.uint8(images[n] * 255 + 0.5)) for n in batch)
+        rows = probe_features(pictures, side)
         each = (time.process_time() - began) / len(batch)
         _described.update({keys[n]: (row, each) for n, row in zip(batch, rows, strict=True)})
     rows, seconds = zip(*(_described[key] for key in keys), strict=True)
     return np.array(rows), sum(seconds)
 
 
-def run(peer, split):
+def run(peer, split, side):
     """A peer's result on one split, its processor time to fit and predict, and its model."""
     X, y, X_test, y_test, _ = split
     seconds = 0
     if peer == "probe":
-        (X, first), (X_test, second) = described_once(X), described_once(X_test)
+        (X, first), (X_test, second) = described_once(X, side), described_once(X_test, side)
         model, seconds = probe_regression(), first + second
     else:
         model = tuned_svc(X, y) if peer == "SVC" else SmallCNN()
@@ -169,13 +170,20 @@ def run(peer, split):
     return result, seconds + time.process_time() - began, model
 
 
+def probe_side(task):
+    """The size at which the network sees a task's images. At 224, MNIST takes three hours."""
+    return 112 if task == "MNIST" else 224
+
+
 def measure_peer(peer, task):
-    results, seconds, models = zip(*(run(peer, split) for split in splits(task)), strict=True)
+    runs = (run(peer, split, probe_side(task)) for split in splits(task))
+    results, seconds, models = zip(*runs, strict=True)
     yield from cells_for(results, models[0])
     yield Cell(seconds[0] / time_unit(time.process_time), "P").at(measure="time")
 
 
-def recipe(peer):
+def recipe(peer, tasks):
+    name, side = peer_result(peer, tasks[0]), probe_side(tasks[0])
     title, method = {
         "SVC": (
             "scikit-learn's SVC on gradient orientations",
@@ -188,20 +196,18 @@ def recipe(peer):
         "probe": (
             "A linear probe on DINOv2-small",
             "A logistic regression with a cross-validated C reads the class token and the mean "
-            "patch token at 224 pixels. The whole of USPS and of MNIST is left out: at 0.15 s of "
-            "processor time per image, they would take 25 minutes and three hours.",
+            f"patch token at {side} pixels.",
         ),
     }[peer]
     note = (
         f"{method} The splits and images are those of invariant-classifier. The time is that of "
         "fitting and predicting the first split, in processor time on one thread, over that of the "
         "product P on one thread: it grants the peer a perfect use of more cores. "
-        f"`python -m benchmarks.peers {peer}` measures it."
+        f"`python -m benchmarks.peers {name.removeprefix('invariant-peers-')}` measures it."
     )
-    tasks = [task for task in TASKS if peer != "probe" or task not in ("USPS", "MNIST")]
     corpora = tuple(dict.fromkeys(TASKS[task][0] for task in tasks))
-    name = f"invariant-peers-{peer.lower()}"
-    made = Recipe(name, f"{title}, on the grey tasks", corpora, note=note)
+    where = tasks[0] if len(tasks) == 1 else "the grey tasks"
+    made = Recipe(name, f"{title}, on {where}", corpora, note=note)
     made.step(peer=[peer], task=tasks)(measure_peer)
     return made
 
@@ -211,5 +217,11 @@ if __name__ == "__main__":
 
     os.environ["GMDBOOK_THREADS"] = "1"
     torch.set_num_threads(1)
+    wanted = f"invariant-peers-{sys.argv[1].lower()}"
     with threadpool_limits(1):
-        print(reproduce(recipe(sys.argv[1])).value.to_series().dropna())
+        for peer in PEERS:
+            if tasks := [task for task in TASKS if peer_result(peer, task) == wanted]:
+                print(reproduce(recipe(peer, tasks)).value.to_series().dropna())
+                break
+        else:
+            sys.exit("Name one of SVC, CNN, probe, probe-usps and probe-mnist.")

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import ipywidgets
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -14,6 +13,7 @@ from gmdbook.book.panel import Panel, choice, text
 from gmdbook.book.results import add_key, cell_names, draw_cells, misses, select
 from gmdbook.experiments import result_names
 from gmdbook.experiments.declaration import ERROR
+from gmdbook.experiments.recipes.invariant import PEERS
 from gmdbook.plots.style import BLUE, GREEN, GREY, ORANGE, RED, Picture, figure
 
 _LINES = 18
@@ -91,7 +91,7 @@ def peer_errors() -> pd.DataFrame:
     names = [name for name in result_names() if name.startswith("invariant-peers")]
     peers = [select(name, measure="error") for name in names]
     table = pd.concat([ours, *peers]).pivot(index="task", columns="peer", values="value")
-    return table.loc[ours["task"], ["SVC", "CNN", "probe", "InvariantClassifier"]]
+    return table.loc[ours["task"], [*PEERS, "InvariantClassifier"]]
 
 
 def plot_peers() -> Figure:
@@ -101,9 +101,7 @@ def plot_peers() -> Figure:
     for ax, (task, errors) in zip(axes.flat, table.iterrows(), strict=False):
         bars = ax.bar(range(4), errors, color=[GREY, ORANGE, GREEN, BLUE], label=table.columns)
         ax.bar_label(bars, fmt="%.2f" if errors.max() < 10 else "%.1f", size=8)
-        for place in np.flatnonzero(errors.isna()):
-            ax.text(place, 0, " not measured", rotation=90, ha="center", va="bottom", size=8)
-        ax.set(title=task, xticks=[], xlim=(-0.6, 3.6), ylim=(0, 1.2 * np.nanmax(errors)))
+        ax.set(title=task, xticks=[], xlim=(-0.6, 3.6), ylim=(0, 1.2 * errors.max()))
     for ax in axes[:, 0]:
         ax.set_ylabel("error (%)")
     axes[-1, -1].set_axis_off()

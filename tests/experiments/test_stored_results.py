@@ -16,6 +16,7 @@ from gmdbook.experiments import (
     result_table,
 )
 from gmdbook.experiments.recipes import validation
+from gmdbook.experiments.recipes.invariant import PEERS
 from gmdbook.experiments.recipes.settings import CHOSEN
 
 VALIDATIONS = validation.pixels, validation.lda, validation.parzen
@@ -101,8 +102,5 @@ def test_the_readmes_grey_tasks_are_the_stored_ones_and_bold_only_by_a_paired_te
     table = gb.book.comparisons.peer_errors()
     for (task, errors), row in zip(table.iterrows(), readme_table("Grey task"), strict=True):
         assert_shows(row[0], errors["InvariantClassifier"], wins(task, "default", -1).all())
-        for cell, peer in zip(row[1:], ["SVC", "CNN", "probe"], strict=True):
-            if pd.isna(errors[peer]):
-                assert cell == "not run"
-            else:
-                assert_shows(cell, errors[peer], wins(task, "default", 1)[peer])
+        for cell, peer in zip(row[1:], PEERS, strict=True):
+            assert_shows(cell, errors[peer], wins(task, "default", 1)[peer])

@@ -76,6 +76,15 @@ SPLITS = (
     "objects numbered above 7 are held out."
 )
 
+#: What `InvariantClassifier` is compared with. ``benchmarks/peers.py`` measures them.
+PEERS = "SVC", "CNN", "probe"
+
+
+def peer_result(peer: str, task: str) -> str:
+    """The stored result that holds `peer` on `task`. The probe's two longest runs stand apart."""
+    apart = f"-{task}" if peer == "probe" and task in ("USPS", "MNIST") else ""
+    return f"invariant-peers-{peer}{apart}".lower()
+
 
 def splits(task: str) -> Iterator[Split]:
     """The splits of one of `TASKS`."""

@@ -1,5 +1,6 @@
 """Gaussian mixtures and LDA on USPS (§9.1.2.1, Appendix C.1)."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -161,6 +162,8 @@ def likelihood_and_mmi() -> Iterator[Cell]:
             for part, features, labels in (("training", X, y), ("test", X_test, y_test)):
                 fields = {"published": next(published, None), "extension": settings is own}
                 cell = Cell.of_labels(labels, model.predict(features), settings=model, **fields)
+                # Paired tests need only the test answers, and the others would fill megabytes.
+                cell = cell if part == "test" else dataclasses.replace(cell, answers=None)
                 yield cell.at(criterion=criterion, part=part, densities=total)
 
 

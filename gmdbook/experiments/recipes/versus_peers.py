@@ -10,8 +10,7 @@ from gmdbook.datasets.sources import FOLDERS
 from gmdbook.evaluation import compare
 from gmdbook.experiments.declaration import Cell, Recipe
 from gmdbook.experiments.predictions import load_predictions
-from gmdbook.experiments.recipes.invariant import TASKS, invariant, splits
-from gmdbook.experiments.results import result_table
+from gmdbook.experiments.recipes.invariant import PEERS, TASKS, invariant, peer_result, splits
 
 paired = Recipe(
     "versus-peers",
@@ -34,11 +33,9 @@ def _difference(ours: xr.Dataset, theirs: xr.Dataset, groups: Any = None, **at: 
 def on_grey_tasks(task: str) -> Iterator[Cell]:
     ours = load_predictions("invariant-classifier", task=task, measure="error")
     groups = np.concatenate([split.test_groups for split in splits(task)])
-    for peer in ("SVC", "CNN", "probe"):
-        name = f"invariant-peers-{peer.lower()}"
-        if task in set(result_table(name).task):
-            theirs = load_predictions(name, task=task, measure="error")
-            yield from _difference(ours, theirs, groups, model="default", peer=peer)
+    for peer in PEERS:
+        theirs = load_predictions(peer_result(peer, task), task=task, measure="error")
+        yield from _difference(ours, theirs, groups, model="default", peer=peer)
 
 
 @paired.step(task=FOLDERS)
