@@ -48,6 +48,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 1
 
 
+# CPython keeps frames in blocks of 16 kB, and maps a new one each time a call passes a block's end.
+# In a busy loop of an import, that costs half a second. A large frame brings one large block.
+main.__code__ = main.__code__.replace(co_stacksize=1 << 15)
+
+
 def _reworded(warning: str) -> str:
     # Matplotlib warns of every single letter.
     lacking = warning.startswith("Glyph ") and "missing from" in warning
