@@ -182,8 +182,9 @@ def measure_peer(peer, task):
     yield Cell(seconds[0] / time_unit(time.process_time), "P").at(measure="time")
 
 
-def recipe(peer, tasks):
-    name, side = peer_result(peer, tasks[0]), probe_side(tasks[0])
+def recipe(name, peer):
+    """That of the stored result `name`, which holds some of `peer`'s tasks."""
+    tasks = [task for task in TASKS if peer_result(peer, task) == name]
     title, method = {
         "SVC": (
             "scikit-learn's SVC on gradient orientations",
@@ -196,7 +197,7 @@ def recipe(peer, tasks):
         "probe": (
             "A linear probe on DINOv2-small",
             "A logistic regression with a cross-validated C reads the class token and the mean "
-            f"patch token at {side} pixels.",
+            f"patch token at {probe_side(tasks[0])} pixels.",
         ),
     }[peer]
     note = (
@@ -218,10 +219,8 @@ if __name__ == "__main__":
     os.environ["GMDBOOK_THREADS"] = "1"
     torch.set_num_threads(1)
     wanted = f"invariant-peers-{sys.argv[1].lower()}"
+    peer_of = {peer_result(peer, task): peer for peer in PEERS for task in TASKS}
+    if wanted not in peer_of:
+        sys.exit("Name one of SVC, CNN, probe, probe-usps and probe-mnist.")
     with threadpool_limits(1):
-        for peer in PEERS:
-            if tasks := [task for task in TASKS if peer_result(peer, task) == wanted]:
-                print(reproduce(recipe(peer, tasks)).value.to_series().dropna())
-                break
-        else:
-            sys.exit("Name one of SVC, CNN, probe, probe-usps and probe-mnist.")
+        print(reproduce(recipe(wanted, peer_of[wanted])).value.to_series().dropna())

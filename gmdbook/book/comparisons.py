@@ -13,7 +13,7 @@ from gmdbook.book.panel import Panel, choice, text
 from gmdbook.book.results import add_key, cell_names, draw_cells, misses, select
 from gmdbook.experiments import result_names
 from gmdbook.experiments.declaration import ERROR
-from gmdbook.experiments.recipes.invariant import PEERS
+from gmdbook.experiments.recipes.invariant import PEERS, peer_result
 from gmdbook.plots.style import BLUE, GREEN, GREY, ORANGE, RED, Picture, figure
 
 _LINES = 18
@@ -88,7 +88,7 @@ def plot_agreement() -> Figure:
 def peer_errors() -> pd.DataFrame:
     """The stored errors of `gmdbook.InvariantClassifier` and its peers: tasks × classifiers."""
     ours = select("invariant-classifier", measure="error").assign(peer="InvariantClassifier")
-    names = [name for name in result_names() if name.startswith("invariant-peers")]
+    names = {peer_result(peer, task) for peer in PEERS for task in ours["task"]}
     peers = [select(name, measure="error") for name in names]
     table = pd.concat([ours, *peers]).pivot(index="task", columns="peer", values="value")
     return table.loc[ours["task"], [*PEERS, "InvariantClassifier"]]
